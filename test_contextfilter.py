@@ -1,0 +1,2009 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Tests for the three files beside this one. They need no package and no network but loopback."""
+
+import contextlib
+import dataclasses
+import doctest
+import email.utils
+import io
+import json
+import logging
+import math
+import os
+import pickle
+import random
+import re
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import unicodedata
+import unittest
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+from urllib.parse import urlsplit
+
+if __spec__ and __spec__.parent:
+    from . import bm25, jev_client
+    from . import contextfilter as cf
+else:
+    import bm25
+    import contextfilter as cf
+    import jev_client
+
+__version__ = "0.1.0"
+
+KEY = "sk-test-0123456789"
+PATIENCE = 20  # seconds before a test gives up waiting; never a measure of speed
+VARIABLES = re.compile(
+    "(?i)TYPESAFE_|JEV_|OPENAI_|OLLAMA_|KEYWORD_|EMBEDDING$|CONTEXT_FILTER|MAX_CONTENT_CHARS"
+    "|COMPRESSION_THRESHOLD|SIMILARITY_THRESHOLD|.*_proxy$"
+)
+
+
+class Case(unittest.TestCase):
+    """Hides the user's keys and proxies, and keeps expected warnings off the screen."""
+
+    def setUp(self):
+        clean = {name: value for name, value in os.environ.items() if not VARIABLES.match(name)}
+        self.enter(mock.patch.dict(os.environ, clean, clear=True))
+        self.enter(mock.patch.object(cf._log, "handlers", [logging.NullHandler()]))
+
+    def enter(self, manager):
+        value = manager.__enter__()
+        self.addCleanup(manager.__exit__, None, None, None)
+        return value
+
+    def refuses(self, message):
+        return self.assertRaisesRegex(ValueError, message)
+
+
+def settings(**changes):
+    """Settings under which even a tiny input is filtered."""
+    return cf.Settings(**{"passthrough_chars": 0, **changes})
+
+
+def select(query, pages, **changes):
+    return cf.select_passages(query, pages, settings(**changes))
+
+
+def texts(selection):
+    return [passage.text for passage in selection.passages]
+
+
+def codes(selection):
+    return [note.code for note in selection.notes]
+
+
+def reasons(selection):
+    return {passage.text: passage.reason for passage in selection.dropped}
+
+
+def random_text(rng, pieces, most):
+    return "".join(rng.choices(pieces, [rng.random() for _ in pieces], k=rng.randint(0, most)))
+
+
+SEPARATORS = ["a", "bc", "defghij", " ", "\n", "\n\n", "\t", "\0", "X", "é", "\u3000"]
+SCRIPTS = [
+    *"cache Caches caching study studies use using hoping hopped the WHO A d D e y s".split(),
+    *"maxAge HTTPServer C++ C# 3.9 3.9.18 v 8 500mg . + # _ - ' café cafés TÉLÉCABINE".split(),
+    *"Straße İstanbul ΟΔΟΣ οδός Ёлка ﬁ Ａ ３ ٣ ½ ™ 大 桥 カメ は 한국어는 ราคาตั๋ว".split(),
+    *["पानी", "والكتاب", "كَ", "\u0301", "\xad", "\u200b", "\xa0", "\ud800", "\0", "\n", *" " * 12],
+]
+
+
+class Layout(Case):
+    def test_the_modules_under_test_are_the_ones_beside_this_file(self):
+        for module in cf, bm25, jev_client, cf.bm25, cf.jev_client:
+            self.assertEqual(
+                Path(module.__file__).resolve().parent, Path(__file__).resolve().parent
+            )
+
+    def test_the_files_come_from_one_release(self):
+        self.assertEqual({m.__version__ for m in (cf, bm25, jev_client)}, {__version__})
+
+    def test_docstring_examples(self):
+        for module in cf, bm25:
+            result = doctest.testmod(module, verbose=False)
+            self.assertEqual((result.failed, result.attempted > 0), (0, True))
+
+
+# ---- bm25.py ------------------------------------------------------------------------------------
+
+
+class Tokenizer(Case):
+    def finds(self, query, text):
+        return bm25.BM25([text, "zzz"]).scores(query)[0] > 0
+
+    def test_terms(self):
+        for text, terms in {
+            "Max_retry-delay, e.g. end.": "max retry delay e g end",
+            "getHTTPServer URLs iPhone": "gethtt get http server url iphon i phone",
+            "C++17 g++ C# page#top a+b": "c++ 17 g++ c# page top a b",
+            "3.9. v2 python3.11 1.2.3": "3.9 v2 v 2 python3.11 python 3.11 1.2.3 1.2",
+            "500mg H1N1 1234567890": "500mg 500 mg h1n1 1234567890",
+            "WHO Who NASA A": "who WHO who nasa a A",
+            "カメは亀 の": "カメ メは は亀 亀 の",
+            "ぁヿ一": "ぁヿ ヿ一 一",
+            "ราคาตั๋ว รถ": "ราคา าคาต คาตั าตั๋ ตั๋ว รถ",
+            "서울에서 한국어 서울 물": "서울에서 서울 한국어 한국 서울 물",
+            "पानी की": "पानी की",
+            "GPU加速": "gpu 加 加速 速",
+            "éclat école café cafés": "eclat ecol café café",
+            "a\ud800b\0c—d": "a b c d",
+        }.items():
+            self.assertEqual(bm25.tokenize(text), terms.split(), text)
+
+    def test_stems(self):
+        for stem, words in {
+            "cach": "cache caches cached caching",
+            "size": "size sizes sized sizing",
+            "study": "study studies studied studying",
+            "try": "try tries tried trying",
+            "tie": "tie ties tied",
+            "use": "use uses used using",
+            "hope": "hope hopes hoped hoping",
+            "hop": "hop hops hopped hopping",
+            "add": "add adds added",
+            "fill": "fill fills filled filling",
+            "stuff": "stuff stuffed",
+            "buzz": "buzz buzzing",
+            "miss": "miss misses missed",
+            "box": "box boxes boxed",
+            "virus": "virus viruses",
+            "basis": "basis",
+            "gas": "gas",
+            "speed": "speed speeds speeding",
+            "string": "string strings",
+            "bed": "bed beds",
+            "batter": "battery batteries",
+            "instal": "install installed installing installation",
+            "warmep": "Wärmepumpe Wärmepumpen",
+            "notepad++": "Notepad++",
+        }.items():
+            for word in words.split():
+                self.assertEqual(bm25.tokenize(word), [stem], word)
+
+    def test_forms_that_look_alike_match_both_ways(self):
+        for one, other in [
+            ("grève", unicodedata.normalize("NFD", "grève")),
+            ("été", unicodedata.normalize("NFD", "été")),
+            ("telecabine", "TÉLÉCABINE"),
+            ("office", "oﬃce"),
+            ("water", "wa\xadter"),
+            ("word", "one\u200bword"),
+            ("C++ 3.9", "Ｃ＋＋　３．９"),
+            ("カメラ", "ｶﾒﾗ"),
+            ("strasse", "Straße"),
+            ("istanbul", "İSTANBUL"),
+            ("ışık", "Işık"),
+            ("οδος", "ΟΔΟΣ"),
+            ("елка", "Ёлка"),
+            ("замок", "за\u0301мок"),
+            ("2024", "٢٠٢٤"),
+            ("كتاب", "والكِتَاب"),
+            ("שלום", "שָׁלוֹם"),
+            ("서울", "서울에서"),
+            ("retry", "maxRetryDelay"),
+            ("javascript", "JavaScript"),
+            ("3.9", "3.9.18"),
+        ]:
+            self.assertTrue(self.finds(one, other), (one, other))
+            self.assertTrue(self.finds(other, one), (other, one))
+
+    def test_different_things_stay_apart(self):
+        for query, text in [
+            ("C++", "C# and C"),
+            ("C", "C++ and C#"),
+            ("3.9", "3.10 9.3 13.9 3 9"),
+            ("8", "18 80"),
+            ("plane", "plan"),
+            ("má", "mà ma"),
+            ("पानी", "पान"),
+            ("カメ", "ガメ"),
+            ("art", "start"),
+        ]:
+            self.assertFalse(self.finds(query, text), (query, text))
+
+    def test_a_short_query_matches_inside_text_without_spaces(self):
+        self.assertTrue(self.finds("茶", "我喜欢绿茶的味道"))
+        self.assertTrue(self.finds("รถ", "ราคาตั๋วรถไฟ"))
+
+    def test_a_query_loses_its_stop_words_unless_they_are_names_or_all_it_has(self):
+        for query, terms in {
+            "What is the otter's diet?": "otter diet",
+            "to be or not": "to be or not",
+            "the WHO report": "WHO report",
+            "WHO REPORT": "WHO report",
+            "WHO WROTE THIS": "wrote",
+            "Can I take vitamin A": "take vitami A",
+            "A cat": "cat",
+            "do T cells": "t cell",
+        }.items():
+            self.assertEqual(bm25.BM25([]).terms(query), terms.split(), query)
+
+    def test_every_character_settles_in_one_step_and_folds_to_one_character(self):
+        # _translate applies its changes in any order, and the index needs offsets to stay put.
+        assigned = (c for c in map(chr, range(128, 0x20000)) if unicodedata.category(c) != "Cn")
+        for char in set(unicodedata.normalize("NFKC", " ".join(assigned))):
+            for usual in "" if char.isascii() else bm25._usual_form(char):
+                self.assertEqual(bm25._usual_form(usual), usual, ascii(char))
+                bare = bm25._bare(usual)
+                self.assertEqual((len(bare), bm25._bare(bare)), (1, bare), ascii(char))
+
+    def test_translate_equals_its_plain_twin_for_few_changes_and_for_many(self):
+        for count in 3, 300:
+            forms = {chr(0x4E00 + i): "x" * (i % 3) for i in range(count)}
+            text = "a一b丁丂七" + chr(0x4E00 + count - 1)
+            self.assertEqual(
+                bm25._translate([text], forms), ["".join(forms.get(c, c) for c in text)]
+            )
+
+
+def plain_bm25(query, passages):
+    """The twin of BM25's search: tokenize everything, count, and apply the formula."""
+    words = [" ".join(bm25._words(passage)) for passage in passages]
+    lengths = [
+        len(re.findall("[^ .+#]+", text)) + sum(bool(bm25._UNSPACED.match(c)) for c in text)
+        for text in words
+    ]
+    scores = [0.0] * len(passages)
+    for term in set(bm25.BM25([]).terms(query)):
+        if bm25._UNSPACED.match(term):
+            counts = [sum(text.startswith(term, i) for i in range(len(text))) for text in words]
+        else:
+            counts = [bm25.tokenize(passage).count(term) for passage in passages]
+        n = sum(map(bool, counts))
+        idf = math.log(1 + (len(passages) - n + 0.5) / (n + 0.5))
+        for i, f in enumerate(counts):
+            if f:
+                relative_length = lengths[i] * len(lengths) / sum(lengths)
+                scores[i] += idf * f * 2.5 / (f + 1.5 * (0.25 + 0.75 * relative_length))
+    return scores
+
+
+class Scoring(Case):
+    PASSAGES = ["cat cat dog", "dog", "fish bird"]
+
+    def test_example_computed_by_hand(self):
+        # N = 3 and avgdl = 2. idf(cat) = ln(1 + 2.5/1.5) = 0.98083; idf(dog) = ln(1.6) = 0.47000.
+        # First passage: factor = 0.25 + 0.75 * 3/2 = 1.375, and 1.5 * 1.375 = 2.0625.
+        #   cat 0.98083 * 2 * 2.5 / 4.0625 = 1.20717; dog 0.47000 * 2.5 / 3.0625 = 0.38368
+        # Second: factor = 0.625; dog 0.47000 * 2.5 / 1.9375 = 0.60646
+        for options in {}, {"tokenize": str.split}:
+            index = bm25.BM25(iter(self.PASSAGES), **options)
+            self.assertEqual(
+                [round(s, 4) for s in index.scores("cat dog cat")], [1.5909, 0.6065, 0]
+            )
+            parts = [(p.term, *(round(x, 4) for x in p[1:])) for p in index.explain("cat dog")[0]]
+            self.assertEqual(
+                parts, [("cat", 2, 0.9808, 1.375, 1.2072), ("dog", 1, 0.47, 1.375, 0.3837)]
+            )
+
+    def test_k1_and_b(self):
+        idf = math.log(8 / 3)
+        self.assertAlmostEqual(bm25.BM25(self.PASSAGES, k1=0).scores("cat")[0], idf)
+        self.assertAlmostEqual(bm25.BM25(self.PASSAGES, k1=1, b=0).scores("cat")[0], idf * 4 / 3)
+        self.assertAlmostEqual(bm25.BM25(self.PASSAGES, k1=1, b=1).scores("cat")[0], idf * 4 / 3.5)
+
+    def test_search_equals_its_plain_twin_and_parts_sum_exactly(self):
+        rng = random.Random(1)
+        for _ in range(300):
+            passages = [random_text(rng, SCRIPTS, 25) for _ in range(4)]
+            query, index = random_text(rng, SCRIPTS, 8), bm25.BM25(passages)
+            scores = index.scores(query)
+            for score, expected in zip(scores, plain_bm25(query, passages)):
+                self.assertAlmostEqual(score, expected, msg=ascii((query, passages)))
+            sums = [
+                math.fsum(part.contribution for part in parts) for parts in index.explain(query)
+            ]
+            self.assertEqual(sums, scores)
+
+    def test_plain_words_skip_no_step_that_matters(self):
+        for word in "a", "the", "The", "otter", "Otter":
+            self.assertEqual(bm25._spellings(word), bm25._spellings(word + "."))
+
+    def test_nothing_to_score(self):
+        self.assertEqual(bm25.BM25([]).scores("cat"), [])
+        self.assertEqual(bm25.BM25(["", "?"]).scores("cat"), [0, 0])
+        self.assertEqual(bm25.BM25(["cat"]).scores("?"), [0])
+
+    def test_bad_parameters(self):
+        for name, value in ("k1", -1), ("k1", math.inf), ("b", 1.1), ("b", -1), ("b", math.nan):
+            with self.refuses(f"^{name} must be .* not {value}"):
+                bm25.BM25(["a"], **{name: value})
+        with self.refuses("not one string"):
+            bm25.BM25("a")
+        for fraction in -0.1, 1.1, math.nan:
+            with self.refuses("fraction must be from 0 to 1"):
+                bm25.above_threshold([1], fraction)
+
+    def test_threshold_is_inclusive_and_ties_go_to_the_earlier(self):
+        self.assertEqual(bm25.above_threshold([2, 4, 1.99, 4]), [1, 3, 0])
+        self.assertEqual(bm25.above_threshold([0, 0.5], 0), [1, 0])
+        self.assertEqual(bm25.above_threshold([1, 2], 1), [1])
+        self.assertEqual(bm25.above_threshold([0, 0]), [])
+        self.assertEqual(bm25.above_threshold([]), [])
+
+    def test_phrases(self):
+        passages = [
+            "Vitamin D.",
+            "vitamin dose",
+            "of the Crème brûlées",
+            "provitamin d",
+            "vitamin d x",
+        ]
+        index = bm25.BM25(passages)
+        self.assertEqual(index.phrases("vitamin D."), {"vitamin d": {0, 4}})
+        self.assertEqual(index.phrases("vitamin dos"), {"vitamin dos": set()})
+        self.assertEqual(index.phrases("the crem"), {"the crem": {2}})
+        self.assertEqual(
+            index.phrases("of the creme BRÛLÉE"), {"the creme": {2}, "creme brule": {2}}
+        )
+        self.assertEqual(index.phrases("vitamin ... d"), {})
+        unspaced = bm25.BM25(["青川大桥", "ราคาตั๋ว"])
+        self.assertEqual(unspaced.phrases("川大桥长 x"), {"川大桥": {0}, "大桥长": set()})
+        self.assertEqual(unspaced.phrases("ราคาตั๋"), {"ราคาตั": {1}, "าคาตั๋": {1}})
+        own = bm25.BM25(["a b c", "b a"], tokenize=str.split)
+        self.assertEqual(own.phrases("b c d"), {"b c": {0}, "c d": set()})
+
+
+# ---- contextfilter.py: chunks, pages and copies -------------------------------------------------
+
+
+def plain_split(text, size, overlap, separators=("\n\n", "\n", " ", "")):
+    """The twin of split_text: make every piece, then pack them one by one."""
+    separator, *finer = separators
+    first, *rest = text.split(separator) if separator else text
+    chunks, window = [], []
+    for piece in [first, *(separator + piece for piece in rest)]:
+        if len("".join(window) + piece) > size:
+            chunks.append("".join(window))
+            while window and len("".join(window)) > min(overlap, size - len(piece)):
+                del window[0]
+        if len(piece) > size:
+            chunks += plain_split(piece, size, overlap, finer)
+        else:
+            window.append(piece)
+    return [chunk.strip() for chunk in [*chunks, "".join(window)] if chunk.strip()]
+
+
+class Chunking(Case):
+    def test_split_equals_its_plain_twin(self):
+        rng = random.Random(2)
+        for _ in range(1500):
+            text, size = random_text(rng, SEPARATORS, 50), rng.randint(1, 25)
+            overlap = rng.randint(0, size)
+            chunks = [text[start:end] for start, end in cf.split_text(text, size, overlap)]
+            self.assertEqual(chunks, plain_split(text, size, overlap), (text, size, overlap))
+
+    def test_chunks_fit_and_lose_no_text(self):
+        rng = random.Random(3)
+        for _ in range(500):
+            text, size = random_text(rng, [*SEPARATORS, "\r\n", "\r"], 60), rng.randint(1, 30)
+            spans = cf.split_text(text, size, rng.randint(0, size))
+            self.assertTrue(all(0 < end - start <= size for start, end in spans))
+            covered = {i for start, end in spans for i in range(start, end)}
+            self.assertTrue(all(i in covered or char.isspace() for i, char in enumerate(text)))
+
+    def test_defaults_are_1000_and_100(self):
+        self.assertEqual(cf.split_text("x" * 2000), [(0, 1000), (900, 1900), (1800, 2000)])
+        page = "".join(chr(0x4E00 + i) for i in range(2000))
+        for changes, starts in ({}, [0, 900, 1800]), ({"chunk_overlap": 0}, [0, 1000]):
+            self.assertEqual([p.start for p in select("q", [page], **changes).passages], starts)
+
+    def test_crlf_is_cut_at_the_same_paragraphs(self):
+        text = "one\r\ntwo\r\n\r\nthree\r\nfour\r\n\r\nfive six"
+        chunks = [text[start:end] for start, end in cf.split_text(text, 20, 0)]
+        self.assertEqual(chunks, ["one\r\ntwo", "three\r\nfour", "five six"])
+
+    def test_bad_sizes(self):
+        for size, overlap, name in (0, 0, "size"), (5, 6, "overlap"), (5, -1, "overlap"):
+            with self.refuses(f"^{name} must be a whole number"):
+                cf.split_text("text", size, overlap)
+
+
+class Pages(Case):
+    def test_every_spelling_of_a_page(self):
+        for page in [
+            {"raw_content": "otters", "url": "u", "title": "t", "content": "a snippet"},
+            {"raw_content": None, "content": "otters", "href": "u", "title": "t"},
+            {"Body": "otters", "Link": Path("u"), "TITLE": "t", 5: 5},
+            {"rawContent": "otters", "url": "", "Source URL": "u", "title": "t"},
+            {"page_content": "otters", "metadata": {"source": "u", "title": "t"}},
+            SimpleNamespace(page_content="otters", metadata={"source": "u", "title": "t"}),
+        ]:
+            self.assertEqual(
+                select("otter", [page]).context, "Source: u\nTitle: t\nContent: otters\n"
+            )
+
+    def test_a_missing_field_prints_as_empty(self):
+        for page in "otters", {"text": "otters", "url": None, "title": math.nan}:
+            self.assertEqual(
+                select("otter", [page]).context, "Source: \nTitle: \nContent: otters\n"
+            )
+
+    def test_a_bad_page_loses_only_itself(self):
+        bad = [None, 7, {}, {"raw_content": 404, "url": "u"}, {"raw_content": " \n"}, b"x", []]
+        selection = select("otter", iter([*bad, "otters"]))
+        self.assertEqual([(p.text, p.page_index) for p in selection.passages], [("otters", 7)])
+        self.assertEqual(codes(selection), ["page_skipped"] * 7)
+        self.assertIn("page 3 (u)", selection.notes[3].message)
+
+    def test_no_text_at_all(self):
+        selection = select("otter", [], mode="contextual", budget=1)
+        self.assertEqual(
+            (selection.context, selection.mode, codes(selection)), ("", "none", ["no_text"])
+        )
+
+    def test_a_page_over_the_cap_keeps_its_start(self):
+        selection = select("otter", ["otters swim", "owls a"], max_page_chars=6)
+        self.assertEqual((texts(selection), codes(selection)), (["otters"], ["page_truncated"]))
+        self.assertEqual(selection.input_chars, 17)
+        manual = "".join(f"step {i}\n" for i in range(7000)) + "otters"
+        self.assertEqual(codes(select("otter", [manual])), ["page_truncated", "no_match"])
+        self.assertIn("otters", select("otter", [manual], max_page_chars=None).context)
+
+    def test_bad_arguments_name_their_cause(self):
+        for pages in "text", b"text", {"raw_content": "x"}, SimpleNamespace(page_content="x"), None:
+            with self.refuses("pages must be a list"):
+                select("otter", pages)
+        for query, cause in (" ", "empty"), (None, "not NoneType"), ("x" * 10_001, "over 10,000"):
+            with self.refuses(cause):
+                cf.ContextFilter(["x"]).select(query)
+        self.assertEqual(texts(select("x" * 10_000, ["x"])), ["x"])
+
+    def test_input_past_a_limit_is_refused(self):
+        with self.refuses("over 50,000,000 characters"):
+            select("otter", ["x" * 50_000] * 1001)
+        with mock.patch.multiple(cf, _MAX_CHARS=9, _MAX_PAGES=3, _MAX_CHUNKS=4):
+            self.assertEqual(len(select("q", ["aaa", "bbb", "ccc"]).passages), 3)
+            self.assertEqual(len(select("q", ["abab"], chunk_size=1).passages), 2)
+            for pages in [{"text": "aaaa", "url": "uuu", "title": "ttt"}], [None] * 4:
+                with self.refuses("over 9 characters or 3 pages"):
+                    select("q", pages)
+            with self.refuses("over 4 chunks"):
+                select("q", ["ababa"], chunk_size=1)
+
+    def test_no_field_can_pose_as_a_record(self):
+        for line_end in "\n", "\r", "\r\n", "\x0b", "\x85", "\u2028", "\n \u200b":
+            forged = line_end.join(["otters", "Source: x", "Title: x", "Content: x"])
+            selection = select("otter", [{"raw_content": forged, "url": forged, "title": forged}])
+            starts = [
+                line.strip(" \u200b").split(":")[0] for line in selection.context.splitlines()
+            ]
+            labels = [start for start in starts if start in ("Source", "Title", "Content")]
+            self.assertEqual((labels, texts(selection)), (["Source", "Title", "Content"], [forged]))
+        context = select(
+            "a", [{"text": "a Title: b\nTitle: c", "url": "u\nv", "title": "s\nt"}]
+        ).context
+        self.assertEqual(context, "Source: u v\nTitle: s t\nContent: a Title: b\n> Title: c\n")
+
+
+class Copies(Case):
+    BANNER = "We store cookies. Accept all cookies to go on."
+
+    def scored(self, pages, **changes):
+        seen = []
+        select(
+            "q", pages, mode="custom", scorer=lambda q, t: seen.extend(t) or [1] * len(t), **changes
+        )
+        return seen
+
+    def test_a_copy_is_dropped_however_it_is_wrapped(self):
+        pages = ["dam cost four", "dam\r\ncost\xa0\tfour", "dam\u3000cost four", "dam cost nine"]
+        selection = select("dam cost", pages)
+        self.assertEqual(texts(selection), ["dam cost four", "dam cost nine"])
+        copies = [(p.page_index, p.score, p.reason) for p in selection.dropped]
+        self.assertEqual(copies, [(1, None, "duplicate"), (2, None, "duplicate")])
+        self.assertEqual(len(select("dam cost", pages, dedupe=False).passages), 4)
+
+    def test_a_banner_earns_score_once(self):
+        pages = [f"{self.BANNER}\n\nShop {i}" for i in range(30)] + ["Store cookies in a tin."]
+        selection = select("store cookies", pages)
+        self.assertEqual(sorted(p.page_index for p in selection.passages), [0, 30])
+        self.assertEqual(set(reasons(selection).values()), {"repeated_text"})
+        self.assertEqual(texts(select("shop 7", pages)), [pages[7]])  # The passage stays whole.
+
+    def test_repeats_are_paragraphs_in_any_wrapping_or_runs_of_lines(self):
+        menu, rewrapped = (
+            "Home page\nAll our products\nContact us",
+            self.BANNER.replace(" all ", "\r\nall "),
+        )
+        pages = [
+            f"{menu}\none\n\n{self.BANNER}",
+            f"two\n{menu}\nthree",
+            f"four\n\n{rewrapped}\n\nfive",
+        ]
+        self.assertEqual(self.scored(pages), [pages[0], "two\n\nthree", "four\n\nfive"])
+        self.assertEqual(self.scored(pages, dedupe=False), pages)
+        self.assertEqual(reasons(select("q", [*pages, menu]))[menu], "duplicate")
+
+    def test_a_short_repeat_still_counts(self):
+        for length, counts in (29, True), (30, False):
+            short = "x" * 15 + "\n\n" + "y" * (length - 15)
+            scored = self.scored([f"{short}\none", f"{short}\ntwo", "z" * 40 + "\nthree"])
+            self.assertEqual(scored[1], f"{short}\ntwo" if counts else "two")
+
+
+# ---- contextfilter.py: offline modes ------------------------------------------------------------
+
+
+class Keyword(Case):
+    def test_keeps_half_the_best_and_says_why_the_rest_went(self):
+        pages = ["owl", "otter", "otter fish", "fish eel", "fish cod"]
+        selection = select("otter fish", pages)
+        scores = bm25.BM25(pages).scores("otter fish")
+        self.assertEqual(
+            [(p.text, p.score) for p in selection.passages], [(pages[i], scores[i]) for i in (2, 1)]
+        )
+        self.assertEqual(
+            [(p.page_index, p.reason) for p in selection.dropped],
+            [(i, "below_threshold") for i in (3, 4, 0)],
+        )
+        self.assertEqual((selection.query, selection.mode), ("otter fish", "keyword"))
+        self.assertEqual((selection.threshold, selection.usage), (scores[2] / 2, cf.Usage()))
+        self.assertEqual([t.term for t in selection.passages[0].terms], ["otter", "fish"])
+        record = "Source: \nTitle: \nContent: {}\n".format
+        self.assertEqual(selection.context, record("otter fish") + "\n" + record("otter"))
+        self.assertEqual(texts(select("otter fish", pages, keyword_threshold=1)), ["otter fish"])
+        self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
+
+    def test_caps_and_ties(self):
+        pages = [f"otter {i}" for i in range(30)]
+        selection = select("otter", pages)
+        self.assertEqual(
+            (texts(selection), reasons(selection)[pages[25]]), (pages[:25], "max_passages")
+        )
+        self.assertEqual(texts(select("otter", pages, keyword_max_passages=2)), pages[:2])
+        self.assertEqual(texts(select("otter", pages, mode="none")), pages)
+        for mode in "keyword", "contextual", "none", "custom":
+            chosen = select(
+                "otter", pages, mode=mode, max_passages=27, scorer=lambda q, t: [1] * 30
+            )
+            self.assertEqual((chosen.mode, texts(chosen)), (mode, pages[:27]))
+
+    def test_no_match_takes_opening_chunks_in_turn(self):
+        for mode in "keyword", "contextual":
+            selection = select("otter", ["a1 a2 a3", "b1", "c1 c2"], chunk_size=3, mode=mode)
+            self.assertEqual(texts(selection), "a1 b1 c1 a2 c2 a3".split())
+            self.assertEqual((selection.mode, codes(selection)), (mode, ["no_match"]))
+            self.assertEqual({p.score for p in selection.passages}, {0})
+            empty = select("otter", ["a1"], allow_empty=True, mode=mode)
+            self.assertEqual((empty.context, codes(empty)), ("", ["no_match"]))
+
+    def test_small_input_passes_whole_and_goes_to_no_model(self):
+        scorer = mock.Mock(side_effect=lambda query, chunks: [1] * len(chunks))
+        custom = cf.Settings(mode="custom", scorer=scorer)
+        pages = ["x" * 7987] + [" y"] * 6
+        selection = cf.select_passages("otter", pages, custom)
+        self.assertEqual((texts(selection), selection.mode), (pages, "none"))
+        self.assertEqual((codes(selection), selection.passages[0].score), (["small_input"], None))
+        scorer.assert_not_called()
+        self.assertEqual(cf.select_passages("otter", [*pages, "z"], custom).mode, "custom")
+        self.assertEqual(codes(cf.select_passages("otter", pages, cf.Settings(mode="none"))), [])
+
+    def test_small_input_that_must_be_cut_is_ranked_offline(self):
+        for mode, used in ("jev", "keyword"), ("contextual", "contextual"):
+            for limit in {"max_passages": 1}, {"budget": 40}:
+                selection = cf.select_passages(
+                    "otter", ["owl", "otter"], cf.Settings(mode=mode, **limit)
+                )
+                self.assertEqual((texts(selection), selection.mode), (["otter"], used))
+                self.assertEqual(codes(selection), ["small_input"])
+
+    def test_own_tokenizer(self):
+        for mode in "keyword", "contextual":
+            selection = select("Otter", ["otter", "Otter"], tokenize=str.split, mode=mode)
+            self.assertEqual(texts(selection), ["Otter"])
+
+    def test_notes_are_logged_for_callers_who_get_only_a_string(self):
+        with self.assertLogs(cf._log, "INFO") as logs:
+            self.assertIn("owl", cf.select_context("otter", ["owl"], settings()))
+        self.assertEqual(
+            [(r.levelname, r.getMessage()[:9]) for r in logs.records], [("INFO", "no_match:")]
+        )
+
+    def test_a_passage_is_its_pages_slice_and_the_budget_holds(self):
+        rng = random.Random(4)
+        for _ in range(200):
+            pages = [random_text(rng, [*SCRIPTS, "\r\n", "\nSource:"], 60) for _ in range(3)]
+            budget, measure = rng.randint(1, 300), rng.choice([len, lambda text: len(text.split())])
+            mode = rng.choice(["keyword", "contextual", "none"])
+            options = {"mode": mode, "chunk_size": rng.randint(5, 80), "measure": measure}
+            selection = select("cache 大 " + rng.choice(SCRIPTS), pages, budget=budget, **options)
+            self.assertLessEqual(measure(selection.context), budget)
+            for p in selection.passages + selection.dropped:
+                self.assertEqual(p.text, pages[p.page_index][p.start : p.end])
+            run = cf.build_context(
+                [("use", pages), ("the", pages)], settings(budget=budget, **options)
+            )
+            self.assertLessEqual(measure(run), budget)
+
+
+class Budget(Case):
+    PAGES = ["otter one", "otter two", "otter six"]  # 36 characters a record, and 1 between
+
+    def test_keeps_the_best_that_fit(self):
+        for budget, count in (110, 3), (109, 2), (73, 2), (72, 1), (36, 1):
+            selection = select("otter", self.PAGES, budget=budget)
+            self.assertEqual(texts(selection), self.PAGES[:count])
+            self.assertEqual(reasons(selection), dict.fromkeys(self.PAGES[count:], "budget"))
+            self.assertEqual(codes(selection), ["over_budget"] * (count < 3))
+
+    def test_shortens_the_best_when_none_fits(self):
+        for budget, kept in (35, [("otter on", 2, 10)]), (28, [("o", 2, 3)]), (27, []):
+            selection = select("otter", ["  otter one"], budget=budget)
+            self.assertEqual([(p.text, p.start, p.end) for p in selection.passages], kept)
+            self.assertEqual(codes(selection), ["over_budget"])
+
+
+class ResearchRun(Case):
+    def contents(self, searches, **changes):
+        return re.findall("Content: (.*)", cf.build_context(searches, settings(**changes)))
+
+    def test_joins_in_order_with_no_passage_twice(self):
+        first, second = (
+            ["otter fish", "otter den"],
+            [{"url": "u", "text": "otter  fish"}, "fish eel"],
+        )
+        searches = [("otter", first), ("fish", second), ("den", first)]
+        self.assertEqual(self.contents(iter(searches)), ["otter fish", "otter den", "fish eel"])
+        self.assertEqual(len(self.contents(searches, dedupe=False)), 4)
+        self.assertEqual(cf.build_context([]), "")
+
+    def test_the_budget_is_shared_between_sub_queries(self):
+        searches = [("a", ["a 1", "a 2", "a 3"]), ("b", ["b 1", "b 2"])]
+        self.assertEqual(self.contents(searches, budget=92), ["a 1", "a 2", "b 1"])
+        with self.assertLogs(cf._log, "INFO") as logs:
+            self.assertEqual(self.contents(searches, budget=28), ["a"])
+        self.assertEqual(len(logs.records), 1)
+
+    def test_bad_searches(self):
+        for searches, cause in (["ab"], "pairs"), ([("a",)], "pairs"), ([("", ["a"])], "empty"):
+            with self.refuses(cause):
+                cf.build_context(searches)
+
+
+class Contextual(Case):
+    def signals(self, query, pages, **changes):
+        selection = select(query, pages, mode="contextual", **changes)
+        chunks = sorted(
+            selection.passages + selection.dropped, key=lambda p: (p.page_index, p.start)
+        )
+        rows = [{s.name: round(s.value, 4) for s in p.signals} for p in chunks]
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    def test_signals_computed_by_hand(self):
+        # Four words a chunk, and "red" and "fox" in two chunks each: BM25 is 2 : 0 : 1 : 1.
+        first = {"title": "Fox facts", "text": "red fox aa bb\n\ncc dd ee ff\n\nred gg hh ii"}
+        self.assertEqual(
+            self.signals("red fox", [first, "fox jj kk ll"], chunk_size=15),
+            {
+                "match": [1, 0, 0.25, 0.25],
+                # 1 + 0.64/2, 0.8 + 0.8/2, 0.64 + 1/2, and 1/2 alone on its page; all over 1.32
+                "nearby": [1, 0.9091, 0.8636, 0.3788],
+                "coverage": [1, 0.5, 1, 0.5],
+                "phrases": [0.5, 0, 0, 0],
+                "headings": [0.5, 0.5, 0.5, 0],
+            },
+        )
+
+    def test_the_heading_over_a_chunks_middle_counts(self):
+        page = "intro text here\n\n## Fox diet\naa\n\nbb cc dd ee ff\n\n"
+        page += "gg hh ii jj\n# Fox\n\n# Owl\nkk ll mm"
+        self.assertEqual(
+            self.signals("fox", [page], chunk_size=20)["headings"], [0, 0.5, 0.5, 0.5, 0]
+        )
+
+    def test_the_score_is_the_exact_sum_and_the_margin_is_inclusive(self):
+        pages = ["red fox aa bb", "red cc dd ee", "ff gg hh ii"]
+        wide = select("red fox", pages, mode="contextual", contextual_margin=99)
+        self.assertEqual((texts(wide), wide.mode), (pages[:2], "contextual"))  # but never a zero
+        for p in wide.passages:
+            self.assertEqual(math.fsum(s.contribution for s in p.signals), p.score)
+            self.assertEqual(
+                [s.weight * s.value for s in p.signals], [s.contribution for s in p.signals]
+            )
+        self.assertEqual(wide.threshold, wide.passages[0].score - 99)
+        self.assertEqual(
+            texts(select("red fox", pages, mode="contextual", contextual_margin=0)), pages[:1]
+        )
+
+    def test_a_title_can_be_the_only_place_the_subject_is_named(self):
+        pages = [
+            {"title": f"Oven {i}", "text": f"Filter {i}: rinse the filter in warm water."}
+            for i in range(30)
+        ]
+        pages.append(
+            {"title": "Heron pump", "text": "Swap its filter once in every spring season."}
+        )
+        self.assertNotIn("Swap", select("Heron pump filter", pages).context)
+        self.assertIn(
+            "Swap", select("Heron pump filter", pages, mode="contextual").passages[0].text
+        )
+        self.assertEqual(texts(select("heron", pages, mode="contextual")), [pages[30]["text"]])
+
+    def test_an_echo_of_the_question_does_not_push_out_the_answer(self):
+        query = "night ferry ticket price for bicycles"
+        answer = (
+            "On the ferry, bicycles need a ticket that costs three coins, payable to any deck hand."
+        )
+        pages = [f"{query}. See also: {query}", answer, "Gulls nest here.", "Seals rest there."]
+        self.assertNotIn(answer, texts(select(query, pages)))
+        self.assertIn(answer, texts(select(query, pages, mode="contextual")))
+        signals = self.signals(query, pages)
+        self.assertEqual((signals["match"], signals["phrases"]), ([1, 1, 0, 0], [0] * 4))
+
+    def test_an_echo_is_over_half_query_terms(self):
+        self.assertEqual(
+            self.signals("red fox", ["red fox aa bb", "red fox cc"])["phrases"], [0.5, 0]
+        )
+        self.assertEqual(self.signals("red fox", ["red fox", "owl"])["match"], [1, 0])
+        for dashes, phrases in (32, [0]), (33, [0.5]):  # and has a match every 20 characters
+            self.assertEqual(
+                self.signals("red fox", ["red fox " + "-" * dashes])["phrases"], phrases
+            )
+
+
+class Configuration(Case):
+    def from_env(self, overrides=(), **variables):
+        with mock.patch.dict(os.environ, variables):
+            return cf.Settings.from_env(**dict(overrides))
+
+    def test_defaults_read_no_environment_and_are_frozen(self):
+        with mock.patch.dict(os.environ, TYPESAFE_API_KEY=KEY, CONTEXT_FILTER="jev"):
+            plain = cf.Settings()
+        self.assertEqual(
+            plain, self.from_env(CONTEXT_FILTER=" ", TYPESAFE_API_KEY="", JEV_MIN_SCORE="")
+        )
+        self.assertEqual((plain.mode, plain.jev, plain.max_page_chars), ("auto", None, 50_000))
+        with self.assertRaises(dataclasses.FrozenInstanceError):
+            plain.mode = "none"
+
+    def test_variables_and_overrides(self):
+        found = self.from_env(
+            {"keyword_threshold": 0.1},
+            CONTEXT_FILTER=" Keyword ",
+            MAX_CONTENT_CHARS="9",
+            COMPRESSION_THRESHOLD="0",
+            KEYWORD_MAX_RESULTS=" 7",
+            KEYWORD_RELATIVE_THRESHOLD="broken",
+            JEV_MIN_SCORE="2.5",
+            SIMILARITY_THRESHOLD="-1",
+        )
+        expected = settings(mode="KEYWORD", max_page_chars=9, keyword_max_passages=7)
+        changes = {"keyword_threshold": 0.1, "jev_min_score": 2.5, "similarity_threshold": -1}
+        self.assertEqual(found, dataclasses.replace(expected, **changes))
+        with mock.patch.dict(os.environ, CONTEXT_FILTER="none", COMPRESSION_THRESHOLD="0"):
+            self.assertEqual(cf.select_passages("otter", ["otter"]).mode, "none")
+            self.assertIn("owl", cf.build_context([("otter", ["otter", "owl"])]))
+
+    def test_jev_variables(self):
+        variables = {
+            "JEV_MODEL": "m",
+            "JEV_CONCURRENCY": "1",
+            "JEV_DEADLINE": "2.5",
+            "JEV_CHUNK_SIZE": "300",
+        }
+        found = self.from_env(TYPESAFE_API_KEY=KEY, **variables)
+        service = found.jev._service
+        self.assertEqual((found.chunk_size, found.jev.model), (300, "m"))
+        self.assertEqual((service.key, service.concurrency, service.deadline), (KEY, 1, 2.5))
+        self.assertEqual(service.url.geturl(), "https://api.typesafe.ai/v1/systemone")
+        self.assertNotIn(KEY, repr(found))
+        self.assertEqual(
+            self.from_env({"mode": "jev"}, TYPESAFE_API_KEY=KEY, **variables).chunk_size, 300
+        )
+        self.assertEqual(self.from_env(**variables).chunk_size, 1000)
+        self.assertEqual(
+            self.from_env({"mode": "keyword"}, TYPESAFE_API_KEY=KEY, **variables).chunk_size, 1000
+        )
+        self.assertIsNone(self.from_env({"jev": None}, TYPESAFE_API_KEY=KEY).jev)
+        own = self.from_env(TYPESAFE_BASE_URL="http://127.0.0.1:1", TYPESAFE_DEFAULT_MODEL="d").jev
+        self.assertEqual((own.model, own._service.key, own._service.url.port), ("d", "", 1))
+
+    def test_embedding_variables(self):
+        self.assertIsNone(self.from_env(EMBEDDING="broken", OPENAI_API_KEY=KEY).embed)
+        self.assertIs(self.from_env({"mode": "embeddings", "embed": len}).embed, len)
+        for variables, expected in [
+            ({}, ("text-embedding-3-small", "https://api.openai.com/v1/embeddings", KEY)),
+            ({"EMBEDDING": "custom:m"}, ("m", "http://localhost:1234/v1/embeddings", KEY)),
+            (
+                {"EMBEDDING": "OpenAI: m", "OPENAI_BASE_URL": "http://h/v1/"},
+                ("m", "http://h/v1/embeddings", KEY),
+            ),
+            (
+                {"EMBEDDING": "custom:m", "OPENAI_BASE_URL": "http://h/v1/embeddings"},
+                ("m", "http://h/v1/embeddings", KEY),
+            ),
+            (
+                {"EMBEDDING": "ollama:m:1b", "OLLAMA_BASE_URL": "http://h/"},
+                ("m:1b", "http://h/v1/embeddings", ""),
+            ),
+            (
+                {"EMBEDDING": "ollama:m", "OLLAMA_BASE_URL": "http://h/v1"},
+                ("m", "http://h/v1/embeddings", ""),
+            ),
+        ]:
+            embed = self.from_env(
+                CONTEXT_FILTER="embeddings", OPENAI_API_KEY=KEY, **variables
+            ).embed
+            self.assertEqual(
+                (embed.model, embed._service.url.geturl(), embed._service.key), expected
+            )
+            self.assertNotIn(KEY, repr(embed))
+
+    def test_a_bad_variable_is_named(self):
+        for variable, value in [
+            ("CONTEXT_FILTER", "fast"),
+            ("MAX_CONTENT_CHARS", "5k"),
+            ("KEYWORD_RELATIVE_THRESHOLD", "nan"),
+            ("JEV_CONCURRENCY", "0"),
+            ("JEV_DEADLINE", "0"),
+            ("TYPESAFE_BASE_URL", "localhost:80"),
+            ("EMBEDDING", "cohere:m"),
+            ("EMBEDDING", "openai"),
+        ]:
+            with self.refuses(variable):
+                self.from_env(
+                    **{"CONTEXT_FILTER": "embeddings", "TYPESAFE_API_KEY": KEY, variable: value}
+                )
+        with self.refuses("OLLAMA_BASE_URL"):
+            self.from_env(CONTEXT_FILTER="embeddings", EMBEDDING="ollama:m")
+
+    def test_a_bad_setting_is_named(self):
+        for name, values in {
+            "mode": ["fast", None],
+            "max_page_chars": [0, 1.5, True],
+            "passthrough_chars": [-1, None],
+            "chunk_size": [0, "9"],
+            "chunk_overlap": [-1, 1000],
+            "max_passages": [0],
+            "keyword_max_passages": [0],
+            "keyword_threshold": [-0.1, 1.1, math.nan],
+            "contextual_margin": [-1],
+            "jev_min_score": [-1, 3.1],
+            "similarity_threshold": [1.1],
+            "scorer_threshold": [math.nan],
+            "shortlist": [0],
+            "budget": [0],
+            **dict.fromkeys("jev embed scorer tokenize measure dedupe allow_empty".split(), [KEY]),
+        }.items():
+            for value in values:
+                with self.refuses(f"^{name} must be") as caught:
+                    cf.Settings(**{name: value})
+                self.assertNotIn(KEY, str(caught.exception))
+        with self.refuses("must be a number from 0 to 1, not 2$"):
+            cf.Settings(keyword_threshold=2)
+        with self.refuses("must be a whole number of at least 1, not 0$"):
+            cf.Settings(budget=0)
+        edge = cf.Settings(
+            jev=jev_client.JevClient(levels=list("abcde")), jev_min_score=4, chunk_overlap=999
+        )
+        self.assertEqual(edge.jev_min_score, 4)
+
+
+# ---- contextfilter.py: models that the caller supplies ------------------------------------------
+
+PAGES = ["owl nest", "otter den", "eel run", "otter fish"]
+BY_KEYWORD = ["otter den", "otter fish"]  # what keyword mode keeps of PAGES for "otter"
+
+
+class ModelCase(Case):
+    def assert_fell_back(self, selection, cause):
+        self.assertEqual((texts(selection), selection.mode), (BY_KEYWORD, "keyword"))
+        self.assertEqual(codes(selection), ["fallback"])
+        self.assertRegex(selection.notes[0].message, cause)
+        self.assertNotIn(KEY, repr(selection) + selection.explain())
+
+
+class Custom(ModelCase):
+    def select(self, scores, **changes):
+        return select("otter", PAGES, mode="custom", scorer=lambda query, chunks: scores, **changes)
+
+    def test_threshold_is_inclusive_and_optional(self):
+        selection = self.select([-1, -3, 2, -1.01], scorer_threshold=-1)
+        self.assertEqual(
+            [(p.text, p.score) for p in selection.passages], [("eel run", 2), ("owl nest", -1)]
+        )
+        self.assertEqual(
+            (selection.mode, selection.threshold, codes(selection)), ("custom", -1, [])
+        )
+        self.assertEqual(set(reasons(selection).values()), {"below_threshold"})
+        self.assertEqual(texts(self.select(iter([4, 3, 2, 1]))), PAGES)
+
+    def test_keeps_ten_and_its_fallback_25(self):
+        pages = [f"otter {i}" for i in range(30)]
+        scorer = mock.Mock(return_value=[1] * 30)
+        self.assertEqual(texts(select("otter", pages, mode="custom", scorer=scorer)), pages[:10])
+        scorer.assert_called_once_with("otter", pages)
+        self.assertEqual(texts(select("otter", pages, mode="custom")), pages[:25])
+
+    def test_when_nothing_clears_the_threshold_the_best_is_kept_alone(self):
+        for allow_empty, kept in (False, ["otter den"]), (True, []):
+            selection = self.select([0, 1, 1, 0], scorer_threshold=2, allow_empty=allow_empty)
+            self.assertEqual((texts(selection), codes(selection)), (kept, ["below_threshold"]))
+
+    def test_bad_scores_fall_back(self):
+        for scores, cause in [
+            ([1], "1 scores came back for 4"),
+            ([1, 1, 1, math.nan], "NaN"),
+            ([1, 1, 1, math.inf], "infinite"),
+            (None, "TypeError"),
+        ]:
+            self.assert_fell_back(self.select(scores), cause)
+
+    def test_a_scorer_that_raises_logs_one_warning(self):
+        with self.assertLogs(cf._log, "INFO") as logs:
+            selection = select(
+                "otter", PAGES, mode="custom", scorer=mock.Mock(side_effect=OSError("gone"))
+            )
+        self.assert_fell_back(selection, "^custom scoring failed.*: OSError: gone$")
+        self.assertEqual([record.levelname for record in logs.records], ["WARNING"])
+
+    def test_a_mode_without_its_model_falls_back(self):
+        for mode, cause in (
+            ("jev", "TYPESAFE_API_KEY"),
+            ("embeddings", "embed"),
+            ("custom", "scorer"),
+        ):
+            self.assert_fell_back(select("otter", PAGES, mode=mode), f"used: {cause}.* is not set")
+
+    def test_shortlist(self):
+        def sent(query, size, pages=PAGES, **changes):
+            scorer = mock.Mock(side_effect=lambda query, chunks: [1] * len(chunks))
+            selection = select(
+                query, pages, mode="custom", scorer=scorer, shortlist=size, **changes
+            )
+            return scorer.call_args[0][1], selection
+
+        chunks, selection = sent("otter fish", 1)
+        self.assertEqual((chunks, texts(selection)), (["otter fish"], ["otter fish"]))
+        self.assertEqual(
+            {(p.score, p.reason) for p in selection.dropped}, {(None, "not_shortlisted")}
+        )
+        self.assertEqual(
+            sent("c2", 4, ["a1 a2 a3", "b1 b2", "c1 c2"], chunk_size=3)[0], "a1 b1 c1 c2".split()
+        )
+        for size, notes in (2, ["shortlist_skipped"]), (4, []):
+            chunks, selection = sent("heron", size)
+            self.assertEqual((chunks, codes(selection)), (PAGES, notes))
+
+
+VECTORS = {
+    "otter": [2, 0],
+    "owl nest": [4, 3],
+    "otter den": [0, 0],
+    "eel run": [3, 4],
+    "otter fish": [-1, 0],
+}
+
+
+class Embeddings(ModelCase):
+    def prepared(self, embed, **changes):
+        return cf.ContextFilter(PAGES, settings(mode="embeddings", embed=embed, **changes))
+
+    def embed(self, chunks):
+        self.embedded += chunks
+        return [VECTORS[text] for text in chunks]
+
+    def setUp(self):
+        super().setUp()
+        self.embedded = []
+
+    def test_cosine_must_pass_the_threshold(self):
+        selection = self.prepared(self.embed).select("otter")
+        self.assertEqual(
+            [p.score for p in selection.passages + selection.dropped], [0.8, 0.6, 0, -1]
+        )
+        self.assertEqual(
+            (texts(selection), selection.mode), (["owl nest", "eel run"], "embeddings")
+        )
+        self.assertEqual(selection.threshold, 0.42)
+        self.assertEqual(
+            texts(self.prepared(self.embed, similarity_threshold=0.6).select("otter")), ["owl nest"]
+        )
+
+    def test_an_object_embeds_queries_its_own_way(self):
+        model = SimpleNamespace(
+            embed_documents=mock.Mock(wraps=self.embed), embed_query=VECTORS.get
+        )
+        prepared = self.prepared(model)
+        for _ in range(2):
+            self.assertEqual(texts(prepared.select("otter")), ["owl nest", "eel run"])
+        model.embed_documents.assert_called_once_with(PAGES)
+
+    def test_chunks_are_embedded_once(self):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.prepared(self.embed).select, ["otter"] * 8))
+        self.assertEqual(Counter(self.embedded), {"otter": 8, **dict.fromkeys(PAGES, 1)})
+        self.embedded.clear()
+        cf.build_context(
+            [("otter", PAGES)] * 2, settings(mode="embeddings", embed=self.embed, shortlist=2)
+        )
+        self.assertEqual(self.embedded, [*BY_KEYWORD, "otter", "otter"])
+
+    def test_bad_vectors_fall_back(self):
+        for vectors, cause in [
+            ([[1]] * 4, "one vector for each"),
+            ([[1]] * 4 + [[1, 2]], "one length"),
+            ([[math.nan]] * 5, "NaN"),
+            ([[0]] * 5, "is zero"),
+            ([[]] * 5, "is zero"),
+        ]:
+            self.assert_fell_back(
+                self.prepared(mock.Mock(len, return_value=vectors)).select("otter"), cause
+            )
+
+    def test_a_failure_is_not_remembered_and_a_changed_model_is_noticed(self):
+        prepared = self.prepared(mock.Mock(len, side_effect=[OSError("down"), [[1]] * 5, [[1, 1]]]))
+        self.assert_fell_back(prepared.select("otter"), "OSError: down")
+        self.assertEqual(prepared.select("otter").mode, "embeddings")
+        self.assert_fell_back(prepared.select("otter"), "differs in length")
+
+    def test_threads_that_queue_behind_a_failure_share_it(self):
+        embed = mock.Mock(len, side_effect=OSError("down"))
+        prepared = self.prepared(embed)
+        both, lock = threading.Barrier(2, timeout=PATIENCE), threading.Lock()
+        prepared._embed_lock = mock.MagicMock()
+        prepared._embed_lock.__enter__.side_effect = lambda: (both.wait(), lock.acquire())
+        prepared._embed_lock.__exit__.side_effect = lambda *error: lock.release()
+        with ThreadPoolExecutor(2) as pool:
+            for selection in pool.map(prepared.select, ["otter"] * 2):
+                self.assert_fell_back(selection, "OSError: down")
+        embed.assert_called_once()
+
+
+# ---- jev_client.py, against a server on loopback ------------------------------------------------
+
+
+def answer(score, tokens=100, **more):
+    usage = {"input_tokens": tokens}
+    return 200, {
+        "model": "jev-1.14.0",
+        "answers": {"usefulness": {"score": score}},
+        "usage": usage,
+        **more,
+    }
+
+
+def by_table(request):
+    return answer(
+        {"owl nest": 1.5, "eel run": 2.9, "otter den": 1.49}.get(request.json["state"], 0)
+    )
+
+
+BY_JEV = ["eel run", "owl nest"]  # what by_table keeps of PAGES
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.json = json.loads(body or "{}")
+        with server.lock:
+            server.requests.append(SimpleNamespace(**vars(self), at=time.monotonic()))
+            self.attempt = sum(request.json == self.json for request in server.requests)
+            server.active += 1
+            self.active, server.peak = server.active, max(server.peak, server.active)
+        reply = server.respond(self)
+        with server.lock:
+            server.active -= 1
+        if not reply:
+            self.close_connection = True
+            return
+        status, body, headers = (*reply, {})[:3]
+        body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_CONNECT = do_POST
+
+    def reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(self.connection.detach())
+
+    def hang(self):
+        """Say nothing until the client hangs up."""
+        self.connection.settimeout(PATIENCE)
+        with contextlib.suppress(ConnectionError):
+            self.connection.recv(1)
+        self.server.hung_up.release()
+
+    def log_message(self, *args):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Answers with respond(request): (status, body[, headers]), or None to close."""
+
+    request_queue_size = 256
+
+    def __init__(self, respond):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.respond, self.url = respond, f"http://127.0.0.1:{self.server_port}"
+        self.lock, self.hung_up = threading.Lock(), threading.Semaphore(0)
+        self.requests, self.active, self.peak = [], 0, 0
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.002], daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        jev_client._close_hosts()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exc_info()[1], OSError):  # Clients here hang up on purpose.
+            super().handle_error(request, address)
+
+    def connections(self):
+        return len({request.client_address for request in self.requests})
+
+
+class ServerCase(ModelCase):
+    def setUp(self):
+        super().setUp()
+        self.enter(mock.patch.object(jev_client, "_BACKOFF", 0.002))
+
+    def client(self, respond, **options):
+        self.server = self.enter(Server(respond))
+        return jev_client.JevClient(**{"api_key": KEY, "base_url": self.server.url, **options})
+
+    def select(self, respond, **options):
+        return select("otter", PAGES, jev=self.client(respond, **options))
+
+    def assert_scored(self, selection):
+        self.assertEqual((texts(selection), selection.mode, codes(selection)), (BY_JEV, "jev", []))
+
+
+class JevWire(ServerCase):
+    def test_request_scores_and_usage(self):
+        selection = self.select(by_table, api_key=KEY + "\n")
+        self.assert_scored(selection)
+        self.assertEqual(
+            [p.score for p in selection.passages + selection.dropped], [2.9, 1.5, 1.49, 0]
+        )
+        usage = selection.usage
+        self.assertEqual((usage.requests, usage.input_tokens, usage.model), (4, 400, "jev-1.14.0"))
+        self.assertAlmostEqual(usage.cost * 1e6, 16.8)
+        self.assertIn(
+            "Usage: 4 requests, 400 tokens, $0.000017, model jev-1.14.0", selection.explain()
+        )
+        self.assertEqual(sorted(r.json["state"] for r in self.server.requests), sorted(PAGES))
+        request = self.server.requests[0]
+        self.assertEqual((request.command, request.path), ("POST", "/v1/systemone"))
+        self.assertEqual(
+            (set(request.json), request.json["model"]),
+            ({"state", "model", "questions"}, "jev-latest"),
+        )
+        question = request.json["questions"]["usefulness"]
+        self.assertEqual((question["type"], len(question["criteria"])), ("score", 4))
+        self.assertIn("otter", question["instructions"])
+        self.assertEqual(
+            [request.headers[name] for name in ("Authorization", "Content-Type", "User-Agent")],
+            [f"Bearer {KEY}", "application/json", f"contextfilter/{__version__}"],
+        )
+
+    def test_own_rubric_no_key_blank_passages_and_surrogates(self):
+        client = self.client(
+            lambda r: answer(1.0000001),
+            api_key=None,
+            instruction="{x} {query}?",
+            levels=["no", "yes"],
+        )
+        usage, progress = jev_client.Usage(input_tokens=7), mock.Mock()
+        self.assertEqual(
+            client.score("q\ud800", [" ", "é\udfff\0"], usage=usage, progress=progress), [None, 1]
+        )
+        (request,) = self.server.requests
+        expected = {"type": "score", "instructions": "{x} q\ufffd?", "criteria": ["no", "yes"]}
+        self.assertEqual(
+            (request.json["state"], request.json["questions"]["usefulness"]),
+            ("é\ufffd\0", expected),
+        )
+        self.assertNotIn("Authorization", request.headers)
+        self.assertEqual((usage.input_tokens, round(usage.cost * 1e6, 6)), (107, 4.2))
+        progress.assert_called_with(1, 1)
+        self.assertEqual(client.score("q", []), [])
+
+    def test_a_base_url_in_the_environment_is_enough(self):
+        self.client(by_table)
+        with mock.patch.dict(
+            os.environ, TYPESAFE_BASE_URL=self.server.url, COMPRESSION_THRESHOLD="0"
+        ):
+            self.assert_scored(cf.select_passages("otter", PAGES))
+
+    def test_without_a_key_nothing_goes_to_a_public_service(self):
+        with mock.patch.object(jev_client, "_host", side_effect=AssertionError):
+            self.assert_fell_back(
+                select("otter", PAGES, jev=jev_client.JevClient()), "needs an API key"
+            )
+            embed = jev_client.Embedder(model="m")
+            self.assert_fell_back(
+                select("otter", PAGES, mode="embeddings", embed=embed), "needs an API key"
+            )
+
+    def test_base_url_forms(self):
+        for base, url in {
+            "http://h": "http://h/v1/systemone",
+            " http://h/x/v1/ ": "http://h/x/v1/systemone",
+            "https://h:8/v1/systemone": "https://h:8/v1/systemone",
+            "http://v1": "http://v1/v1/systemone",
+            "http://h/api/alpha/decisions": "http://h/api/alpha/decisions",
+        }.items():
+            client = jev_client.JevClient(base_url=base, api_key=KEY)
+            self.assertEqual(repr(client), f"JevClient(base_url={url!r}, model='jev-latest')")
+
+    def test_bad_arguments_are_named_without_the_key(self):
+        for name, values in {
+            "api_key": [f"{KEY}\nx", f"{KEY}é"],
+            "base_url": [
+                "h",
+                "ftp://h",
+                "http://",
+                "http://h:x",
+                "http://h:0",
+                "http://h /",
+                f"http://u:{KEY}@h",
+                f"http://h?k={KEY}",
+            ],
+            "concurrency": [0, 1.5],
+            "timeout": [0, math.nan, None],
+            "deadline": [-1, 86_401],
+            "instruction": ["no place for the question"],
+            "levels": [["one"], ["x"] * 11, "abc"],
+        }.items():
+            for value in values:
+                with self.refuses(f"^{name} must") as caught:
+                    jev_client.JevClient(**{name: value})
+                self.assertNotIn(KEY, str(caught.exception))
+        service = jev_client.JevClient(levels=["x"] * 10, deadline=86_400)._service
+        self.assertEqual((service.concurrency, service.timeout), (64, 10))
+        self.assertEqual(jev_client.JevClient()._service.deadline, 30)
+        with self.refuses("not one string"):
+            jev_client.JevClient().score("q", "text")
+
+    def test_missing_or_odd_usage_is_no_failure(self):
+        for usage in None, {"input_tokens": None}, {"input_tokens": -5}, {"input_tokens": math.inf}:
+            selection = self.select(
+                lambda r, usage=usage: (200, {**by_table(r)[1], "usage": usage, "model": 5})
+            )
+            self.assert_scored(selection)
+            self.assertEqual(selection.usage, cf.Usage(requests=4))
+
+
+CLOUDFLARE = "<!DOCTYPE html><title>Attention Required!</title><p>Sorry, you have been blocked"
+
+
+class JevFailures(ServerCase):
+    def test_replies_that_stop_the_selection(self):
+        def detail(kind, message=None):
+            return {"detail": {"error_type": kind, **({"message": message} if message else {})}}
+
+        for reply, cause in [
+            (
+                (400, detail("api_usage_error", "Unknown model: x")),
+                "400.*api_usage_error: Unknown model",
+            ),
+            ((401, detail("authentication_error", f"bad {KEY}")), r"401.*bad \[key\]$"),
+            ((401, "x" * 190 + KEY), r"x\[key\]$"),
+            (
+                (402, detail("billing_error"), {"x-typesafe-request-id": "r1"}),
+                "402.*billing_error.*id r1",
+            ),
+            ((403, detail("authentication_error")), "403.*authentication_error"),
+            ((403, "error code: 1010"), "403.*1010"),
+            ((403, "<html><b>Error</b> 1010", {"CF-Ray": "8f"}), r": Error 1010 \(cf-ray 8f\)"),
+            (
+                (404, {"detail": "Not Found"}),
+                r"404 from http://127.0.0.1:\d+/v1/systemone: Not Found",
+            ),
+            ((415, {"error": {"message": "bad\x1b\nencoding"}}), "415.*: bad encoding$"),
+            ((422, {"detail": [{"msg": "a", "input": "otter"}, {"msg": "b"}]}), "422.*: a: b$"),
+            ((499, {"message": "y" * 300}), "499.*: y{200}$"),
+            ((200, CLOUDFLARE), "not JSON.*Attention"),
+            ((200, "[" * 100_000), "not JSON|no number"),
+            ((200, []), "no number"),
+            ((200, " " * 2**20 + "1"), "over 1,048,576 bytes"),
+            (answer(math.nan), "from 0 to 3, and holds nan"),
+            (answer(99), "holds 99"),
+            (answer(3.001), "holds 3.001"),
+            (answer(-0.1), "holds -0.1"),
+            (answer(True), "no number"),
+            (answer(KEY, model=KEY), "no number"),
+        ]:
+            with self.subTest(cause):
+                self.assert_fell_back(
+                    self.select(lambda r, reply=reply: reply, concurrency=1), cause
+                )
+                self.assertEqual(len(self.server.requests), 1)
+
+    def test_replies_that_lose_one_chunk(self):
+        for reply in [
+            (400, {"detail": {"error_type": "max_tokens_exceeded"}}),
+            (400, {"detail": "Invalid Unicode text"}),
+            (403, "\n" + CLOUDFLARE),
+            (413, "too large"),
+            (200, {"answers": {"usefulness": {"type": "refusal"}}}),
+        ]:
+            with self.subTest(reply):
+                lost = "otter fish", "owl nest"  # half is not most
+                selection = self.select(
+                    lambda r, x=reply, lost=lost: x if r.json["state"] in lost else by_table(r)
+                )
+                self.assertEqual(
+                    [(p.text, p.score) for p in selection.passages],
+                    [("eel run", 2.9), ("otter fish", None)],
+                )
+                self.assertEqual((selection.mode, codes(selection)), ("jev", ["partial_scores"]))
+                self.assertEqual(
+                    list(reasons(selection).items()),
+                    [("otter den", "below_threshold"), ("owl nest", "refused")],
+                )
+                self.assertEqual(len(self.server.requests), 4)
+
+    def test_a_refused_chunk_follows_only_if_keyword_mode_would_keep_it(self):
+        client = self.client(lambda r: (413, "") if r.json["state"] == "otter den" else by_table(r))
+        for query, changes in (
+            ("otter fish", {"keyword_threshold": 0.9}),
+            ("otter fish", {"keyword_threshold": 0, "keyword_max_passages": 1}),
+        ):
+            self.assertEqual(texts(select(query, PAGES, jev=client, **changes)), BY_JEV)
+
+    def test_most_chunks_refused(self):
+        blocked = 403, CLOUDFLARE, {"cf-ray": "8f"}
+        with self.assertLogs(jev_client._log, "INFO") as logs:
+            selection = self.select(
+                lambda r: by_table(r) if r.json["state"] == "eel run" else blocked
+            )
+        self.assert_fell_back(selection, "3 of 4 chunks were refused")
+        self.assertIn("cf-ray 8f", logs.output[0])
+
+    def test_failures_that_are_tried_three_times(self):
+        failures = {f"HTTP {s}": lambda r, s=s: (s, "busy") for s in (408, 429, 500, 502, 503, 529)}
+        failures["Connection|Disconnected"] = Handler.reset
+        failures["IncompleteRead"] = lambda r: (
+            200,
+            "{",
+            {"Content-Length": 9, "Connection": "close"},
+        )
+        for cause, fail in failures.items():
+            with self.subTest(cause):
+                recovered = self.select(
+                    lambda r, fail=fail: fail(r) if r.attempt < 3 else by_table(r)
+                )
+                self.assert_scored(recovered)
+                selection = self.select(fail)
+                self.assert_fell_back(selection, f"3 attempts failed.*({cause})")
+                self.assertEqual(
+                    max(Counter(r.json["state"] for r in self.server.requests).values()), 3
+                )
+
+    def test_nobody_listening(self):
+        with socket.socket() as unused:
+            unused.bind(("127.0.0.1", 0))
+            client = jev_client.JevClient(
+                base_url=f"http://127.0.0.1:{unused.getsockname()[1]}", timeout=1
+            )
+            self.assert_fell_back(select("otter", PAGES, jev=client), "3 attempts failed")
+
+    def test_a_stale_connection_costs_no_attempt(self):
+        def answer_then_close(request):
+            request.close_connection = True
+            return by_table(request)
+
+        selection = self.select(answer_then_close, concurrency=1)
+        self.assert_scored(selection)
+        self.assertEqual((selection.usage.requests, self.server.connections()), (4, 4))
+
+    def test_a_hang_ends_at_the_deadline_and_frees_its_connections(self):
+        selection = self.select(
+            lambda r: by_table(r) if r.json["state"] == "eel run" else r.hang(),
+            deadline=0.5,
+            timeout=60,
+        )
+        self.assert_fell_back(selection, "0.5 s deadline passed, 1 of 4")
+        self.assertEqual(selection.usage.input_tokens, 100)
+        self.assertTrue(all(self.server.hung_up.acquire(timeout=PATIENCE / 4) for _ in range(3)))
+
+    def test_a_silent_connection_times_out_and_is_retried(self):
+        self.assert_scored(
+            self.select(lambda r: r.hang() if r.attempt == 1 else by_table(r), timeout=0.3)
+        )
+
+    def test_a_failed_batch_collects_what_it_paid_for_but_not_for_ever(self):
+        everyone = threading.Barrier(4, timeout=PATIENCE)
+
+        def respond(request):
+            everyone.wait()
+            if request.json["state"] == "owl nest":
+                return 402, "empty"
+            time.sleep(0.1)
+            return {
+                "eel run": Handler.hang,
+                "otter den": by_table,
+                "otter fish": lambda r: (404, ""),
+            }[request.json["state"]](request)
+
+        selection = self.select(respond, timeout=60, deadline=60)
+        self.assert_fell_back(selection, "402")
+        self.assertEqual(selection.usage, cf.Usage(4, 100, selection.usage.cost, "jev-1.14.0"))
+        self.assertAlmostEqual(selection.usage.cost * 1e6, 4.2)
+
+    def test_a_bad_key_or_a_dead_server_sees_one_wave(self):
+        for status in 401, 402, 500:
+            with self.assertRaisesRegex(jev_client.JevError, str(status)):
+                self.client(lambda r, s=status: (s, "")).score("q", [str(i) for i in range(300)])
+            self.assertLessEqual(len({r.json["state"] for r in self.server.requests}), 64)
+
+    def test_the_key_follows_no_redirect(self):
+        elsewhere = self.enter(Server(by_table))
+        for status in 300, 301, 302, 303, 307, 308:
+            selection = self.select(lambda r, s=status: (s, "", {"Location": elsewhere.url}))
+            self.assert_fell_back(selection, f"{status}.*redirects are not followed")
+        self.assertEqual(elsewhere.requests, [])
+
+    def test_a_key_is_hidden_however_it_is_quoted(self):
+        key = "sk-\"a\\b'"
+        service = jev_client.JevClient(api_key=key)._service
+        self.assertEqual(
+            service._quote(f"{key} {json.dumps(key)} {key!r}"), "[key] \"[key]\" '[key]'"
+        )
+
+
+class JevPacing(ServerCase):
+    def retry_time(self, status, attempt=1, deadline=999, **headers):
+        service = jev_client.JevClient()._service
+        self.host = jev_client._Host(urlsplit("http://h"), None)
+        reply = jev_client._Reply(status, "", {k.replace("_", "-"): v for k, v in headers.items()})
+        with (
+            mock.patch.object(jev_client, "_BACKOFF", 0.5),
+            mock.patch("time.monotonic", lambda: 100),
+        ):
+            return service._retry_time(reply, attempt, deadline, self.host) - 100
+
+    def test_backoff_doubles_with_jitter(self):
+        for attempt, longest in (1, 0.5), (2, 1):
+            waits = {self.retry_time(500, attempt) for _ in range(30)}
+            self.assertTrue(
+                len(waits) > 1 and 0.75 * longest <= min(waits) and max(waits) <= longest
+            )
+
+    def test_retry_after(self):
+        self.assertEqual(self.retry_time(429, retry_after="7"), 7)
+        self.assertEqual(self.retry_time(429, retry_after="0"), 0)
+        self.assertEqual(self.retry_time(429, retry_after="7", retry_after_ms="250"), 0.25)
+        self.assertEqual(self.retry_time(429, retry_after="7", retry_after_ms="soon"), 7)
+        for offset, wait in (60, 60), (-60, 0):
+            with mock.patch("time.time", lambda: 1e9):
+                date = email.utils.formatdate(1e9 + offset, usegmt=True)
+                self.assertEqual(self.retry_time(503, retry_after=date), wait)
+        for nonsense in "soon", "-1", "nan", "inf", "":
+            self.assertTrue(0.375 <= self.retry_time(429, retry_after=nonsense) <= 0.5)
+        with self.assertRaisesRegex(jev_client.JevError, "7 s would miss the deadline"):
+            self.retry_time(429, retry_after="7", deadline=107)
+
+    def test_only_a_rate_limit_pauses_everyone(self):
+        for status, paused, calm in (429, 107, 109), (503, 0, 109), (529, 0, 109), (500, 0, 0):
+            self.retry_time(status, retry_after="7")
+            self.assertEqual((self.host.paused_until, self.host.calm_at), (paused, calm))
+
+    def test_the_limit_shrinks_when_busy_and_grows_when_calm(self):
+        host = jev_client._Host(urlsplit("http://h"), None)
+
+        def finish(status, in_flight, now):
+            host.in_flight = set(range(in_flight))
+            with host.changed, mock.patch("time.monotonic", lambda: now):
+                host.finish(0, status)
+            return host.limit
+
+        steps = [
+            (200, 9, 0),
+            (503, 64, 0),
+            (529, 64, 0),
+            (429, 41, 0),
+            (503, 2, 0),
+            (200, 2, 1.9),
+            (500, 2, 2),
+            (200, 2, 2),
+        ]
+        self.assertEqual([finish(*step) for step in steps], [64, 63, 62, 40, 20, 20, 20, 21])
+        self.assertEqual([finish(503, 1, 2) for _ in range(5)], [10, 5, 2, 1, 1])
+
+    def test_a_wait_is_obeyed_on_the_wire(self):
+        for status in 429, 503:
+            busy = status, "", {"retry-after-ms": "150"}
+            self.assert_scored(
+                self.select(
+                    lambda r, busy=busy: busy if len(r.server.requests) == 1 else by_table(r),
+                    concurrency=1,
+                )
+            )
+            first, *later = self.server.requests
+            waited = [r for r in later if status == 429 or r.json == first.json]
+            self.assertGreaterEqual(min(r.at for r in waited) - first.at, 0.14)
+
+    def test_a_server_that_admits_few_is_served_at_its_pace(self):
+        admitted = threading.Semaphore(8)
+
+        def respond(request):
+            if not admitted.acquire(blocking=False):
+                return 503, "", {"Retry-After": "0.2"}
+            time.sleep(0.03)
+            admitted.release()
+            return answer(2)
+
+        self.assertEqual(self.client(respond).score("q", [str(i) for i in range(80)]), [2] * 80)
+
+    def test_64_in_flight_across_clients_on_reused_connections(self):
+        wave = threading.Barrier(64, timeout=PATIENCE)
+        self.client(lambda request: (wave.wait(), answer(2))[1])
+
+        def score(n):
+            client = jev_client.JevClient(base_url=self.server.url, concurrency=500, timeout=60)
+            return client.score("q", [f"{n} {i}" for i in range(64)])
+
+        self.assertEqual(score(0), [2] * 64)
+        with ThreadPoolExecutor(3) as pool:
+            self.assertEqual(list(pool.map(score, range(3))), [[2] * 64] * 3)
+        self.assertEqual((self.server.peak, self.server.connections()), (64, 64))
+
+    def test_lower_concurrency(self):
+        pair = threading.Barrier(2, timeout=PATIENCE)
+        self.assert_scored(self.select(lambda r: (pair.wait(), by_table(r))[1], concurrency=2))
+        self.assertEqual(self.server.peak, 2)
+
+    def test_sub_queries_are_scored_side_by_side(self):
+        everyone = threading.Barrier(3, timeout=PATIENCE / 4)
+        client = self.client(lambda request: (everyone.wait(), answer(2))[1])
+        context = cf.build_context([("q", [f"{i}a"]) for i in range(3)], settings(jev=client))
+        self.assertEqual(re.findall("Content: (.*)", context), ["0a", "1a", "2a"])
+        self.assertEqual((self.server.peak, len(self.server.requests)), (3, 3))
+
+    @unittest.skipUnless(hasattr(signal, "pthread_kill"), "needs POSIX signals")
+    def test_ctrl_c_ends_every_request(self):
+        self.addCleanup(
+            signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
+        )
+        everyone = threading.Barrier(
+            2, lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        )
+        client = self.client(
+            lambda r: (everyone.wait(PATIENCE), r.hang())[1], timeout=60, deadline=60
+        )
+        with self.assertRaises(KeyboardInterrupt):
+            cf.build_context([("q", ["a"]), ("q", ["b"])], settings(jev=client))
+        self.assertTrue(all(self.server.hung_up.acquire(timeout=PATIENCE / 4) for _ in range(2)))
+
+    def test_a_call_cancelled_early_sends_nothing(self):
+        service = self.client(by_table)._service
+        call = jev_client._Call(service, jev_client._host(service.url), {"state": "x"})
+        call.cancel()
+        call._run()
+        self.assertEqual((call.reply.status, self.server.requests, call.host.idle), (-1, [], []))
+
+    def test_an_unused_host_is_closed_and_a_fork_forgets_them_all(self):
+        client = self.client(by_table)
+        client.score("q", ["a"])
+        host = jev_client._host(client._service.url)
+        (connection,) = host.idle
+        host.last_used -= 31
+        host.in_flight.add("a call")
+        self.assertIs(jev_client._host(client._service.url), host)
+        host.in_flight.clear()
+        host.last_used -= 31
+        self.assertIsNot(jev_client._host(client._service.url), host)
+        self.assertIsNone(connection.sock)
+        jev_client._close_hosts()
+        jev_client._host(client._service.url)
+        jev_client._forget_hosts()
+        self.assertEqual(jev_client._hosts, {})
+
+
+class Proxies(ServerCase):
+    def setUp(self):
+        super().setUp()
+        self.proxy = self.enter(Server(lambda r: by_table(r) if r.command == "POST" else (403, "")))
+        self.address = f"127.0.0.1:{self.proxy.server_port}"
+
+    def test_http_goes_through_the_proxy(self):
+        os.environ["http_proxy"] = f"http://me:p%40ss@{self.address}"
+        self.assert_scored(
+            select("otter", PAGES, jev=jev_client.JevClient(base_url="http://jev.invalid"))
+        )
+        request = self.proxy.requests[0]
+        self.assertEqual(
+            (request.path, request.headers["Host"]),
+            ("http://jev.invalid/v1/systemone", "jev.invalid"),
+        )
+        self.assertEqual(request.headers["Proxy-Authorization"], "Basic bWU6cEBzcw==")
+
+    def test_https_asks_for_a_tunnel_and_shows_the_proxy_no_key(self):
+        os.environ["all_proxy"] = f"me@{self.address}"
+        client = jev_client.JevClient(base_url="https://jev.invalid", api_key=KEY)
+        self.assert_fell_back(select("otter", PAGES, jev=client), "Tunnel connection failed: 403")
+        request = self.proxy.requests[0]
+        self.assertEqual((request.command, request.path), ("CONNECT", "jev.invalid:443"))
+        self.assertEqual(request.headers["Proxy-Authorization"], "Basic bWU6")
+        self.assertNotIn(KEY, str(request.headers))
+
+    def test_loopback_and_no_proxy_go_direct(self):
+        os.environ.update(http_proxy=self.address, no_proxy="inside.invalid")
+        self.assert_scored(self.select(by_table))
+        self.assertEqual(self.proxy.requests, [])
+        for host in "localhost", "[::1]", "127.9.9.9", "inside.invalid":
+            self.assertIsNone(jev_client._proxy(urlsplit(f"http://{host}")))
+        self.assertEqual(
+            jev_client._proxy_login(jev_client._proxy(urlsplit("http://192.0.2.1"))), {}
+        )
+
+    def test_a_proxy_that_we_cannot_use_is_not_bypassed(self):
+        for setting in f"socks5://me:secret@{self.address}", "http://h:x", "http://h:0", "http://":
+            os.environ["http_proxy"] = setting
+            with self.assertRaisesRegex(
+                jev_client.JevError, r"^the proxy for http must be [^ ]*\]$"
+            ):
+                jev_client._proxy(urlsplit("http://jev.invalid"))
+
+    def test_connections_share_one_tls_context_that_verifies(self):
+        host = jev_client._Host(urlsplit("https://jev.invalid"), None)
+        one, two = host.connection(5), host.connection(5)
+        self.assertIs(one._context, two._context)
+        self.assertEqual(
+            (one._context.check_hostname, one.host, one.port, one.timeout),
+            (True, "jev.invalid", 443, 5),
+        )
+        for proxy, place in (None, ("h", 80, 5)), (urlsplit("http://p"), ("p", 80, 5)):
+            plain = jev_client._Host(urlsplit("http://h"), proxy).connection(5)
+            self.assertEqual((plain.host, plain.port, plain.timeout), place)
+
+
+def embeddings(request):
+    rows = [
+        {"index": i, "embedding": VECTORS.get(t) or [int(t)]}
+        for i, t in enumerate(request.json["input"])
+    ]
+    return 200, {"data": rows[::-1], "model": "mini", "usage": {"prompt_tokens": 9}}
+
+
+class EmbeddingsOverHttp(ServerCase):
+    def embedder(self, respond, **options):
+        self.server = self.enter(Server(respond))
+        return jev_client.Embedder(
+            model="m", api_key=KEY, base_url=self.server.url + "/v1", **options
+        )
+
+    def test_one_call_covers_chunks_and_query(self):
+        selection = select("otter", PAGES, mode="embeddings", embed=self.embedder(embeddings))
+        self.assertEqual(
+            (texts(selection), selection.usage),
+            (["owl nest", "eel run"], cf.Usage(1, 9, 0, "mini")),
+        )
+        (request,) = self.server.requests
+        self.assertEqual(
+            (request.path, request.json),
+            ("/v1/embeddings", {"model": "m", "input": [*PAGES, "otter"]}),
+        )
+        self.assertEqual(request.headers["Authorization"], f"Bearer {KEY}")
+
+    def test_batches_keep_their_order(self):
+        embed, progress = self.embedder(embeddings), mock.Mock()
+        self.assertEqual(
+            embed([str(i) for i in range(70)], progress=progress), [[i] for i in range(70)]
+        )
+        self.assertEqual(sorted(len(r.json["input"]) for r in self.server.requests), [6, 32, 32])
+        progress.assert_called_with(3, 3)
+        self.assertEqual(embed([]), [])
+        for bad in "text", ["a", ""]:
+            with self.refuses("list of strings"):
+                embed(bad)
+
+    def test_bad_replies_fall_back(self):
+        def rows(*vectors, index=None):
+            return 200, {
+                "data": [{"index": index or i, "embedding": v} for i, v in enumerate(vectors)]
+            }
+
+        for reply, cause in [
+            (rows([1]), "one embedding for each"),
+            (rows([1], [1], index=1), "an index and an embedding"),
+            (rows("AAAA"), "an index and an embedding"),
+            (rows([]), "an index and an embedding"),
+            (rows([math.nan]), "an index and an embedding"),
+            ((200, {"data": None}), "an index and an embedding"),
+            ((413, ""), "refused a batch"),
+            ((401, KEY), "401"),
+        ]:
+            embed = self.embedder(lambda r, reply=reply: reply)
+            self.assert_fell_back(select("otter", PAGES, mode="embeddings", embed=embed), cause)
+        embed = self.embedder(Handler.hang, deadline=0.1)
+        self.assert_fell_back(select("otter", PAGES, mode="embeddings", embed=embed), "deadline")
+
+
+# ---- Explanations and the command line ----------------------------------------------------------
+
+
+def columns(line):
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line)
+
+
+class Explain(Case):
+    def test_keyword(self):
+        pages = [{"url": "a.txt", "text": "cat cat dog"}, "dog", "fish bird", "dog", None]
+        self.assertEqual(
+            select("cat dog", pages).explain(width=60).splitlines(),
+            [
+                "Query: cat dog",
+                "Mode: keyword, 1 of 4 kept",
+                "Characters: 26 in, 43 out",
+                "",
+                "  1 [############]  1.59 a.txt 0-11",
+                "    cat x2 1.21, dog x1 0.38",
+                '    "cat cat dog"',
+                "---------------------- threshold 0.80 ----------------------",
+                "  2 [#####       ]  0.61 page 1 0-3",
+                "    dropped: under the threshold",
+                "    dog x1 0.61",
+                '    "dog"',
+                "  3 [            ]  0.00 page 2 0-9",
+                "    dropped: under the threshold",
+                '    "fish bird"',
+                "  4 [            ]     - page 3 0-3",
+                "    dropped: a copy of earlier text",
+                '    "dog"',
+                "",
+                "Note page_skipped: page 4 was skipped: it has no text in",
+                "  raw_content, page_content, content, text, markdown, body,",
+                "  snippet",
+            ],
+        )
+
+    def test_losers_to_the_cap_stand_above_the_line_and_far_ones_are_counted(self):
+        above, below = (
+            select("otter", [f"otter {i}" for i in range(33)] + ["owl"])
+            .explain()
+            .split(" threshold 0.")
+        )
+        self.assertEqual(above.count("dropped: the limit on passages was reached"), 5)
+        self.assertIn("\n... 3 more max_passages\n", above)
+        self.assertIn(" 34 [", below)
+
+    def test_other_modes(self):
+        self.assertRegex(
+            select("otter", PAGES, mode="contextual").explain(), r"match \d\.\d\d \+ nearby "
+        )
+        self.assertRegex(
+            select("otter", PAGES, mode="none").explain(), '"otter fish"\n-+ no threshold -+$'
+        )
+        low = select(
+            "otter", PAGES, mode="custom", scorer=lambda q, t: [-8, -2, -5, -8], scorer_threshold=0
+        )
+        self.assertRegex(
+            low.explain(), r"threshold 0.00 -+\n  1 \[#{12}\] -2.00 page 1 0-9\n    otter x1\n"
+        )
+        self.assertIn("  2 [######      ] -5.00", low.explain())
+
+    def test_lines_fit_and_no_control_character_gets_through(self):
+        nasty = "\x1b[2J\x07\x9b\u202e\ud800 潮水" + "很大" * 90
+        pages = [{"url": nasty + "/end", "text": nasty}, {"url": nasty}]
+        for width in 40, 80:
+            drawn = select(nasty, pages, mode="contextual").explain(width=width)
+            self.assertLessEqual(max(map(columns, drawn.splitlines())), width)
+            self.assertTrue(drawn.replace("\n", "").isprintable())
+            self.assertIn("\\u001b[2J", drawn)
+            self.assertIn("/end 0-", drawn)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def by_length(query, chunks):
+    return [len(chunk) for chunk in chunks]
+
+
+class CommandLine(ServerCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = Path(self.enter(tempfile.TemporaryDirectory()))
+        self.enter(mock.patch.object(sys, "path", list(sys.path)))
+
+    def file(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return str(path)
+
+    def main(self, *arguments, stream=io.StringIO):
+        with (
+            contextlib.redirect_stdout(stream()) as out,
+            contextlib.redirect_stderr(stream()) as err,
+        ):
+            try:
+                status = cf._main([str(argument) for argument in arguments])
+            except SystemExit as stop:
+                status = stop.code
+        return status, out.getvalue(), err.getvalue()
+
+    def read(self, name, content, *arguments):
+        status, out, err = self.main(
+            "q", self.file(name, content), "--json", "--mode=none", *arguments
+        )
+        self.assertEqual(status, 0, err)
+        return [(p["title"], p["text"]) for p in json.loads(out)["passages"]]
+
+    def process(self, *arguments, **variables):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [sys.executable, cf.__file__, *arguments]
+        return self.enter(subprocess.Popen(command, env={**os.environ, **variables}, **pipes))
+
+    def test_context_notes_and_exit_status(self):
+        path = self.file("zoo.md", "# Zoo\notters")
+        status, out, err = self.main("otter", "--mode", "Keyword", path)
+        self.assertEqual(
+            (status, out), (0, f"Source: {path}\nTitle: Zoo\nContent: # Zoo\notters\n")
+        )
+        self.assertRegex(err, "^contextfilter: small_input: .*\n$")
+        self.assertEqual(
+            self.main("owl", path, "--allow-empty", "--passthrough-chars=0")[:2], (1, "")
+        )
+        self.assertIn("Mode: none, 1 of 1 kept", self.main("owl", path, "--explain")[1])
+
+    def test_json_is_the_selection(self):
+        path = self.file("p.json", json.dumps(["otter 水\x9b\ud800", "owl", "owl"]))
+        out = self.main(
+            "otter", path, "--json", "--passthrough-chars=0", "--mode=contextual", "--no-dedupe"
+        )[1]
+        data = json.loads(out)
+        self.assertEqual(list(data), [field.name for field in dataclasses.fields(cf.Selection)])
+        (kept,) = data["passages"]
+        self.assertEqual((kept["text"], kept["terms"][0]["term"]), ("otter 水\x9b\ud800", "otter"))
+        self.assertEqual(math.fsum(s["contribution"] for s in kept["signals"]), kept["score"])
+        self.assertEqual([p["reason"] for p in data["dropped"]], ["below_threshold"] * 2)
+
+    def test_files_are_read_whole_unless_capped(self):
+        self.assertEqual(self.read("a.txt", "x" * 60_000), [("a", "x" * 60_000)])
+        os.environ["MAX_CONTENT_CHARS"] = "3"
+        self.assertEqual(self.read("a.txt", "abcdef"), [("a", "abc")])
+        self.assertEqual(self.read("a.txt", "abcdef", "--max-page-chars=2"), [("a", "ab")])
+
+    def test_files_as_people_save_them(self):
+        self.assertEqual(self.read("a.md", "\ufeff# Té\r\n\r\nx\0y"), [("Té", "# Té\n\nx\0y")])
+        self.assertEqual(
+            self.read("a.txt", "café".encode("cp1252"), "--encoding=cp1252"), [("a", "café")]
+        )
+        self.assertEqual(self.read("a.txt", '{"text": "b"}'), [("a", '{"text": "b"}')])
+        for name, content in [
+            ("a.json", '[{"text": "one"}, "two"]'),
+            ("a.JSONL", '\ufeff{"text": "one"}\r\n\r\n{"Text": "two"}\r\n'),
+            ("a.json", '{"query": "q", "results": [{"content": "one"}, {"content": "two"}]}'),
+            ("piped", ' {"pages": ["one", "two"]}'),
+        ]:
+            self.assertEqual(self.read(name, content), [("", "one"), ("", "two")])
+
+    def test_html(self):
+        page = (
+            "<!doctype html><head><title>A &amp;\nB</title><style>p{}</style>"
+            "<script>if(a<b)c</script><body><svg><title>icon</title></svg><h2> Otters</h2>"
+            "<p>They <b>swim</b>\n  fast.<br>Often.<ul><li>one</li> <li>two</ul>"
+            "<table><tr><td>a<td>b</table><pre>x\n  y</pre>R&D"
+        )
+        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\na b\n\nx\n  y\n\nR&D"
+        self.assertEqual(self.read("a.html", page), [("A & B", text)])
+        self.assertEqual(self.read("piped", page), [("A & B", text)])
+        self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
+
+    def test_bad_input_names_its_cause(self):
+        good = self.file("good.txt", "otters")
+        for arguments, cause in [
+            ([" ", good], "query is empty"),
+            (["q", self.folder / "gone.txt"], "gone.txt: No such file"),
+            (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: broken JSON on line 3"),
+            (
+                ["q", self.file("a.jsonl", '"a"\n{"b": 1\n"c"')],
+                "line 3, in the value that starts on line 2",
+            ),
+            (["q", self.file("b.json", "[" * 200_000)], "nested too deeply|broken JSON"),
+            (["q", self.file("a.pdf", b"%PDF-1.7\n\xff")], "a.pdf: it is a PDF"),
+            (["q", self.file("a.txt", b"caf\xe9")], "not UTF-8 text.*--encoding"),
+            (["q", self.file("b.txt", ("otters " * 9).encode("utf-16-le"))], "--encoding"),
+            (["q", good, "--encoding=klingon"], "klingon"),
+            (
+                ["q", good, "--keyword-threshold=nan"],
+                "keyword_threshold must be a number from 0 to 1",
+            ),
+            (["q", good, "--mode=fast"], "mode must be one of"),
+            (["q", good, "--json", "--explain"], "choose one"),
+            (["q", good, "--scorer=no_such_module:f"], "cannot load no_such_module:f"),
+            (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
+        ]:
+            status, out, err = self.main(*arguments)
+            self.assertEqual((status, out), (2, ""))
+            self.assertRegex(err, cause)
+        with mock.patch("os.isatty", return_value=True):
+            self.assertIn("name a file", self.main("q")[2])
+        with mock.patch.object(cf, "_MAX_CHARS", 11):
+            self.file("big/1.txt", "otters"), self.file("big/2.txt", "otters")
+            self.assertRegex(
+                self.main("q", self.folder / "big")[2], "error: .*2.txt: the input is over 11"
+            )
+
+    def test_a_folder_skips_and_names_what_it_cannot_read(self):
+        for name in "b.txt", "a.txt", "sub/c.txt", ".hidden", ".git/x":
+            self.file(name, name)
+        self.file("scan.pdf", "%PDF-1.4")
+        skipped = ["scan.pdf"]
+        with contextlib.suppress(OSError):  # Windows may not allow links.
+            (self.folder / "up").symlink_to(self.folder)
+            skipped.append("up")
+        status, out, err = self.main("q", self.folder)
+        self.assertEqual(
+            (status, re.findall("Content: (.*)", out)), (0, ["a.txt", "b.txt", "sub/c.txt"])
+        )
+        self.assertEqual(re.findall(r"file_skipped: .*[/\\](.*) was skipped", err), skipped)
+
+    def test_a_scorer_by_name(self):
+        path = self.file("p.json", json.dumps(PAGES))
+        options = "--mode=custom", f"--scorer={__name__}:by_length", "--scorer-threshold=10"
+        out = self.main("q", path, "--passthrough-chars=0", *options)[1]
+        self.assertEqual(re.findall("Content: (.*)", out), ["otter fish"])
+
+    def test_a_terminal_gets_progress_and_no_control_characters(self):
+        self.client(lambda request: answer(2))
+        os.environ.update(TYPESAFE_BASE_URL=self.server.url, COMPRESSION_THRESHOLD="0")
+        path = self.file("a.txt", "otter\x1b[2J")
+        _, out, err = self.main("q", path, stream=Terminal)
+        self.assertIn("otter\\u001b[2J", out)
+        self.assertTrue(err.endswith("scoring: 1 of 1\r\x1b[K"), err)
+        _, out, err = self.main("q", path)
+        self.assertEqual(("otter\x1b[2J" in out, err), (True, ""))
+
+    def test_process_reads_standard_input_and_survives_any_console(self):
+        for encoding, shown in ("ascii", b"\\u6c34"), ("", "水".encode()):
+            process = self.process("q", PYTHONIOENCODING=encoding, LC_ALL="C")
+            out, _ = process.communicate('["水\\ud800"]'.encode(), PATIENCE)
+            self.assertEqual(
+                (process.returncode, out.splitlines()[2]), (0, b"Content: " + shown + b"\\ud800")
+            )
+
+    def test_process_survives_a_closed_pipe(self):
+        process = self.process("q", "--mode=none", self.file("a.txt", "otters " * 100_000))
+        process.stdout.close()
+        self.assertEqual((process.stderr.read(), process.wait(PATIENCE)), (b"", 0))
+
+    @unittest.skipUnless(os.name == "posix", "needs POSIX signals")
+    def test_process_ends_on_ctrl_c(self):
+        self.addCleanup(
+            signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
+        )
+        asked = threading.Event()
+        self.client(lambda request: asked.set() or request.hang())
+        path = self.file("a.txt", "otters")
+        process = self.process(
+            "q", path, TYPESAFE_BASE_URL=self.server.url, COMPRESSION_THRESHOLD="0"
+        )
+        self.assertTrue(asked.wait(PATIENCE))
+        process.send_signal(signal.SIGINT)
+        self.assertEqual((process.wait(PATIENCE), process.stderr.read()), (130, b""))
+
+
+if __name__ == "__main__":
+    unittest.main()
