@@ -790,7 +790,7 @@ class ContextFilter:
                     self._embed_failures = failures + 1, _cause(error)
                     raise
                 self._vectors.update(zip(missing, vectors))
-        asked = asked or embed([])[0]
+        asked = embed([])[0] if asked is None else asked
         if not any(asked) or any(len(self._vectors[i]) != len(asked) for i in sent):
             raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
         return [math.fsum(map(operator.mul, self._vectors[i], asked)) for i in sent]
