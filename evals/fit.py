@@ -1,0 +1,174 @@
+"""Fit contextual mode's weights, and test each signal on sets left out of the fit.
+
+The fit maximises mean precision while recall stays level with keyword mode's. To make that
+smooth, a chunk counts as kept by sigmoid((score - best + 1) / SOFTNESS). The figures that are
+printed use the real rule. Needs numpy and scipy.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+from scipy.optimize import minimize
+
+import contextfilter
+from contextfilter import Passage, Settings, select_passages
+
+from . import metrics, table
+from .journal import progress
+from .tasks import Task
+
+CANDIDATES = 40  # chunks of a task that take part; at most 25 can be kept
+SOFTNESS = 0.1
+SHRINKAGE = 0.001
+GUARD_SLACK = 0.005  # recall that a guard set may lose without penalty
+MARGINS = np.linspace(0.5, 1.6, 56)
+SIGNALS = list(contextfilter._WEIGHTS)
+REJECTED = ["page", "answer shape", "opening"]
+_ASKS_FOR_NUMBER = re.compile(r"(?i)\b(when|how (many|much|long|old|big|large)|what (year|size))\b")
+
+
+class Data(NamedTuple):
+    """One set, as arrays of tasks by candidates."""
+
+    values: Any  # by signals too
+    present: Any
+    relevant: Any
+    gain: Any  # the share of the evidence that a chunk holds; overlaps are split evenly
+    keyword: Any  # keyword mode's precision and recall
+    guard: bool  # It must keep its recall, but its precision counts for little.
+
+
+def _rejected(query: str, chunk: Passage, chunks: list[Passage]) -> list[float]:
+    page = max(p.signals[0].value for p in chunks if p.page_index == chunk.page_index) ** 0.5
+    shape = bool(_ASKS_FOR_NUMBER.search(query) and re.search(r"\d", chunk.text))
+    return [page, shape, chunk.start < 500]
+
+
+def _prepare(label: str, tasks: list[Task], guard: bool) -> Data:
+    shape = len(tasks), CANDIDATES
+    values = np.zeros((*shape, len(SIGNALS + REJECTED)))
+    present, relevant, gain, keyword = np.zeros(shape), np.zeros(shape), np.zeros(shape), []
+    for t, task in enumerate(progress(label, tasks)):
+        evidence = task.evidence or []
+        plain = select_passages(*task.calls[0], Settings(mode="keyword")).passages
+        kept = [(p.page_index, p.start, p.end) for p in plain]
+        keyword.append([metrics.precision(kept, evidence), metrics.recall(kept, evidence)])
+        found = select_passages(*task.calls[0], Settings(mode="contextual", passthrough_chars=0))
+        chunks = [p for p in found.passages + found.dropped if p.signals]
+        # Candidates go by the unweighted signals, so that the shipped weights play no part.
+        chunks.sort(key=lambda p: (-sum(s.value for s in p.signals), p.page_index, p.start))
+        spans = [(p.page_index, p.start, p.end) for p in chunks[:CANDIDATES]]
+        for c, (chunk, span) in enumerate(zip(chunks, spans)):
+            values[t, c] = [s.value for s in chunk.signals] + _rejected(task.query, chunk, chunks)
+            present[t, c], relevant[t, c] = 1, metrics.is_relevant(span, evidence)
+            if alone := metrics.recall([span], evidence):
+                others = metrics.recall(spans[:c] + spans[c + 1 :], evidence)
+                gain[t, c] = (alone + metrics.recall(spans, evidence) - others) / 2
+    return Data(values, present, relevant, gain, np.mean(keyword, 0), guard)
+
+
+def _scores(data: Data, weights: Any) -> Any:
+    return data.values @ weights - 100 * (1 - data.present)
+
+
+def _curve(data: Data, weights: Any) -> Any:
+    """Return precision and recall at each of MARGINS, by the real rule."""
+    scores = _scores(data, weights)
+    best = np.argsort(-scores, 1, kind="stable")[:, :25]
+    scores, relevant, gain = (
+        np.take_along_axis(a, best, 1) for a in (scores, data.relevant, data.gain)
+    )
+    kept = scores[:, :1] - scores <= MARGINS[:, None, None]
+    return np.array(
+        [((kept * relevant).sum(2) / kept.sum(2)).mean(1), (kept * gain).sum(2).mean(1)]
+    )
+
+
+def _fit(sets: list[Data], signals: list[str]) -> Any:
+    """Return a weight for every signal, zero outside `signals`, scaled for a margin of 1."""
+    guard = np.array([data.guard for data in sets])
+    wanted = np.array([data.keyword[1] for data in sets]) - GUARD_SLACK * guard
+    importance = np.where(guard, 0.03, 1 / (~guard).sum())
+    mask = np.array([name in signals for name in SIGNALS + REJECTED])
+
+    def spread(free: Any) -> Any:
+        weights = np.zeros(len(mask))
+        weights[mask] = free
+        return weights
+
+    def soft(data: Data, weights: Any) -> tuple[float, float]:
+        scores = _scores(data, weights)
+        kept = (1 + np.tanh((scores - scores.max(1, keepdims=True) + 1) / SOFTNESS / 2)) / 2
+        count = kept.sum(1)
+        recall = (kept * data.gain).sum(1) * np.minimum(1, 25 / count)
+        return ((kept * data.relevant).sum(1) / count).mean(), recall.mean()
+
+    def loss(free: Any) -> float:
+        precision, recall = np.array([soft(data, spread(free)) for data in sets]).T
+        lost = wanted - recall
+        # Lost recall costs much in the mean and in a guard set, and a little in any other set.
+        penalty = 30 * max(0, lost[~guard].mean() + 0.01) ** 2
+        penalty += importance @ (np.where(guard, 150, 3) * np.maximum(0, lost) ** 2)
+        return float(penalty - importance @ precision + SHRINKAGE * free @ free)
+
+    start, bounds = np.full(mask.sum(), 0.7), [(0, 9)] * mask.sum()
+    weights = spread(minimize(loss, start, bounds=bounds, options={"ftol": 1e-6}).x)
+    recall = np.mean([_curve(data, weights)[1] for data in sets if not data.guard], 0)
+    return weights / np.interp(wanted[~guard].mean(), recall, MARGINS)
+
+
+def _left_out(sets: dict[str, Data], label: str, signals: list[str]) -> Any:
+    return _curve(sets[label], _fit([d for name, d in sets.items() if name != label], signals))
+
+
+def _level_precision(sets: dict[str, Data], signals: list[str]) -> float:
+    """Return left-out precision where mean recall equals keyword mode's."""
+    main = [label for label, data in sets.items() if not data.guard]
+    precision, recall = np.mean([_left_out(sets, label, signals) for label in main], 0)
+    return float(np.interp(np.mean([sets[label].keyword[1] for label in main]), recall, precision))
+
+
+def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
+    if len(main) < 2:
+        raise ValueError("leaving a set out needs at least two sets")
+
+    def prepare() -> dict[str, Data]:
+        return {k: _prepare(k, tasks, k in guards) for k, tasks in {**main, **guards}.items()}
+
+    sets = prepare()
+    weights = _fit(list(sets.values()), SIGNALS)
+    shipped = contextfilter._WEIGHTS.items()
+    table.show(
+        ["signal", "fitted", "shipped"], [[n, f"{w:.2f}", s] for (n, s), w in zip(shipped, weights)]
+    )
+
+    rows = {
+        label: [
+            *sets[label].keyword,
+            *(np.interp(1, MARGINS, y) for y in _left_out(sets, label, SIGNALS)),
+        ]
+        for label in progress("leaving out", list(sets))
+    }
+    rows["mean without guards"] = list(np.mean([rows[label] for label in main], 0))
+    table.show(
+        ["set left out", "keyword P / R", "contextual P / R"],
+        [[label, table.percent(*row[:2]), table.percent(*row[2:])] for label, row in rows.items()],
+    )
+
+    variants = {"all five": SIGNALS, "match alone": ["match"]}
+    variants |= {f"without {name}": [s for s in SIGNALS if s != name] for name in SIGNALS}
+    variants |= {f"with {name}": [*SIGNALS, name] for name in REJECTED}
+    found = {
+        name: _level_precision(sets, variants[name])
+        for name in progress("ablation", list(variants))
+    }
+    with mock.patch.object(contextfilter.ContextFilter, "_is_echo", lambda *arguments: False):
+        found["without the echo rule"] = _level_precision(prepare(), SIGNALS)
+    table.show(
+        ["signals", "left-out P at keyword's R", "change"],
+        [[k, table.percent(p), f"{100 * (p - found['all five']):+.1f}"] for k, p in found.items()],
+    )

@@ -1,0 +1,152 @@
+"""Does the threshold matter more than the ranking? Score once, then move each cut-off."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from contextfilter import Settings, select_passages
+
+from . import metrics, models, table
+from .journal import Journal, progress
+from .strategies import LOGIT_MARGIN, NotRun
+from .tasks import Span, Task
+
+Point = tuple[float, float]  # precision, recall
+Ranked = list[tuple[float, Span]]  # best first
+COMMON_RECALL = 0.6
+
+
+class Rule(NamedTuple):
+    scorer: str
+    label: str  # with a place for the setting
+    cut_off: Callable[[float, float], float]  # (setting, best score) -> lowest score kept
+    usual: float
+    settings: list[float]
+    cap: int
+
+
+def _steps(low: float, high: float) -> list[float]:
+    return [low + (high - low) * i / 30 for i in range(31)]
+
+
+RULES = [
+    Rule("BM25", "{:g} of the best", operator.mul, 0.5, _steps(0.2, 1), 25),
+    Rule("contextual", "within {:g} of the best", lambda x, best: best - x, 1, _steps(0, 2), 25),
+    Rule("MiniLM", "above {:g}", lambda x, best: x, 0.42, _steps(0, 0.9), 10),
+    Rule("MiniLM", "{:g} of the best", operator.mul, 0.8, _steps(0.3, 1), 10),
+    Rule(
+        "cross-encoder",
+        "within {:g} of the best",
+        lambda x, best: best - x,
+        LOGIT_MARGIN,
+        _steps(0, 15),
+        10,
+    ),
+]
+
+
+class Result(NamedTuple):
+    rule: Rule
+    usual: Point
+    curve: list[Point]
+    top_k: list[Point]  # for k = 1 to 10
+
+
+def _cosines() -> models.Scorer:
+    vectors: dict[str, list[float]] = {}  # Tasks share pages, and this study reports no times.
+
+    def score(query: str, texts: list[str]) -> list[float]:
+        if new := [text for text in dict.fromkeys([query, *texts]) if text not in vectors]:
+            vectors.update(zip(new, models.embedder()(new)))  # of length 1
+        return [math.fsum(map(operator.mul, vectors[query], vectors[text])) for text in texts]
+
+    return score
+
+
+def _settings(scorer: str, journal: Journal) -> Settings:
+    if scorer in ("BM25", "contextual"):
+        return Settings(mode="keyword" if scorer == "BM25" else scorer, passthrough_chars=0)
+    name, score = models.EMBEDDER, _cosines()
+    if scorer == "cross-encoder":
+        name, score = (
+            models.CROSS_ENCODER,
+            lambda query, texts: models.cross_encoder()(query, texts),
+        )
+
+    def saved(query: str, texts: list[str]) -> list[float]:
+        work = functools.partial(score, query, texts)
+        return list(journal.once("scores", [name, query, texts], work))
+
+    return Settings(mode="custom", scorer=saved, passthrough_chars=0)
+
+
+def _rank(task: Task, settings: Settings) -> Ranked:
+    selection = select_passages(*task.calls[0], settings)
+    if selection.mode != settings.mode and selection.passages:
+        raise NotRun(selection.notes[-1].message.partition(": ")[2])
+    chunks = selection.passages + selection.dropped
+    return [(p.score, (p.page_index, p.start, p.end)) for p in chunks if p.score is not None]
+
+
+def _keep(ranked: Ranked, rule: Rule, setting: float) -> list[Span]:
+    """Apply a rule. As in the product, the best chunk stays even if it misses the cut-off."""
+    rest = ranked[1 : rule.cap]
+    kept = ranked[:1] + [row for row in rest if row[0] >= rule.cut_off(setting, ranked[0][0])]
+    return [span for _, span in kept]
+
+
+def _point(sets: Sequence[list[tuple[Task, Ranked]]], rule: Rule, setting: float) -> Point:
+    """Average over each set's tasks, then over the sets."""
+    kept = [
+        [(_keep(ranked, rule, setting), t.evidence or []) for t, ranked in rows] for rows in sets
+    ]
+    return (
+        fmean(fmean(metrics.precision(*pair) for pair in pairs) for pairs in kept),
+        fmean(fmean(metrics.recall(*pair) for pair in pairs) for pairs in kept),
+    )
+
+
+def study(sets: dict[str, list[Task]], journal: Journal) -> tuple[list[Result], dict[str, str]]:
+    """Return a result for each rule, and for each scorer that could not run, why."""
+    results, not_run = [], {}
+    for scorer in dict.fromkeys(rule.scorer for rule in RULES):
+        settings = _settings(scorer, journal)
+        try:
+            ranked = [
+                [(task, _rank(task, settings)) for task in progress(f"{label} {scorer}", tasks)]
+                for label, tasks in sets.items()
+            ]
+        except NotRun as error:
+            not_run[scorer] = str(error)
+            continue
+        top = Rule(scorer, "top", lambda x, best: -math.inf, 0, [], 0)
+        top_k = [_point(ranked, top._replace(cap=k), 0) for k in range(1, 11)]
+        for rule in (rule for rule in RULES if rule.scorer == scorer):
+            curve = [_point(ranked, rule, setting) for setting in rule.settings]
+            results.append(Result(rule, _point(ranked, rule, rule.usual), curve, top_k))
+    return results, not_run
+
+
+def show(results: list[Result], not_run: dict[str, str]) -> None:
+    at = f"P at R = {100 * COMMON_RECALL:.0f}"
+    table.show(
+        ["scorer", "top 10", "threshold", "P / R", f"{at}, top k", f"{at}, threshold"],
+        [
+            [
+                rule.scorer,
+                table.percent(*top_k[-1]),
+                rule.label.format(rule.usual),
+                table.percent(*usual),
+                table.percent(metrics.precision_at(top_k, COMMON_RECALL)),
+                table.percent(metrics.precision_at(curve, COMMON_RECALL)),
+            ]
+            for rule, usual, curve, top_k in results
+        ],
+    )
+    if not_run:
+        table.show(["not run", "why"], not_run.items())
