@@ -98,8 +98,7 @@ def _normalise(texts: Iterable[str]) -> tuple[list[str], set[str]]:
 
     Also return the characters outside ASCII that the new texts can hold.
     """
-    # NFKC unites composed, decomposed, full-width and ligature forms.
-    texts = [unicodedata.normalize("NFKC", text) for text in texts]
+    texts = [_nfkc(text) for text in texts]
     rare = b"".join(text.encode(errors="ignore").translate(None, _ASCII) for text in texts)
     usual = {char: _usual_form(char) for char in set(rare.decode())}
     # UTF-8 has no ASCII byte inside another character, so the bytes can be mapped in one C loop.
@@ -108,6 +107,13 @@ def _normalise(texts: Iterable[str]) -> tuple[list[str], set[str]]:
         for text in _translate(texts, usual)
     ]
     return texts, {char for char in "".join(usual.values()) if not char.isascii()}
+
+
+def _nfkc(text: str) -> str:
+    """Unite composed, decomposed, full-width and ligature forms."""
+    # Python sorts a run of combining marks in quadratic time, so a long text goes in slices.
+    slices = [text] if len(text) <= 2000 else re.findall("(?s).{1,2000}(?= )|.{1,2000}", text)
+    return "".join([unicodedata.normalize("NFKC", part) for part in slices])
 
 
 def _usual_form(char: str) -> str:
@@ -314,16 +320,14 @@ class BM25:
             return {f"{first} {second}": found for (first, second), found in pairs.items()}
         words = ["".join(map(_bare, word)).rstrip(".") for word in _words(query)]
         phrases = {}
-        for first, second in zip(words, words[1:]):
+        for first, second in dict.fromkeys(zip(words, words[1:])):
             phrase = f"{first} {second[:5]}"
             if first and second and {first, second} - _STOP_WORDS and not _UNSPACED.search(phrase):
                 ends = [""] if len(second) > 3 else [" ", "."]  # "vitamin d" is not "vitamin dose"
                 phrases[phrase] = {i for end in ends for i in self._occurrences(f" {phrase}{end}")}
-        for run in _UNSPACED.findall(" ".join(words)):
-            size = 6 if run < "\u3000" else 3
-            for i in range(len(run) - size + 1):
-                phrases[run[i : i + size]] = set(self._occurrences(run[i : i + size]))
-        return phrases
+        runs = [(run, 6 if run < "\u3000" else 3) for run in _UNSPACED.findall(" ".join(words))]
+        grams = [run[i : i + size] for run, size in runs for i in range(len(run) - size + 1)]
+        return phrases | {gram: set(self._occurrences(gram)) for gram in dict.fromkeys(grams)}
 
     def _postings(self, term: str) -> dict[int, int]:
         """Map each passage that holds `term` to its count there.

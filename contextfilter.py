@@ -798,11 +798,11 @@ class ContextFilter:
 
 # Contextual mode's signals, fitted so that the margin is 1. `python -m evals fit` derives them.
 _WEIGHTS = {
-    "match": 0.6,  # (BM25 / best BM25) squared
-    "nearby": 1.15,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
-    "coverage": 1.0,  # query terms in the chunk or its page's title, over the most for any chunk
-    "phrases": 2.5,  # the query's phrases found, over one more than it has
-    "headings": 0.4,  # share of the title's terms that the query has, plus the same for the heading
+    "match": 0.87,  # (BM25 / best BM25) squared
+    "nearby": 0.8,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
+    "coverage": 0.69,  # query terms in the chunk or its page's title, over the most for any chunk
+    "phrases": 1.73,  # the query's phrases found, over one more than it has
+    "headings": 0.72,  # share of the title's terms that the query has, plus the same for the heading
 }
 _DECAY = 0.8
 _MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)

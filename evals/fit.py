@@ -1,6 +1,6 @@
 """Fit contextual mode's weights, and test each signal on sets left out of the fit.
 
-The fit maximises mean precision while recall stays level with keyword mode's. To make that
+The fit maximises mean precision while recall stays close to keyword mode's. To make that
 smooth, a chunk counts as kept by sigmoid((score - best + 1) / SOFTNESS). The figures that are
 printed use the real rule. Needs numpy and scipy.
 """
@@ -24,8 +24,8 @@ from .tasks import Task
 CANDIDATES = 40  # chunks of a task that take part; at most 25 can be kept
 SOFTNESS = 0.1
 SHRINKAGE = 0.001
-GUARD_SLACK = 0.005  # recall that a guard set may lose without penalty
-MARGINS = np.linspace(0.5, 1.6, 56)
+SLACK, GUARD_SLACK = 0.01, 0.005  # recall that may be lost against keyword mode without penalty
+MARGINS = np.linspace(0.4, 1.6, 61)
 SIGNALS = list(contextfilter._WEIGHTS)
 REJECTED = ["page", "answer shape", "opening"]
 _ASKS_FOR_NUMBER = re.compile(r"(?i)\b(when|how (many|much|long|old|big|large)|what (year|size))\b")
@@ -91,7 +91,7 @@ def _curve(data: Data, weights: Any) -> Any:
 def _fit(sets: list[Data], signals: list[str]) -> Any:
     """Return a weight for every signal, zero outside `signals`, scaled for a margin of 1."""
     guard = np.array([data.guard for data in sets])
-    wanted = np.array([data.keyword[1] for data in sets]) - GUARD_SLACK * guard
+    wanted = np.array([data.keyword[1] for data in sets]) - np.where(guard, GUARD_SLACK, SLACK)
     importance = np.where(guard, 0.03, 1 / (~guard).sum())
     mask = np.array([name in signals for name in SIGNALS + REJECTED])
 
@@ -112,7 +112,7 @@ def _fit(sets: list[Data], signals: list[str]) -> Any:
         lost = wanted - recall
         # Lost recall costs much in the mean and in a guard set, and a little in any other set.
         penalty = 30 * max(0, lost[~guard].mean() + 0.01) ** 2
-        penalty += importance @ (np.where(guard, 150, 3) * np.maximum(0, lost) ** 2)
+        penalty += importance @ (np.where(guard, 2000, 3) * np.maximum(0, lost) ** 2)
         return float(penalty - importance @ precision + SHRINKAGE * free @ free)
 
     start, bounds = np.full(mask.sum(), 0.7), [(0, 9)] * mask.sum()
@@ -126,10 +126,14 @@ def _left_out(sets: dict[str, Data], label: str, signals: list[str]) -> Any:
 
 
 def _level_precision(sets: dict[str, Data], signals: list[str]) -> float:
-    """Return left-out precision where mean recall equals keyword mode's."""
+    """Return left-out precision, averaged over the ten points of recall up to keyword mode's.
+
+    At any single recall, a few tasks move precision by more than most signals do.
+    """
     main = [label for label, data in sets.items() if not data.guard]
     precision, recall = np.mean([_left_out(sets, label, signals) for label in main], 0)
-    return float(np.interp(np.mean([sets[label].keyword[1] for label in main]), recall, precision))
+    level = np.mean([sets[label].keyword[1] for label in main])
+    return float(np.interp(np.linspace(level - 0.1, level, 11), recall, precision).mean())
 
 
 def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
@@ -169,6 +173,6 @@ def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
     with mock.patch.object(contextfilter.ContextFilter, "_is_echo", lambda *arguments: False):
         found["without the echo rule"] = _level_precision(prepare(), SIGNALS)
     table.show(
-        ["signals", "left-out P at keyword's R", "change"],
+        ["signals", "left-out precision", "change"],
         [[k, table.percent(p), f"{100 * (p - found['all five']):+.1f}"] for k, p in found.items()],
     )

@@ -1,0 +1,89 @@
+"""Each example, against the real package that it is for."""
+
+import asyncio
+import os
+from types import SimpleNamespace
+from unittest import mock
+
+from gpt_researcher import GPTResearcher
+from gpt_researcher.skills import context_manager
+from langchain_classic.retrievers import ContextualCompressionRetriever
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
+
+import test_contextfilter as shared
+from contextfilter import Settings, select_context
+from examples import gpt_researcher_filter, research_run
+from examples.langchain_compressor import ContextFilterCompressor
+
+PAGES = asyncio.run(research_run.search_examples(""))
+
+
+class GptResearcher(shared.ServerCase):
+    def ask(self, query):
+        self.enter(mock.patch.object(context_manager, "select_context"))  # undoes install()
+        gpt_researcher_filter.install()
+        self.researcher = GPTResearcher(query, verbose=False)
+        self.assertIsInstance(self.researcher.context_manager, context_manager.ContextManager)
+        return asyncio.run(
+            self.researcher.context_manager.get_similar_content_by_query(query, PAGES)
+        )
+
+    def test_offline_modes(self):
+        for mode in "keyword", "contextual":
+            os.environ["CONTEXT_FILTER"] = mode
+            context = self.ask("观潮最好的日子")  # Its own tokenizer finds no word here.
+            self.assertEqual(context, select_context("观潮最好的日子", PAGES, Settings(mode=mode)))
+            self.assertEqual((context.count("Source: "), "八月十八" in context), (1, True))
+
+    def test_jev_and_the_cost_callback(self):
+        self.client(lambda request: shared.answer(3 if "hornbeam" in request.json["state"] else 0))
+        os.environ["TYPESAFE_BASE_URL"] = self.server.url
+        self.assertIn("hornbeam", self.ask("gears"))
+        self.assertAlmostEqual(self.researcher.get_costs() * 1e6, len(self.server.requests) * 4.2)
+
+    def test_its_embedder_is_used_and_a_missing_one_falls_back(self):
+        def vector(text):
+            return [1, 0] if "limpet" in text or text == "Moon" else [0, 1]
+
+        os.environ["CONTEXT_FILTER"] = "embeddings"
+        model = SimpleNamespace(
+            embed_documents=lambda texts: map(vector, texts), embed_query=vector
+        )
+        self.assertIn("lunar day", self.ask("Moon"))  # With no key it cannot build one.
+        os.environ.update(OPENAI_API_KEY="unused", OPENAI_BASE_URL="http://127.0.0.1:1/v1")
+        with mock.patch("gpt_researcher.memory.Memory.get_embeddings", return_value=model):
+            self.assertIn("limpet", self.ask("Moon"))
+
+
+class Others(shared.Case):
+    def test_langchain(self):
+        documents = [
+            Document(page["raw_content"], metadata={"source": page["url"]}) for page in PAGES
+        ]
+        retriever = ContextualCompressionRetriever(
+            base_retriever=RunnableLambda(lambda query: documents),
+            base_compressor=ContextFilterCompressor(settings=Settings(mode="contextual")),
+        )
+        (found,) = retriever.invoke("wooden teeth for the gears")
+        self.assertEqual(asyncio.run(retriever.ainvoke("wooden teeth for the gears")), [found])
+        (page,) = (page["raw_content"] for page in PAGES if page["url"] == found.metadata["source"])
+        self.assertTrue(page.startswith(found.page_content, found.metadata["start_index"]))
+        self.assertIn("hornbeam", found.page_content)
+
+    def test_research_then_chat(self):
+        queries = ["wooden gears", "wooden teeth", "marram grass"]
+        prompt = asyncio.run(
+            research_run.research("q", queries, research_run.search_examples, research_run.echo)
+        )
+        self.assertEqual(
+            [prompt.count(word) for word in ("hornbeam", "thrives", "limpet")], [1, 1, 0]
+        )
+        report = "\n\n".join(page["raw_content"] for page in PAGES)
+        gears, shells = asyncio.run(
+            research_run.chat(report, ["gears?", "limpets?"], research_run.echo)
+        )
+        self.assertEqual(
+            ["hornbeam" in gears, "hornbeam" in shells, "periwinkles" in gears],
+            [True, False, False],
+        )
