@@ -90,7 +90,7 @@ def tokenize(text: str) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    return _normalise([text])[0][0].split()
+    return (_break_ascii(text) if text.isascii() else _normalise([text])[0][0]).split()
 
 
 def _normalise(texts: Iterable[str]) -> tuple[list[str], set[str]]:
@@ -101,12 +101,13 @@ def _normalise(texts: Iterable[str]) -> tuple[list[str], set[str]]:
     texts = [_nfkc(text) for text in texts]
     rare = b"".join(text.encode(errors="ignore").translate(None, _ASCII) for text in texts)
     usual = {char: _usual_form(char) for char in set(rare.decode())}
+    alphabet = {char for char in "".join(usual.values()) if not char.isascii()}
+    return [_break_ascii(text) for text in _translate(texts, usual)], alphabet
+
+
+def _break_ascii(text: str) -> str:
     # UTF-8 has no ASCII byte inside another character, so the bytes can be mapped in one C loop.
-    texts = [
-        text.encode(errors="replace").translate(_ASCII_BREAKS).decode()
-        for text in _translate(texts, usual)
-    ]
-    return texts, {char for char in "".join(usual.values()) if not char.isascii()}
+    return text.encode(errors="replace").translate(_ASCII_BREAKS).decode()
 
 
 def _nfkc(text: str) -> str:
@@ -189,8 +190,10 @@ def _stem(word: str) -> str:
 
     A stem is the start of its word, but for a final "e" or "y". `_postings` relies on that.
     """
-    if len(word) < 4 or _NOT_A_WORD.search(word):
+    if len(word) < 4 or (not word.isalpha() and _NOT_A_WORD.search(word)):
         return word
+    if word[-1] not in "sdge":
+        return word[:6]
     if word.endswith(("ies", "ied")):
         return (word[:-3] + "y" if len(word) > 4 else word[:-1])[:6]  # studies, died
     if word.endswith("s") and not word.endswith(("ss", "us", "sis")):
@@ -273,7 +276,9 @@ class BM25:
             lengths = [len(terms) for terms in self._terms]
         else:
             texts, alphabet = _normalise(passages)
-            lengths = [_length(text) for text in texts]
+            lengths = [_count_words(text) for text in texts]
+            if _UNSPACED.search("".join(alphabet)):
+                lengths = [n + len("".join(_UNSPACED.findall(t))) for n, t in zip(lengths, texts)]
             # All passages in one string, each between two spaces of its own and ending at _ends[i].
             self._text = f" {'  '.join(texts)} "
             self._ends = list(accumulate(len(text) + 2 for text in texts))
@@ -323,8 +328,8 @@ class BM25:
         for first, second in dict.fromkeys(zip(words, words[1:])):
             phrase = f"{first} {second[:5]}"
             if first and second and {first, second} - _STOP_WORDS and not _UNSPACED.search(phrase):
-                ends = [""] if len(second) > 3 else [" ", "."]  # "vitamin d" is not "vitamin dose"
-                phrases[phrase] = {i for end in ends for i in self._occurrences(f" {phrase}{end}")}
+                ends = "" if len(second) > 3 else " ."  # "vitamin d" is not "vitamin dose"
+                phrases[phrase] = set(self._occurrences(f" {phrase}", ends))
         runs = [(run, 6 if run < "\u3000" else 3) for run in _UNSPACED.findall(" ".join(words))]
         grams = [run[i : i + size] for run, size in runs for i in range(len(run) - size + 1)]
         return phrases | {gram: set(self._occurrences(gram)) for gram in dict.fromkeys(grams)}
@@ -358,12 +363,13 @@ class BM25:
                 postings[passage] = postings.get(passage, 0) + counts[word]
         return postings
 
-    def _occurrences(self, probe: str) -> dict[int, int]:
-        postings: dict[int, int] = {}
+    def _occurrences(self, probe: str, ends: str = "") -> Counter[int]:
+        """Count `probe` in each passage; with `ends`, only where one of those characters follows."""
+        postings: Counter[int] = Counter()
         hit = -1
         while (hit := self._bare.find(probe, hit + 1)) >= 0:
-            passage = bisect(self._ends, hit)
-            postings[passage] = postings.get(passage, 0) + 1
+            if not ends or self._bare[hit + len(probe)] in ends:
+                postings[bisect(self._ends, hit)] += 1
         return postings
 
 
@@ -371,10 +377,9 @@ _OUR_TOKENIZE = tokenize  # BM25.__init__ has a parameter of the same name
 _NOT_SPACE = bytes(32 if c in b" .+#" else ord("x") for c in range(256))
 
 
-def _length(text: str) -> int:
+def _count_words(text: str) -> int:
     # Counting the starts of words is faster than len(text.split()), which builds each one.
-    words = f" {text}".encode().translate(_NOT_SPACE).count(b" x")
-    return words if text.isascii() else words + sum(map(len, _UNSPACED.findall(text)))
+    return f" {text}".encode().translate(_NOT_SPACE).count(b" x")
 
 
 def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:

@@ -242,8 +242,7 @@ def _embedder_from_env() -> jev_client.Embedder:
 # ---- Results ------------------------------------------------------------------------------------
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(NamedTuple):
     """One part of a contextual score. `math.fsum` of the contributions is the score, exactly."""
 
     name: str
@@ -318,13 +317,24 @@ class Selection:
 
 # ---- Pages --------------------------------------------------------------------------------------
 
-# In order of preference. Case, spaces, dashes and underscores in a dict's keys do not matter.
+# In order of preference. Case, spaces and punctuation in a dict's keys do not matter.
 _TEXT_KEYS = ("raw_content", "page_content", "content", "text", "markdown", "body", "snippet")
 _URL_KEYS = ("url", "href", "link", "source", "source_url")
 
 
-def _read_pages(pages: Iterable[object], cap: int | None) -> tuple[list[Passage], list[Note], int]:
-    """Return each page with text as a passage, the notes, and the characters before the cap."""
+class _Slice(NamedTuple):
+    """A page or a chunk before any query: the first fields of a Passage, cheaper to make."""
+
+    text: str
+    url: str
+    title: str
+    page_index: int
+    start: int
+    end: int
+
+
+def _read_pages(pages: Iterable[object], cap: int | None) -> tuple[list[_Slice], list[Note], int]:
+    """Return each page that has text, the notes, and the characters before the cap."""
     if isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content"):
         raise ValueError(
             f"pages must be a list of pages, not one {type(pages).__name__}: use [page]"
@@ -333,9 +343,9 @@ def _read_pages(pages: Iterable[object], cap: int | None) -> tuple[list[Passage]
         raise ValueError(f"pages must be a list of pages, not {type(pages).__name__}")
     found, notes, given, used = [], [], 0, 0
     for index, page in enumerate(pages):
-        texts = [page] if isinstance(page, str) else _fields(page, _TEXT_KEYS)
-        whole = next((text for text in texts if isinstance(text, str) and text.strip()), "")
-        text, url, title = whole[:cap], _label(page, _URL_KEYS), _label(page, ["title"])
+        get = _getter({"text": page} if isinstance(page, str) else page)
+        whole = next((x for x in map(get, _TEXT_KEYS) if isinstance(x, str) and x.strip()), "")
+        text, url, title = whole[:cap], _label(get, _URL_KEYS), _label(get, ["title"])
         given, used = given + len(whole), used + len(text) + len(url) + len(title)
         if index >= _MAX_PAGES or used > _MAX_CHARS:
             raise ValueError(f"the input is over {_MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
@@ -344,23 +354,24 @@ def _read_pages(pages: Iterable[object], cap: int | None) -> tuple[list[Passage]
             cut = f"{name} has {len(whole):,} characters; only the first {cap:,} were used"
             notes.append(Note("page_truncated", cut))
         if text.strip():
-            found.append(Passage(text, url, title, index, 0, len(text)))
+            found.append(_Slice(text, url, title, index, 0, len(text)))
         else:
             keys = ", ".join(_TEXT_KEYS)
             notes.append(Note("page_skipped", f"{name} was skipped: it has no text in {keys}"))
     return found, notes, given
 
 
-def _fields(page: object, names: Sequence[str]) -> list[object]:
+def _getter(page: object) -> Callable[[str], object]:
+    """Return a function that gives a dict's value or an object's attribute, or else None."""
     if not isinstance(page, Mapping):
-        return [getattr(page, name, None) for name in names]
-    values = {re.sub("[-_ ]", "", str(key).lower()): value for key, value in page.items()}
-    return [values.get(name.replace("_", "")) for name in names]
+        return lambda name: getattr(page, name, None)
+    values = {"".join(filter(str.isalnum, str(key).lower())): x for key, x in page.items()}
+    return lambda name: values.get(name.replace("_", ""))
 
 
-def _label(page: object, names: Sequence[str]) -> str:
+def _label(get: Callable[[str], object], names: Sequence[str]) -> str:
     """Return a page's URL or title, from its own fields or else from its metadata."""
-    for value in chain(_fields(page, names), _fields(_fields(page, ["metadata"])[0], names)):
+    for value in chain(map(get, names), map(_getter(get("metadata")), names)):
         if isinstance(value, (str, int, os.PathLike)) and str(value):
             return str(value)
     return ""
@@ -417,28 +428,28 @@ def _spans(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
 _MIN_REPEAT_BYTES = 30
 
 
-def _squeeze(text: str, keep: bytes = b"") -> bytes:
+def _squeeze(text: str) -> bytes:
     """Remove white space, so that two wrappings of one text compare equal."""
     data = text.replace("\xa0", "").replace("\u3000", "").encode(errors="surrogatepass")
-    return data.translate(None, b" \t\r\n\f\v".replace(keep, b""))
+    return data.translate(None, b" \t\r\n\f\v")
 
 
 def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
     """Overwrite with newlines each paragraph, or run of lines, that an earlier text has."""
-    seen: set[bytes] = set()
+    seen: set[str] = set()
     for text in texts:
-        keys = _squeeze(text, keep=b"\n").split(b"\n")  # one for each line
+        lines = text.split("\n")
+        keys = list(map(str.strip, lines))
         paragraphs = [list(group) for _, group in groupby(keys, bool)]
-        units = {*keys, *map(b"".join, paragraphs)} - {b""}
-        if not seen.isdisjoint(units):
+        units = {*keys, *map(" ".join, paragraphs)}
+        if any(map(str.strip, units & seen)):
             repeated: list[bool] = []
             for paragraph in paragraphs:
-                whole = b"".join(paragraph) in seen
+                whole = " ".join(paragraph) in seen
                 repeated += [whole or not key or key in seen for key in paragraph]
-            lines = text.split("\n")
             for is_repeat, group in groupby(range(len(lines)), repeated.__getitem__):
-                run = list(group)
-                if is_repeat and sum(len(keys[i]) for i in run) >= _MIN_REPEAT_BYTES:
+                run = list(group) if is_repeat else []
+                if len(_squeeze("".join([keys[i] for i in run]))) >= _MIN_REPEAT_BYTES:
                     for i in run:
                         lines[i] = "\n" * len(lines[i])
             text = "\n".join(lines)
@@ -447,24 +458,22 @@ def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
 
 
 def _chunk_pages(
-    pages: list[Passage], settings: Settings
-) -> tuple[list[Passage], list[str], list[Passage]]:
+    pages: list[_Slice], settings: Settings
+) -> tuple[list[_Slice], list[str], list[Passage]]:
     """Return the chunks to score, the text by which each is scored, and the copies."""
     size = settings.chunk_size
     overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
     originals = [page.text for page in pages]
-    chunks: list[Passage] = []
-    copies: list[Passage] = []
-    texts, seen = [], set()
+    chunks, texts, copies, seen = [], [], [], set()
     for page, blanked in zip(pages, _blank_repeats(originals) if settings.dedupe else originals):
         for start, end in _spans(page.text, size, overlap):
             text = page.text[start:end]
-            chunk = Passage(text, page.url, page.title, page.page_index, start, end)
+            chunk = _Slice(text, page.url, page.title, page.page_index, start, end)
             key = _squeeze(text)
             if blanked[start:end] != text:
                 text = re.sub("\n{3,}", "\n\n", blanked[start:end]).strip()
             if settings.dedupe and (key in seen or not text):
-                copies.append(replace(chunk, reason="duplicate"))
+                copies.append(Passage(*chunk, reason="duplicate"))
             else:
                 chunks.append(chunk)
                 texts.append(text)
@@ -500,12 +509,10 @@ class ContextFilter:
         self._pages, self._notes, self._input_chars = _read_pages(pages, settings.max_page_chars)
         self._mode = self._choose_mode()
         self._chunks, self._texts, self._copies = (
-            self._pages,
-            [""] * len(self._pages),
-            list[Passage](),
+            (self._pages, [""] * len(self._pages), [])
+            if self._mode == "none"
+            else _chunk_pages(self._pages, settings)
         )
-        if self._mode != "none":
-            self._chunks, self._texts, self._copies = _chunk_pages(self._pages, settings)
         self._index = bm25.BM25(self._texts, tokenize=settings.tokenize)
         by_page = groupby(range(len(self._chunks)), lambda i: self._chunks[i].page_index)
         self._by_page = [list(group) for _, group in by_page]
@@ -557,9 +564,8 @@ class ContextFilter:
                 ranking = self._rank_by_keyword(keyword, notes)
 
         def passage(i: int, reason: str | None = None) -> Passage:
-            c, signals = self._chunks[i], ranking.signals[i] if ranking.signals else ()
-            where = c.text, c.url, c.title, c.page_index, c.start, c.end
-            return Passage(*where, ranking.scores[i], tuple(terms[i]), signals, reason)
+            signals = ranking.signals[i] if ranking.signals else ()
+            return Passage(*self._chunks[i], ranking.scores[i], tuple(terms[i]), signals, reason)
 
         capped = ranking.wanted[: self._max_passages(ranking.mode)]
         passages = _fit_budget([passage(i) for i in capped], settings, notes)
@@ -872,7 +878,7 @@ _LABEL_LINE = re.compile(
 )
 
 
-def _format(passages: Iterable[Passage]) -> str:
+def _format(passages: Iterable[Passage | _Slice]) -> str:
     """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
     records = []
     for passage in passages:
@@ -882,7 +888,7 @@ def _format(passages: Iterable[Passage]) -> str:
     return "\n".join(records)
 
 
-def _fits(passages: list[Passage], settings: Settings) -> bool:
+def _fits(passages: Iterable[Passage | _Slice], settings: Settings) -> bool:
     return settings.budget is None or settings.measure(_format(passages)) <= settings.budget
 
 
@@ -1181,7 +1187,9 @@ def _parse_json(text: str) -> list[object]:
             raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
         except RecursionError:
             raise ValueError("the JSON is nested too deeply") from None
-        lists = [x for x in [value, *_fields(value, ["pages", "results"])] if isinstance(x, list)]
+        lists = [
+            x for x in [value, *map(_getter(value), ["pages", "results"])] if isinstance(x, list)
+        ]
         pages += lists[0] if lists else [value]
     return pages
 
@@ -1298,7 +1306,8 @@ def _show_progress(done: int, total: int) -> None:
 def _to_json(selection: Selection) -> str:
     data = asdict(selection)
     for passage in data["passages"] + data["dropped"]:
-        passage["terms"] = [term._asdict() for term in passage["terms"]]
+        for key in "terms", "signals":
+            passage[key] = [part._asdict() for part in passage[key]]
     unicode = (sys.stdout.encoding or "").lower() == "utf-8"
     return _printable(
         json.dumps(data, indent=2, ensure_ascii=not unicode)
