@@ -364,7 +364,7 @@ class BM25:
         return postings
 
     def _occurrences(self, probe: str, ends: str = "") -> Counter[int]:
-        """Count `probe` in each passage; with `ends`, only where one of those characters follows."""
+        """Count `probe` in each passage; with `ends`, only before one of those characters."""
         postings: Counter[int] = Counter()
         hit = -1
         while (hit := self._bare.find(probe, hit + 1)) >= 0:

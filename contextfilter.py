@@ -174,6 +174,12 @@ class Settings:
         return cls(**values)
 
 
+def _or_from_env(settings: Settings | None) -> Settings:
+    if settings is not None and not isinstance(settings, Settings):
+        raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
+    return settings or Settings.from_env()
+
+
 def _check_mode(name: str, value: object) -> str:
     if not isinstance(value, str) or value.strip().lower() not in _MODES:
         raise ValueError(f"{name} must be one of {', '.join(_MODES)}, not {value!r}")
@@ -505,7 +511,7 @@ class ContextFilter:
     """
 
     def __init__(self, pages: Iterable[object], settings: Settings | None = None) -> None:
-        self._settings = settings = Settings.from_env() if settings is None else settings
+        self._settings = settings = _or_from_env(settings)
         self._pages, self._notes, self._input_chars = _read_pages(pages, settings.max_page_chars)
         self._mode = self._choose_mode()
         self._chunks, self._texts, self._copies = (
@@ -587,7 +593,7 @@ class ContextFilter:
             context=_format(passages),
             passages=passages,
             dropped=dropped + self._copies,
-            threshold=ranking.threshold,
+            threshold=None if ranking.threshold == -math.inf else ranking.threshold,
             notes=notes,
             usage=Usage(**vars(usage)),
             input_chars=self._input_chars,
@@ -808,7 +814,7 @@ _WEIGHTS = {
     "nearby": 0.8,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
     "coverage": 0.69,  # query terms in the chunk or its page's title, over the most for any chunk
     "phrases": 1.73,  # the query's phrases found, over one more than it has
-    "headings": 0.72,  # share of the title's terms that the query has, plus the same for the heading
+    "headings": 0.72,  # share of the title's terms that are in the query, plus the heading's
 }
 _DECAY = 0.8
 _MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)
@@ -827,7 +833,7 @@ class _ModelError(Exception):
 
 def _cause(error: Exception) -> str:
     ours = isinstance(error, (_ModelError, jev_client.JevError))
-    return str(error) if ours else f"{type(error).__name__}: {error}"
+    return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
 
 
 def _finite(values: Iterable[float]) -> list[float]:
@@ -948,7 +954,7 @@ def build_context(
 
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
     """
-    settings = Settings.from_env() if settings is None else settings
+    settings = _or_from_env(settings)
     filters: dict[int, ContextFilter] = {}  # Sub-queries that share their pages prepare them once.
     jobs = []
     for search in list(searches):
@@ -1342,7 +1348,8 @@ def _run(options: dict[str, Any]) -> tuple[Selection, str]:
     return selection, _printable(selection.context) if sys.stdout.isatty() else selection.context
 
 
-def _main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or pipe gets UTF-8. A console gets escapes for what it cannot show.
         chosen = sys.stdout.isatty() or _env("PYTHONIOENCODING")
@@ -1366,4 +1373,4 @@ def _main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_main())
+    sys.exit(main())

@@ -349,11 +349,12 @@ class _Service:
         return f"HTTP {reply.status} from {where}: {self._quote(said)}{ids}"
 
     def _quote(self, text: str) -> str:
-        """Make a server's words fit for a log. Hide the key first, or a cut could spare half."""
+        """Make a server's words fit for a log. Cut last, or half a key could survive."""
+        text = "".join(filter(str.isprintable, " ".join(text.split())))
         if self.key:
             for spelling in self.key, json.dumps(self.key)[1:-1], repr(self.key)[1:-1]:
                 text = text.replace(spelling, "[key]")
-        return "".join(filter(str.isprintable, " ".join(text.split())[:200]))
+        return text[:200]
 
 
 def _refuses_content(reply: _Reply) -> bool:

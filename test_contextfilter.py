@@ -50,13 +50,20 @@ VARIABLES = re.compile(
 )
 
 
+def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
+    if host != "127.0.0.1":
+        raise AssertionError(f"a test tried to reach {host}")
+    return resolve(host, *args, **options)
+
+
 class Case(unittest.TestCase):
-    """Hides the user's keys and proxies, and keeps expected warnings off the screen."""
+    """Hides the user's keys and proxies, blocks all but loopback, and mutes expected warnings."""
 
     def setUp(self):
         clean = {name: value for name, value in os.environ.items() if not VARIABLES.match(name)}
         self.enter(mock.patch.dict(os.environ, clean, clear=True))
         self.enter(mock.patch.object(cf._log, "handlers", [logging.NullHandler()]))
+        self.enter(mock.patch("socket.getaddrinfo", loopback_only))
 
     def enter(self, manager):
         value = manager.__enter__()
@@ -239,6 +246,13 @@ class Tokenizer(Case):
                 self.assertEqual(bm25._usual_form(usual), usual, ascii(char))
                 bare = bm25._bare(usual)
                 self.assertEqual((len(bare), bm25._bare(bare)), (1, bare), ascii(char))
+
+    def test_a_long_text_is_normalised_in_slices_to_the_same_result(self):
+        text = "cafe\u0301 oﬃce\n" * 999 + "x" * 5000
+        self.assertEqual(bm25._nfkc(text), unicodedata.normalize("NFKC", text))
+        with mock.patch("unicodedata.normalize", wraps=unicodedata.normalize) as normalize:
+            bm25._nfkc("\u0301\u0316" * 3000)
+        self.assertEqual([len(call.args[1]) for call in normalize.call_args_list], [2000] * 3)
 
     def test_translate_equals_its_plain_twin_for_few_changes_and_for_many(self):
         for count in 3, 300:
@@ -460,6 +474,8 @@ class Pages(Case):
         for query, cause in (" ", "empty"), (None, "not NoneType"), ("x" * 10_001, "over 10,000"):
             with self.refuses(cause):
                 cf.ContextFilter(["x"]).select(query)
+        with self.refuses("settings must be a Settings or None, not dict"):
+            cf.select_context("otter", ["x"], {"mode": "none"})
         self.assertEqual(texts(select("x" * 10_000, ["x"])), ["x"])
 
     def test_input_past_a_limit_is_refused(self):
@@ -921,6 +937,7 @@ class Custom(ModelCase):
         )
         self.assertEqual(set(reasons(selection).values()), {"below_threshold"})
         self.assertEqual(texts(self.select(iter([4, 3, 2, 1]))), PAGES)
+        self.assertIsNone(self.select([1] * 4, scorer_threshold=-math.inf).threshold)  # for JSON
 
     def test_keeps_ten_and_its_fallback_25(self):
         pages = [f"otter {i}" for i in range(30)]
@@ -1303,6 +1320,7 @@ class JevFailures(ServerCase):
                 "400.*api_usage_error: Unknown model",
             ),
             ((401, detail("authentication_error", f"bad {KEY}")), r"401.*bad \[key\]$"),
+            ((401, "\0".join(KEY)), r": \[key\]$"),
             ((401, "x" * 190 + KEY), r"x\[key\]$"),
             (
                 (402, detail("billing_error"), {"x-typesafe-request-id": "r1"}),
@@ -1838,7 +1856,7 @@ class CommandLine(ServerCase):
             contextlib.redirect_stderr(stream()) as err,
         ):
             try:
-                status = cf._main([str(argument) for argument in arguments])
+                status = cf.main([str(argument) for argument in arguments])
             except SystemExit as stop:
                 status = stop.code
         return status, out.getvalue(), err.getvalue()

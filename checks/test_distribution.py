@@ -27,7 +27,7 @@ pages = [f"otter {i} " * 90 for i in range(30)]
 for mode in "keyword", "contextual", "none":
     settings = cf.Settings.from_env(mode=mode)
     assert settings.jev and cf.build_context([("otter", pages)], settings)
-    assert cf._main([*sys.argv[1:], "--mode", mode]) == 0
+    assert cf.main([*sys.argv[1:], "--mode", mode]) == 0
 assert cf.select_context("otter", pages, cf.Settings()) and cf.select_context("otter", pages[:1])
 offline = len(sockets)
 cf.select_context("otter", pages)  # auto with a key, to show that the hook sees sockets

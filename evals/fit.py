@@ -121,19 +121,19 @@ def _fit(sets: list[Data], signals: list[str]) -> Any:
     return weights / np.interp(wanted[~guard].mean(), recall, MARGINS)
 
 
-def _left_out(sets: dict[str, Data], label: str, signals: list[str]) -> Any:
-    return _curve(sets[label], _fit([d for name, d in sets.items() if name != label], signals))
+def _left_out(sets: dict[str, Data], signals: list[str]) -> dict[str, Any]:
+    """Return each set's curve under weights fitted to all the other sets."""
+    return {
+        label: _curve(data, _fit([other for other in sets.values() if other is not data], signals))
+        for label, data in sets.items()
+    }
 
 
-def _level_precision(sets: dict[str, Data], signals: list[str]) -> float:
-    """Return left-out precision, averaged over the ten points of recall up to keyword mode's.
-
-    At any single recall, a few tasks move precision by more than most signals do.
-    """
-    main = [label for label, data in sets.items() if not data.guard]
-    precision, recall = np.mean([_left_out(sets, label, signals) for label in main], 0)
-    level = np.mean([sets[label].keyword[1] for label in main])
-    return float(np.interp(np.linspace(level - 0.1, level, 11), recall, precision).mean())
+def _at_margin_1(curves: list[Any]) -> str:
+    """Return mean precision and recall at the margin that the weights were scaled for."""
+    if not curves:
+        return "-"
+    return table.percent(*(np.interp(1, MARGINS, values) for values in np.mean(curves, 0)))
 
 
 def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
@@ -150,29 +150,26 @@ def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
         ["signal", "fitted", "shipped"], [[n, f"{w:.2f}", s] for (n, s), w in zip(shipped, weights)]
     )
 
-    rows = {
-        label: [
-            *sets[label].keyword,
-            *(np.interp(1, MARGINS, y) for y in _left_out(sets, label, SIGNALS)),
-        ]
-        for label in progress("leaving out", list(sets))
-    }
-    rows["mean without guards"] = list(np.mean([rows[label] for label in main], 0))
-    table.show(
-        ["set left out", "keyword P / R", "contextual P / R"],
-        [[label, table.percent(*row[:2]), table.percent(*row[2:])] for label, row in rows.items()],
-    )
-
     variants = {"all five": SIGNALS, "match alone": ["match"]}
     variants |= {f"without {name}": [s for s in SIGNALS if s != name] for name in SIGNALS}
     variants |= {f"with {name}": [*SIGNALS, name] for name in REJECTED}
-    found = {
-        name: _level_precision(sets, variants[name])
-        for name in progress("ablation", list(variants))
-    }
+    found = {name: _left_out(sets, variants[name]) for name in progress("ablation", list(variants))}
     with mock.patch.object(contextfilter.ContextFilter, "_is_echo", lambda *arguments: False):
-        found["without the echo rule"] = _level_precision(prepare(), SIGNALS)
+        found["without the echo rule"] = _left_out(prepare(), SIGNALS)
     table.show(
-        ["signals", "left-out precision", "change"],
-        [[k, table.percent(p), f"{100 * (p - found['all five']):+.1f}"] for k, p in found.items()],
+        ["set left out", "keyword P / R", "contextual P / R"],
+        [
+            [k, table.percent(*sets[k].keyword), _at_margin_1([c])]
+            for k, c in found["all five"].items()
+        ],
     )
+
+    # At one margin a few tasks move precision as much as a weak signal does, so average it too,
+    # over the ten points of recall up to keyword mode's.
+    recalls = np.mean([sets[label].keyword[1] for label in main]) - np.linspace(0, 0.1, 11)
+    rows = []
+    for name, curves in found.items():
+        precision, recall = np.mean([curves[label] for label in main], 0)
+        means = [_at_margin_1([curves[label] for label in group]) for group in (main, guards)]
+        rows.append([name, *means, table.percent(np.interp(recalls, recall, precision).mean())])
+    table.show(["signals", "main sets P / R", "guard sets P / R", "main sets, averaged P"], rows)

@@ -5,15 +5,10 @@ from __future__ import annotations
 import math
 from html import escape
 
-from .thresholds import Point, Result
+from .thresholds import RULES, Point, Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = {
-    "BM25": "#000000",
-    "contextual": "#D55E00",
-    "MiniLM": "#0072B2",
-    "cross-encoder": "#009E73",
-}
+_COLOURS = dict(zip((r[:2] for r in RULES), "#000000 #D55E00 #56B4E9 #0072B2 #009E73".split()))
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 50, 430
 
 
@@ -67,9 +62,8 @@ def svg(results: list[Result]) -> str:
             text(44, y + 4, str(10 * tenth)),
         ]
     for n, (rule, usual, curve, top_k) in enumerate(results):
-        colour, y = _COLOURS[rule.scorer], 70 + 44 * n
-        dashes = ' stroke-dasharray="5 4"' * rule.label.startswith("above")
-        style = f'stroke="{colour}" stroke-width="2"{dashes}'
+        colour, y = _COLOURS[rule[:2]], 70 + 44 * n
+        style = f'stroke="{colour}" stroke-width="2"'
         parts += [
             line([place(point) for point in curve], style),
             dot(*place(usual), colour),
