@@ -810,11 +810,11 @@ class ContextFilter:
 
 # Contextual mode's signals, fitted so that the margin is 1. `python -m evals fit` derives them.
 _WEIGHTS = {
-    "match": 0.87,  # (BM25 / best BM25) squared
-    "nearby": 0.8,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
-    "coverage": 0.69,  # query terms in the chunk or its page's title, over the most for any chunk
-    "phrases": 1.73,  # the query's phrases found, over one more than it has
-    "headings": 0.72,  # share of the title's terms that are in the query, plus the heading's
+    "match": 0.89,  # (BM25 / best BM25) squared
+    "nearby": 0.81,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
+    "coverage": 0.70,  # query terms in the chunk or its page's title, over the most for any chunk
+    "phrases": 1.76,  # the query's phrases found, over one more than it has
+    "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
 }
 _DECAY = 0.8
 _MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)

@@ -50,7 +50,7 @@ class Models(unittest.TestCase):
         from examples.local_models import count_tokens, score
 
         options = {"scorer": score, "scorer_threshold": -4, "measure": count_tokens}
-        query = "What were the cogs in a tide mill made of?"
+        query = "What were the teeth of the gears made from?"
         selection = select_passages(query, PAGES, Settings(mode="custom", **options))
         self.assertEqual(selection.mode, "custom")
         self.assertIn("hornbeam", selection.context)

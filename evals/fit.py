@@ -19,7 +19,7 @@ from contextfilter import Passage, Settings, select_passages
 
 from . import metrics, table
 from .journal import progress
-from .tasks import Task
+from .tasks import Span, Task
 
 CANDIDATES = 40  # chunks of a task that take part; at most 25 can be kept
 SOFTNESS = 0.1
@@ -37,7 +37,8 @@ class Data(NamedTuple):
     values: Any  # by signals too
     present: Any
     relevant: Any
-    gain: Any  # the share of the evidence that a chunk holds; overlaps are split evenly
+    covers: Any  # by pieces of evidence too: the piece's share of it, if the chunk holds the piece
+    gain: Any  # for the smooth fit: a chunk's share of the evidence, with overlaps split evenly
     keyword: Any  # keyword mode's precision and recall
     guard: bool  # It must keep its recall, but its precision counts for little.
 
@@ -48,10 +49,21 @@ def _rejected(query: str, chunk: Passage, chunks: list[Passage]) -> list[float]:
     return [page, shape, chunk.start < 500]
 
 
+def _covers(spans: list[Span], evidence: list[Span]) -> Any:
+    """Cut the evidence wherever a chunk starts or ends, so that a chunk holds whole pieces."""
+    cuts = sorted({(page, at) for page, *ends in spans + evidence for at in ends})
+    pieces = [(p, a, b) for (p, a), (q, b) in zip(cuts, cuts[1:]) if p == q]
+    shares = {piece: metrics.recall([piece], evidence) for piece in pieces}
+    held = [
+        [s * (p == q and a <= x < b) for (q, x, _), s in shares.items() if s] for p, a, b in spans
+    ]
+    return np.array(held)
+
+
 def _prepare(label: str, tasks: list[Task], guard: bool) -> Data:
     shape = len(tasks), CANDIDATES
     values = np.zeros((*shape, len(SIGNALS + REJECTED)))
-    present, relevant, gain, keyword = np.zeros(shape), np.zeros(shape), np.zeros(shape), []
+    present, relevant, keyword, held = np.zeros(shape), np.zeros(shape), [], []
     for t, task in enumerate(progress(label, tasks)):
         evidence = task.evidence or []
         plain = select_passages(*task.calls[0], Settings(mode="keyword")).passages
@@ -65,10 +77,12 @@ def _prepare(label: str, tasks: list[Task], guard: bool) -> Data:
         for c, (chunk, span) in enumerate(zip(chunks, spans)):
             values[t, c] = [s.value for s in chunk.signals] + _rejected(task.query, chunk, chunks)
             present[t, c], relevant[t, c] = 1, metrics.is_relevant(span, evidence)
-            if alone := metrics.recall([span], evidence):
-                others = metrics.recall(spans[:c] + spans[c + 1 :], evidence)
-                gain[t, c] = (alone + metrics.recall(spans, evidence) - others) / 2
-    return Data(values, present, relevant, gain, np.mean(keyword, 0), guard)
+        held.append(_covers(spans, evidence))
+    covers = np.zeros((*shape, max(rows.shape[-1] for rows in held)))
+    for t, rows in enumerate(held):
+        covers[t, : len(rows), : rows.shape[-1]] = rows if rows.size else 0
+    gain = (covers / np.maximum(1, (covers > 0).sum(1, keepdims=True))).sum(2)
+    return Data(values, present, relevant, covers, gain, np.mean(keyword, 0), guard)
 
 
 def _scores(data: Data, weights: Any) -> Any:
@@ -78,14 +92,12 @@ def _scores(data: Data, weights: Any) -> Any:
 def _curve(data: Data, weights: Any) -> Any:
     """Return precision and recall at each of MARGINS, by the real rule."""
     scores = _scores(data, weights)
-    best = np.argsort(-scores, 1, kind="stable")[:, :25]
-    scores, relevant, gain = (
-        np.take_along_axis(a, best, 1) for a in (scores, data.relevant, data.gain)
-    )
-    kept = scores[:, :1] - scores <= MARGINS[:, None, None]
-    return np.array(
-        [((kept * relevant).sum(2) / kept.sum(2)).mean(1), (kept * gain).sum(2).mean(1)]
-    )
+    tasks, best = np.arange(len(scores))[:, None], np.argsort(-scores, 1, kind="stable")[:, :25]
+    scores = scores[tasks, best]
+    last = (scores[:, :1, None] - scores[:, :, None] <= MARGINS).sum(1) - 1  # tasks by margins
+    precision = data.relevant[tasks, best].cumsum(1)[tasks, last] / (last + 1)
+    recall = np.maximum.accumulate(data.covers[tasks, best], 1).sum(2)[tasks, last]
+    return np.array([precision.mean(0), recall.mean(0)])
 
 
 def _fit(sets: list[Data], signals: list[str]) -> Any:
