@@ -16,6 +16,7 @@ import random
 import re
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import sys
@@ -364,6 +365,7 @@ class Scoring(Case):
             index.phrases("of the creme BRÛLÉE"), {"the creme": {2}, "creme brule": {2}}
         )
         self.assertEqual(index.phrases("vitamin ... d"), {})
+        self.assertEqual(index.phrases("vitamin dose X"), {"vitamin dose": {1}, "dose x": set()})
         unspaced = bm25.BM25(["青川大桥", "ราคาตั๋ว"])
         self.assertEqual(unspaced.phrases("川大桥长 x"), {"川大桥": {0}, "大桥长": set()})
         self.assertEqual(unspaced.phrases("ราคาตั๋"), {"ราคาตั": {1}, "าคาตั๋": {1}})
@@ -684,6 +686,11 @@ class ResearchRun(Case):
             self.assertEqual(self.contents(searches, budget=28), ["a"])
         self.assertEqual(len(logs.records), 1)
 
+    def test_the_budget_measures_the_context_in_its_final_order(self):
+        searches = [("a", ["a 1", "a 2"]), ("b", ["b 1"])]
+        kept = self.contents(searches, budget=1, measure=lambda text: 2 * text.endswith("b 1\n"))
+        self.assertEqual(kept, ["a 1"])
+
     def test_bad_searches(self):
         for searches, cause in (["ab"], "pairs"), ([("a",)], "pairs"), ([("", ["a"])], "empty"):
             with self.refuses(cause):
@@ -713,6 +720,18 @@ class Contextual(Case):
                 "headings": [0.5, 0.5, 0.5, 0],
             },
         )
+
+    def test_each_phrase_counts(self):
+        found = self.signals("big red fox", ["big red fox aa bb cc dd", "red fox aa bb"])
+        self.assertEqual(found["phrases"], [0.6667, 0.3333])
+
+    def test_only_the_start_of_a_long_title_counts(self):
+        pages = [{"title": " " * gap + "fox", "text": f"owl {gap}"} for gap in (197, 198)]
+        self.assertEqual(self.signals("fox", pages)["headings"], [1, 0])
+
+    def test_a_heading_that_starts_just_past_the_middle_does_not_count(self):
+        for page, share in ("aa\n# fox", 1), ("aaaaa\n# fox", 0):
+            self.assertEqual(self.signals("fox", [page])["headings"], [share])
 
     def test_the_heading_over_a_chunks_middle_counts(self):
         page = "intro text here\n\n## Fox diet\naa\n\nbb cc dd ee ff\n\n"
@@ -765,10 +784,44 @@ class Contextual(Case):
             self.signals("red fox", ["red fox aa bb", "red fox cc"])["phrases"], [0.5, 0]
         )
         self.assertEqual(self.signals("red fox", ["red fox", "owl"])["match"], [1, 0])
+        self.assertEqual(self.signals("red fox", ["red fox"])["match"], [1])
         for dashes, phrases in (32, [0]), (33, [0.5]):  # and has a match every 20 characters
             self.assertEqual(
                 self.signals("red fox", ["red fox " + "-" * dashes])["phrases"], phrases
             )
+
+
+class Messages(Case):
+    def test_each_note_says_what_happened_and_what_was_done(self):
+        low = {"mode": "custom", "scorer": lambda q, t: [0] * len(t), "scorer_threshold": 1}
+        no_match = "no chunk shares a term with the query, so "
+        for query, changes, message in [
+            ("q", {}, no_match + "the pages' opening chunks were kept, unranked"),
+            ("q", {"allow_empty": True}, no_match + "nothing was kept"),
+            (
+                "q",
+                {**low, "scorer_threshold": 0, "shortlist": 1},
+                no_match + "the model was sent all of them",
+            ),
+            ("q", low, "no chunk clears 1, so the best one was kept alone"),
+            ("q", {**low, "allow_empty": True}, "no chunk clears 1, so nothing was kept"),
+            ("otter", {"budget": 40}, "a budget of 40 holds 1 of 2 passages"),
+            ("otter", {"budget": 30}, "a budget of 30 holds only 3 characters of the best passage"),
+            (
+                "otter",
+                {"budget": 3},
+                "a budget of 3 holds nothing, not even the best passage's source and title",
+            ),
+            (
+                "q",
+                {"passthrough_chars": 99},
+                "the input has under 99 characters, so every page passes",
+            ),
+        ]:
+            with self.assertLogs(cf._log, "INFO") as logs:
+                (note,) = select(query, PAGES, **changes).notes
+            self.assertEqual(note.message, message)
+            self.assertEqual(logs.records[0].getMessage(), f"{note.code}: {message}")
 
 
 class Configuration(Case):
@@ -1122,7 +1175,8 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         status, body, headers = (*reply, {})[:3]
-        body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        if not isinstance(body, bytes):
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
@@ -1225,7 +1279,7 @@ class JevWire(ServerCase):
             instruction="{x} {query}?",
             levels=["no", "yes"],
         )
-        usage, progress = jev_client.Usage(input_tokens=7), mock.Mock()
+        usage, progress = jev_client.Usage(input_tokens=7, cost=1e-6), mock.Mock()
         self.assertEqual(
             client.score("q\ud800", [" ", "é\udfff\0"], usage=usage, progress=progress), [None, 1]
         )
@@ -1236,7 +1290,7 @@ class JevWire(ServerCase):
             ("é\ufffd\0", expected),
         )
         self.assertNotIn("Authorization", request.headers)
-        self.assertEqual((usage.input_tokens, round(usage.cost * 1e6, 6)), (107, 4.2))
+        self.assertEqual((usage.input_tokens, round(usage.cost * 1e6, 6)), (107, 5.2))
         progress.assert_called_with(1, 1)
         self.assertEqual(client.score("q", []), [])
 
@@ -1385,6 +1439,20 @@ class JevFailures(ServerCase):
         ):
             self.assertEqual(texts(select(query, PAGES, jev=client, **changes)), BY_JEV)
 
+    def test_a_refused_chunk_is_judged_by_the_keyword_threshold_in_force(self):
+        client = self.client(lambda r: (413, "") if r.json["state"] == "otter den" else by_table(r))
+        for threshold, follows in (0.5, []), (0.3, ["otter den"]):
+            selection = select("otter fish", PAGES, jev=client, keyword_threshold=threshold)
+            self.assertEqual(texts(selection), BY_JEV + follows)
+
+    def test_a_failure_that_is_not_the_networks_is_not_retried(self):
+        untrusted = ssl.SSLCertVerificationError(1, "untrusted")
+        for error, cause in (untrusted, "SSLCertVerificationError: "), (KeyError(1), "KeyError: 1"):
+            with mock.patch("http.client.HTTPConnection.connect", side_effect=error) as connect:
+                selection = self.select(by_table, concurrency=1, timeout=7)
+            self.assert_fell_back(selection, rf"used: http://[^ ]*: {cause}")
+            connect.assert_called_once()
+
     def test_most_chunks_refused(self):
         blocked = 403, CLOUDFLARE, {"cf-ray": "8f"}
         with self.assertLogs(jev_client._log, "INFO") as logs:
@@ -1430,6 +1498,27 @@ class JevFailures(ServerCase):
         selection = self.select(answer_then_close, concurrency=1)
         self.assert_scored(selection)
         self.assertEqual((selection.usage.requests, self.server.connections()), (4, 4))
+
+    def test_a_stale_tls_connection_costs_no_attempt_either(self):
+        client = self.client(by_table, concurrency=1, timeout=7)
+        stale = mock.Mock(**{"request.side_effect": ssl.SSLEOFError})
+        host = jev_client._host(client._service.url)
+        host.idle.append(stale)
+        selection = select("otter", PAGES, jev=client)
+        self.assert_scored(selection)
+        self.assertEqual((selection.usage.requests, host.idle[0].timeout), (4, 7))
+        stale.close.assert_called_once()
+
+    def test_a_reply_is_read_up_to_its_limit_and_no_further(self):
+        body = "\ufeff" + json.dumps(answer(2)[1])
+        full = body + " " * (2**20 - len(body.encode()))
+        self.assertEqual(self.client(lambda r: (200, full)).score("q", ["a"]), [2])
+        # This one promises more than it will ever send, so reading it all would hang.
+        selection = self.select(
+            lambda r: (200, full + "  ", {"Content-Length": 2**30}), concurrency=1
+        )
+        self.assert_fell_back(selection, r"used: http://[^ ]*: the reply is over 1,048,576 bytes$")
+        self.assert_fell_back(self.select(lambda r: (401, b"caf\xe9")), "401.*caf\ufffd$")
 
     def test_a_hang_ends_at_the_deadline_and_frees_its_connections(self):
         selection = self.select(
@@ -1513,7 +1602,7 @@ class JevPacing(ServerCase):
             with mock.patch("time.time", lambda: 1e9):
                 date = email.utils.formatdate(1e9 + offset, usegmt=True)
                 self.assertEqual(self.retry_time(503, retry_after=date), wait)
-        for nonsense in "soon", "-1", "nan", "inf", "":
+        for nonsense in "soon", "-1", "nan", "inf", "", f"1 Jan {10**20} 0:0:0 GMT":
             self.assertTrue(0.375 <= self.retry_time(429, retry_after=nonsense) <= 0.5)
         with self.assertRaisesRegex(jev_client.JevError, "7 s would miss the deadline"):
             self.retry_time(429, retry_after="7", deadline=107)
@@ -1610,9 +1699,34 @@ class JevPacing(ServerCase):
             cf.build_context([("q", ["a"]), ("q", ["b"])], settings(jev=client))
         self.assertTrue(all(self.server.hung_up.acquire(timeout=PATIENCE / 4) for _ in range(2)))
 
+    def test_a_call_stuck_in_connecting_neither_holds_a_place_nor_the_process(self):
+        threads, release = [], threading.Event()
+        self.addCleanup(release.set)
+
+        def connect():
+            threads.append(threading.current_thread())
+            release.wait(PATIENCE)
+
+        with mock.patch("http.client.HTTPConnection.connect", side_effect=connect):
+            client = self.client(by_table, deadline=0.3, concurrency=1)
+            self.assert_fell_back(select("otter", PAGES, jev=client), "deadline")
+        self.assertEqual([(t.daemon, t.name) for t in threads], [(True, "jev_client")])
+        self.assertEqual(jev_client._host(client._service.url).in_flight, set())
+
+    def test_waiting_retries_keep_their_places(self):
+        def respond(request):  # Each passage fails once, and all must wait for the same moment.
+            return (500, "", {"Retry-After": "0.3"}) if request.attempt == 1 else answer(2)
+
+        with mock.patch.object(jev_client, "_MAX_IN_FLIGHT", 3):
+            self.client(respond).score("q", list("abcd"))
+        sent = [request.json["state"] for request in self.server.requests]
+        self.assertEqual((sorted(sent[:3]), sent[3] in "abc"), (list("abc"), True))
+
     def test_a_call_cancelled_early_sends_nothing(self):
         service = self.client(by_table)._service
         call = jev_client._Call(service, jev_client._host(service.url), {"state": "x"})
+        call.sock = socket.socket()
+        call.sock.close()  # Cancelling must bear a socket that has just closed.
         call.cancel()
         call._run()
         self.assertEqual((call.reply.status, self.server.requests, call.host.idle), (-1, [], []))
@@ -1655,10 +1769,10 @@ class Proxies(ServerCase):
 
     def test_https_asks_for_a_tunnel_and_shows_the_proxy_no_key(self):
         os.environ["all_proxy"] = f"me@{self.address}"
-        client = jev_client.JevClient(base_url="https://jev.invalid", api_key=KEY)
+        client = jev_client.JevClient(base_url="https://jev.invalid:8443", api_key=KEY)
         self.assert_fell_back(select("otter", PAGES, jev=client), "Tunnel connection failed: 403")
         request = self.proxy.requests[0]
-        self.assertEqual((request.command, request.path), ("CONNECT", "jev.invalid:443"))
+        self.assertEqual((request.command, request.path), ("CONNECT", "jev.invalid:8443"))
         self.assertEqual(request.headers["Proxy-Authorization"], "Basic bWU6")
         self.assertNotIn(KEY, str(request.headers))
 
@@ -1802,6 +1916,8 @@ class Explain(Case):
         self.assertEqual(above.count("dropped: the limit on passages was reached"), 5)
         self.assertIn("\n... 3 more max_passages\n", above)
         self.assertIn(" 34 [", below)
+        edge = select("otter", PAGES, keyword_threshold=1, budget=40).explain()
+        self.assertRegex(edge, "(?s)dropped: the budget was spent.*--- threshold ")
 
     def test_other_modes(self):
         self.assertRegex(
@@ -1928,6 +2044,8 @@ class CommandLine(ServerCase):
         self.assertEqual(self.read("a.html", page), [("A & B", text)])
         self.assertEqual(self.read("piped", page), [("A & B", text)])
         self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
+        nested = "<svg><svg></svg>hidden</svg>one<p>two"
+        self.assertEqual(self.read("a.xhtml", nested), [("a", "one\n\ntwo")])
 
     def test_bad_input_names_its_cause(self):
         good = self.file("good.txt", "otters")
@@ -1978,6 +2096,11 @@ class CommandLine(ServerCase):
         )
         self.assertEqual(re.findall(r"file_skipped: .*[/\\](.*) was skipped", err), skipped)
 
+    def test_a_folder_that_cannot_be_listed_is_named(self):
+        with mock.patch("os.scandir", side_effect=PermissionError(13, "Permission denied", "shut")):
+            status, _, err = self.main("q", self.folder)
+        self.assertEqual((status, "shut was skipped: Permission denied" in err), (1, True))
+
     def test_a_scorer_by_name(self):
         path = self.file("p.json", json.dumps(PAGES))
         options = "--mode=custom", f"--scorer={__name__}:by_length", "--scorer-threshold=10"
@@ -1993,6 +2116,16 @@ class CommandLine(ServerCase):
         self.assertTrue(err.endswith("scoring: 1 of 1\r\x1b[K"), err)
         _, out, err = self.main("q", path)
         self.assertEqual(("otter\x1b[2J" in out, err), (True, ""))
+
+    def test_progress_starts_at_once_and_follows_an_embedder(self):
+        self.client(embeddings)
+        os.environ.update(EMBEDDING="custom:m", OPENAI_BASE_URL=self.server.url)
+        path = self.file("p.json", json.dumps(PAGES))
+        err = self.main(
+            "otter", path, "--mode=embeddings", "--passthrough-chars=0", stream=Terminal
+        )[2]
+        shown = re.findall(r"scoring: (\d+ of \d+)", err)
+        self.assertEqual((shown[0], shown[-1]), ("0 of 4", "1 of 1"))
 
     def test_process_reads_standard_input_and_survives_any_console(self):
         for encoding, shown in ("ascii", b"\\u6c34"), ("", "水".encode()):
