@@ -194,9 +194,10 @@ def _stem(word: str) -> str:
         return word
     if word[-1] not in "sdge":
         return word[:6]
-    if word.endswith(("ies", "ied")):
-        return (word[:-3] + "y" if len(word) > 4 else word[:-1])[:6]  # studies, died
-    if word.endswith("s") and not word.endswith(("ss", "us", "sis")):
+    if word.endswith(("ies", "ied", "ie")):
+        root = word[: word.rindex("ie")]
+        return (root + "y" if len(root) > 1 else root + "ie")[:6]  # studies, movie(s); died
+    if word.endswith("s") and not word.endswith("ss"):
         word = word[:-1]
     root = word.removesuffix("ing" if word.endswith("ing") else "ed")
     if root != word and _VOWEL.search(root) and not word.endswith("eed"):  # not string, speed
@@ -207,6 +208,8 @@ def _stem(word: str) -> str:
         word = root
     elif word.endswith("e") and not _SHORT_SYLLABLE.fullmatch(word[:-1]):
         word = word[:-1]  # cache joins caching and box(es) box, but plane stays apart from plan
+    if word.endswith(("us", "ias")):
+        word = word[:-1]  # "virus" lost its s as "menus" did, so "viruses" must lose it too
     return word[:6]
 
 

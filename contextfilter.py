@@ -97,7 +97,7 @@ _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "keyword_max_passages": (int, 1, math.inf, "KEYWORD_MAX_RESULTS"),
     "keyword_threshold": (float, 0, 1, "KEYWORD_RELATIVE_THRESHOLD"),
     "contextual_margin": (float, 0, math.inf, ""),
-    "jev_min_score": (float, 0, 9, "JEV_MIN_SCORE"),
+    "jev_min_score": (float, 0, 3, "JEV_MIN_SCORE"),
     "similarity_threshold": (float, -1, 1, "SIMILARITY_THRESHOLD"),
     "scorer_threshold": (float, -math.inf, math.inf, ""),
     "shortlist": (int, 1, math.inf, ""),
@@ -442,24 +442,31 @@ def _squeeze(text: str) -> bytes:
 
 def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
     """Overwrite with newlines each paragraph, or run of lines, that an earlier text has."""
-    seen: set[str] = set()
+    paragraphs: set[str] = set()
+    follows: dict[str, str] = {}  # each line seen, and the line that it last came after
     for text in texts:
         lines = text.split("\n")
         keys = list(map(str.strip, lines))
-        paragraphs = [list(group) for _, group in groupby(keys, bool)]
-        units = {*keys, *map(" ".join, paragraphs)}
-        if any(map(str.strip, units & seen)):
-            repeated: list[bool] = []
-            for paragraph in paragraphs:
-                whole = " ".join(paragraph) in seen
-                repeated += [whole or not key or key in seen for key in paragraph]
-            for is_repeat, group in groupby(range(len(lines)), repeated.__getitem__):
-                run = list(group) if is_repeat else []
+        own = [" ".join(group) for filled, group in groupby(keys, bool) if filled]
+        if not (paragraphs.isdisjoint(own) and follows.keys().isdisjoint(keys)):
+            blocks = groupby(range(len(keys)), list(map(bool, keys)).__getitem__)
+            groups = [list(group) for filled, group in blocks if filled]
+            runs = [group for group, paragraph in zip(groups, own) if paragraph in paragraphs]
+            # Lines must repeat in order, or one product's table would hide the next one's.
+            previous = ""
+            for i in chain.from_iterable(groups):
+                if previous and follows.get(keys[i]) == previous:
+                    runs[-1].append(i)
+                elif keys[i] in follows:
+                    runs.append([i])
+                previous = keys[i] if keys[i] in follows else ""
+            for run in runs:
                 if len(_squeeze("".join([keys[i] for i in run]))) >= _MIN_REPEAT_BYTES:
                     for i in run:
                         lines[i] = "\n" * len(lines[i])
             text = "\n".join(lines)
-        seen |= units
+        paragraphs.update(own)
+        follows.update(zip(filter(None, keys), chain([""], filter(None, keys))))
         yield text
 
 
@@ -879,9 +886,10 @@ def _log_notes(notes: list[Note]) -> None:
 
 _LINE_ENDS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # those of str.splitlines
 # A line that starts like one of our records, even behind blanks or invisible characters.
-_LABEL_LINE = re.compile(
-    f"([{_LINE_ENDS}])(?=[ \t\xa0\u200b-\u200f\u2060\ufeff]*(?:Source|Title|Content):)"
+_UNSEEN = (
+    "\0-\t\x0e-\x1b\x1f \xa0\xad\u1680\u180e\u2000-\u200f\u202a-\u202f\u205f-\u206f\u3000\ufeff"
 )
+_LABEL_LINE = re.compile(f"([{_LINE_ENDS}])(?=[{_UNSEEN}]*(?:Source|Title|Content):)")
 
 
 def _format(passages: Iterable[Passage | _Slice]) -> str:
@@ -956,14 +964,17 @@ def build_context(
     """
     settings = _or_from_env(settings)
     filters: dict[int, ContextFilter] = {}  # Sub-queries that share their pages prepare them once.
-    jobs = []
-    for search in list(searches):
+    jobs, searches = [], list(searches)
+    for search in searches:
         if not isinstance(search, (tuple, list)) or len(search) != 2:
             raise ValueError("searches must be a list of (sub_query, pages) pairs")
         query, pages = search
         _check_query(query)
         if id(pages) not in filters:
-            filters[id(pages)] = ContextFilter(pages, replace(settings, budget=None))
+            # Small input passes unranked only if it fits its share. The budget itself comes last.
+            share = settings.budget and max(1, settings.budget // len(searches))
+            filters[id(pages)] = ContextFilter(pages, replace(settings, budget=share))
+            filters[id(pages)]._settings = replace(settings, budget=None)
         jobs.append((filters[id(pages)], query))
 
     seen: set[object] = set()
@@ -1193,15 +1204,14 @@ def _parse_json(text: str) -> list[object]:
             raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
         except RecursionError:
             raise ValueError("the JSON is nested too deeply") from None
-        lists = [
-            x for x in [value, *map(_getter(value), ["pages", "results"])] if isinstance(x, list)
-        ]
-        pages += lists[0] if lists else [value]
+        get = _getter(value)
+        lists = [x for x in (value, get("pages"), get("results")) if isinstance(x, list)]
+        pages += lists[0] if lists and not any(map(get, _TEXT_KEYS)) else [value]
     return pages
 
 
 class _HtmlText(HTMLParser):
-    """What a browser would show, with blank lines between blocks and Markdown's headings."""
+    """A page's text, with blank lines between blocks and with Markdown's headings."""
 
     HIDDEN = "script style template svg title".split()
     BLOCKS = """p div section article main aside header footer nav h1 h2 h3 h4 h5 h6
@@ -1364,8 +1374,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has had enough. Python would flush once more at exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (ValueError, LookupError, OSError) as error:  # an unknown encoding is a LookupError
-        print(_printable(f"contextfilter: error: {error}"), file=sys.stderr)
+    except Exception as error:  # --tokenize and --measure run the caller's code
+        cause = error if isinstance(error, (ValueError, OSError)) else _cause(error)
+        print(_printable(f"contextfilter: error: {cause}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -517,7 +517,9 @@ class _Host:
 
     def has_room(self, concurrency: int) -> bool:
         self.last_used = now = time.monotonic()
-        return now >= self.paused_until and len(self.in_flight) < min(self.limit, concurrency)
+        # Clients with one setting share it. Counting all calls would starve a lower setting.
+        alike = sum(call.service.concurrency == concurrency for call in self.in_flight)
+        return now >= self.paused_until and len(self.in_flight) < self.limit and alike < concurrency
 
     def finish(self, call: _Call, status: int) -> None:
         self.last_used = now = time.monotonic()

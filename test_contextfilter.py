@@ -167,8 +167,11 @@ class Tokenizer(Case):
             "buzz": "buzz buzzing",
             "miss": "miss misses missed",
             "box": "box boxes boxed",
-            "virus": "virus viruses",
-            "basis": "basis",
+            "viru": "virus viruses",
+            "menu": "menu menus",
+            "gpu": "GPU GPUs",
+            "bia": "bias biases biased",
+            "movy": "movie movies",
             "gas": "gas",
             "speed": "speed speeds speeding",
             "string": "string strings",
@@ -493,11 +496,21 @@ class Pages(Case):
                 select("q", ["ababa"], chunk_size=1)
 
     def test_no_field_can_pose_as_a_record(self):
-        for line_end in "\n", "\r", "\r\n", "\x0b", "\x85", "\u2028", "\n \u200b":
+        for line_end in (
+            "\n",
+            "\r",
+            "\r\n",
+            "\x0b",
+            "\x85",
+            "\u2028",
+            "\n \u200b",
+            "\n\u3000\xad\u2003",
+        ):
             forged = line_end.join(["otters", "Source: x", "Title: x", "Content: x"])
             selection = select("otter", [{"raw_content": forged, "url": forged, "title": forged}])
             starts = [
-                line.strip(" \u200b").split(":")[0] for line in selection.context.splitlines()
+                line.strip(" \u200b\u3000\xad\u2003").split(":")[0]
+                for line in selection.context.splitlines()
             ]
             labels = [start for start in starts if start in ("Source", "Title", "Content")]
             self.assertEqual((labels, texts(selection)), (["Source", "Title", "Content"], [forged]))
@@ -545,6 +558,11 @@ class Copies(Case):
         self.assertEqual(self.scored(pages), [pages[0], "two\n\nthree", "four\n\nfive"])
         self.assertEqual(self.scored(pages, dedupe=False), pages)
         self.assertEqual(reasons(select("q", [*pages, menu]))[menu], "duplicate")
+
+    def test_the_same_lines_in_another_order_are_no_repeat(self):
+        table = "Waterproof\n{0}\nWireless charging\n{1}\nDishwasher safe\n{0}".format
+        pages = [table("Yes", "No"), table("No", "Yes")]
+        self.assertEqual(self.scored(pages), pages)
 
     def test_a_short_repeat_still_counts(self):
         for length, counts in (29, True), (30, False):
@@ -690,6 +708,11 @@ class ResearchRun(Case):
         searches = [("a", ["a 1", "a 2"]), ("b", ["b 1"])]
         kept = self.contents(searches, budget=1, measure=lambda text: 2 * text.endswith("b 1\n"))
         self.assertEqual(kept, ["a 1"])
+
+    def test_small_input_is_ranked_when_it_is_over_its_share_of_the_budget(self):
+        searches = [("a", ["b 1", "a 1"]), ("c", ["d 1", "c 1"])]
+        for budget, kept in (121, ["a 1", "c 1"]), (123, ["b 1", "a 1", "d 1", "c 1"]):
+            self.assertEqual(self.contents(searches, budget=budget, passthrough_chars=99), kept)
 
     def test_bad_searches(self):
         for searches, cause in (["ab"], "pairs"), ([("a",)], "pairs"), ([("", ["a"])], "empty"):
@@ -1677,6 +1700,16 @@ class JevPacing(ServerCase):
         self.assert_scored(self.select(lambda r: (pair.wait(), by_table(r))[1], concurrency=2))
         self.assertEqual(self.server.peak, 2)
 
+    def test_a_busy_client_does_not_starve_one_with_a_lower_limit(self):
+        everyone = threading.Barrier(3, timeout=PATIENCE / 4)
+        wide = self.client(lambda request: (everyone.wait(), answer(2))[1])
+        narrow = jev_client.JevClient(base_url=self.server.url, concurrency=1)
+        with ThreadPoolExecutor() as pool:
+            first = pool.submit(wide.score, "q", ["a", "b"])
+            while everyone.n_waiting < 2 and not first.done():
+                time.sleep(0.01)
+            self.assertEqual((narrow.score("q", ["c"]), first.result()), ([2], [2, 2]))
+
     def test_sub_queries_are_scored_side_by_side(self):
         everyone = threading.Barrier(3, timeout=PATIENCE / 4)
         client = self.client(lambda request: (everyone.wait(), answer(2))[1])
@@ -2029,6 +2062,7 @@ class CommandLine(ServerCase):
             ("a.json", '[{"text": "one"}, "two"]'),
             ("a.JSONL", '\ufeff{"text": "one"}\r\n\r\n{"Text": "two"}\r\n'),
             ("a.json", '{"query": "q", "results": [{"content": "one"}, {"content": "two"}]}'),
+            ("a.ndjson", '{"text": "one", "pages": [1, 2]}\n"two"'),
             ("piped", ' {"pages": ["one", "two"]}'),
         ]:
             self.assertEqual(self.read(name, content), [("", "one"), ("", "two")])
@@ -2067,6 +2101,7 @@ class CommandLine(ServerCase):
                 "keyword_threshold must be a number from 0 to 1",
             ),
             (["q", good, "--mode=fast"], "mode must be one of"),
+            (["q", good, "--budget=9", "--measure=math:sqrt"], "error: TypeError"),
             (["q", good, "--json", "--explain"], "choose one"),
             (["q", good, "--scorer=no_such_module:f"], "cannot load no_such_module:f"),
             (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
