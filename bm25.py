@@ -200,7 +200,8 @@ def _stem(word: str) -> str:
     if word.endswith("s") and not word.endswith("ss"):
         word = word[:-1]
     root = word.removesuffix("ing" if word.endswith("ing") else "ed")
-    if root != word and _VOWEL.search(root) and not word.endswith("eed"):  # not string, speed
+    # Not "string" or "speed", nor "oing": `_postings` needs a lone letter to be written alone.
+    if 1 < len(root) < len(word) and _VOWEL.search(root) and not word.endswith("eed"):
         if _SHORT_SYLLABLE.fullmatch(root):
             root += "e"  # hoping
         elif len(root) > 3 and root[-1] == root[-2] and root[-1] not in "flsz":
@@ -350,12 +351,15 @@ class BM25:
             return self._occurrences(term)
         stem = term[:-1] if len(term) > 2 and term[-1] in "ey" else term
         probe, text = "".join(map(_bare, stem)), self._text
+        lone = len(term) == 1 and term.isascii() and term.isalpha()
         postings: dict[int, int] = {}
         counts: dict[str, int] = {}  # for each word met so far, how often it yields the term
         start = 0
         while (hit := self._bare.find(probe, start)) >= 0:
-            if text[hit - 1].islower() and text[hit].islower():
-                start = hit + 1  # No term starts between two small letters.
+            # No term starts between two small letters, and no lone letter comes before one.
+            inside = text[hit - 1].islower() and text[hit].islower()
+            if inside or (lone and text[hit + 1].islower()):
+                start = hit + 1
                 continue
             start = text.find(" ", hit)
             word = text[text.rfind(" ", 0, hit) + 1 : start]

@@ -173,6 +173,7 @@ class Tokenizer(Case):
             "bia": "bias biases biased",
             "movy": "movie movies",
             "gas": "gas",
+            "oing": "oing",
             "speed": "speed speeds speeding",
             "string": "string strings",
             "bed": "bed beds",
