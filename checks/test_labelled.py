@@ -1,6 +1,6 @@
 """Quality floors on labelled data, which is too large to ship and has licences of its own.
 
-CONTEXTFILTER_DATA names a folder with cases.json and tasks/, laid out as docs/benchmarks.md says.
+CONTEXTFILTER_DATA names a folder with cases.json and tasks/, as docs/testing.md describes.
 """
 
 import json
