@@ -146,6 +146,7 @@ class Tokenizer(Case):
             "서울에서 한국어 서울 물": "서울에서 서울 한국어 한국 서울 물",
             "पानी की": "पानी की",
             "GPU加速": "gpu 加 加速 速",
+            "GPUรถ GPU서울": "gpu รถ gpu 서울",
             "éclat école café cafés": "eclat ecol café café",
             "a\ud800b\0c—d": "a b c d",
         }.items():
@@ -173,6 +174,8 @@ class Tokenizer(Case):
             "bia": "bias biases biased",
             "movy": "movie movies",
             "gas": "gas",
+            "piety": "piety pieties",
+            "plan": "plan planned planning",
             "oing": "oing",
             "speed": "speed speeds speeding",
             "string": "string strings",
@@ -239,6 +242,7 @@ class Tokenizer(Case):
             "WHO WROTE THIS": "wrote",
             "Can I take vitamin A": "take vitami A",
             "A cat": "cat",
+            "IT jobs": "IT job",
             "do T cells": "t cell",
         }.items():
             self.assertEqual(bm25.BM25([]).terms(query), terms.split(), query)
