@@ -12,7 +12,7 @@ import jev_client
 
 from . import metrics, replay, strategies, table
 from .journal import Journal, progress
-from .tasks import Task
+from .tasks import Task, whole_pages
 
 WRITE = """Sources:
 
@@ -104,12 +104,9 @@ class _Written(NamedTuple):
 
 
 def _write(task: Task, outcome: replay.Outcome, writer: Chat, judge: Chat, rate: bool) -> _Written:
-    whole = contextfilter.Settings(mode="none", max_page_chars=None)
     passages = []
     for (query, pages), call in zip(task.calls, outcome):
-        read = {
-            p.page_index: p for p in contextfilter.select_passages(query, pages, whole).passages
-        }
+        read = {p.page_index: p for p in whole_pages(query, pages)}
         passages += [
             replace(read[n], text=read[n].text[s:e]) for n, s, e in call["kept"] if n in read
         ]

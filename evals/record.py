@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import contextfilter
+from .tasks import whole_pages
 
 __all__ = ["Recorder"]
 
@@ -50,10 +50,9 @@ class Recorder:
         return recording
 
     def _save(self, query: str, pages: Iterable[object]) -> None:
-        whole = contextfilter.Settings(mode="none", max_page_chars=None)
         saved = [
             {"url": page.url, "title": page.title, "raw_content": page.text}
-            for page in contextfilter.select_passages(query, pages, whole).passages
+            for page in whole_pages(query, pages)
         ]
         with self._lock:
             self._calls.append({"query": query, "pages": saved})

@@ -83,9 +83,8 @@ def run(sets: dict[str, list[Task]], size: int, queries: int) -> None:
             raise ValueError(f"{label} is too small for two tasks of {size:,} characters")
         seconds = dict.fromkeys(CONTESTANTS, 0.0)
         for n, job in enumerate(progress(label, jobs)):
-            for name in islice(
-                cycle(CONTESTANTS), n, n + len(CONTESTANTS)
-            ):  # Each goes first in turn.
+            # Each goes first in turn.
+            for name in islice(cycle(CONTESTANTS), n, n + len(CONTESTANTS)):
                 start = time.perf_counter()
                 CONTESTANTS[name](*job)
                 if n:  # The first job only warms up.

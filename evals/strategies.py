@@ -16,7 +16,7 @@ import jev_client
 from contextfilter import Settings, select_passages
 
 from . import models, peer
-from .tasks import Page, Span
+from .tasks import Page, Span, span_of
 
 OFFLINE = ["keyword", "contextual", "bm25_top10", "none", "round_robin", "gpt_researcher"]
 NAMES = [*OFFLINE, "jev", "jev_top10", "embeddings", "cross_encoder"]
@@ -94,6 +94,6 @@ def _ours(settings: Settings, identity: str = "") -> Strategy:
         for note in selection.notes:
             if note.code == "fallback":
                 raise NotRun(note.message.partition(": ")[2])
-        return [(p.page_index, p.start, p.end) for p in selection.passages], selection.usage.cost
+        return [span_of(p) for p in selection.passages], selection.usage.cost
 
     return Strategy(identity, select)

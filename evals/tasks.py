@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import bm25
+from contextfilter import Passage, Settings, select_passages
 
 Page = dict[str, Any]
 Span = tuple[int, int, int]  # page, start, end
@@ -28,6 +29,15 @@ class Task:
     answers: list[str] = field(default_factory=list)
     # Spans in the pages of the only call. Empty if they hold no answer, None if unlabelled.
     evidence: list[Span] | None = None
+
+
+def span_of(passage: Passage) -> Span:
+    return passage.page_index, passage.start, passage.end
+
+
+def whole_pages(query: str, pages: Iterable[object]) -> list[Passage]:
+    """Read pages in any of the forms that the filter takes."""
+    return select_passages(query, pages, Settings(mode="none", max_page_chars=None)).passages
 
 
 def load(paths: Iterable[str]) -> dict[str, list[Task]]:

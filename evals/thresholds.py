@@ -14,7 +14,7 @@ from contextfilter import Settings, select_passages
 from . import metrics, models, table
 from .journal import Journal, progress
 from .strategies import LOGIT_MARGIN, NotRun
-from .tasks import Span, Task
+from .tasks import Span, Task, span_of
 
 Point = tuple[float, float]  # precision, recall
 Ranked = list[tuple[float, Span]]  # best first
@@ -90,7 +90,7 @@ def _rank(task: Task, settings: Settings) -> Ranked:
     if selection.mode != settings.mode and selection.passages:
         raise NotRun(selection.notes[-1].message.partition(": ")[2])
     chunks = selection.passages + selection.dropped
-    return [(p.score, (p.page_index, p.start, p.end)) for p in chunks if p.score is not None]
+    return [(p.score, span_of(p)) for p in chunks if p.score is not None]
 
 
 def _keep(ranked: Ranked, rule: Rule, setting: float) -> list[Span]:
