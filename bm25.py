@@ -314,8 +314,8 @@ class BM25:
                 parts[passage].append(TermScore(term, f, idf, factor, contribution))
         return parts
 
-    def phrases(self, query: str) -> dict[str, set[int]]:
-        """Map each pair of adjacent words in the query to the passages that hold the pair.
+    def _phrases(self, query: str) -> dict[str, set[int]]:
+        """For contextual mode: map each pair of adjacent query words to the passages with it.
 
         Pairs of two stop words are left out, and the second word counts by its first five letters.
         Without spaces, a phrase is any three characters of Chinese or Japanese, or six of Thai.

@@ -153,9 +153,8 @@ class Settings:
             ("allow_empty", isinstance(self.allow_empty, bool), "True or False"),
         ]:
             if not good:  # The type only, since a misplaced string may be a key.
-                raise ValueError(
-                    f"{name} must be {wanted}, not {type(getattr(self, name)).__name__}"
-                )
+                found = type(getattr(self, name)).__name__
+                raise ValueError(f"{name} must be {wanted}, not {found}")
 
     @classmethod
     def from_env(cls, **overrides: Any) -> Settings:
@@ -341,12 +340,9 @@ class _Slice(NamedTuple):
 
 def _read_pages(pages: Iterable[object], cap: int | None) -> tuple[list[_Slice], list[Note], int]:
     """Return each page that has text, the notes, and the characters before the cap."""
-    if isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content"):
-        raise ValueError(
-            f"pages must be a list of pages, not one {type(pages).__name__}: use [page]"
-        )
-    if not isinstance(pages, Iterable):
-        raise ValueError(f"pages must be a list of pages, not {type(pages).__name__}")
+    one_page = isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content")
+    if one_page or not isinstance(pages, Iterable):
+        raise ValueError(f"pages must be a list, even for one page, not {type(pages).__name__}")
     found, notes, given, used = [], [], 0, 0
     for index, page in enumerate(pages):
         get = _getter({"text": page} if isinstance(page, str) else page)
@@ -395,6 +391,8 @@ def split_text(text: str, size: int = 1000, overlap: int = 100) -> list[tuple[in
     >>> split_text("one two three four", size=10, overlap=6)
     [(0, 7), (4, 13), (14, 18)]
     """
+    if not isinstance(text, str):
+        raise ValueError(f"text must be a string, not {type(text).__name__}")
     _check_number("size", size, int, 1, math.inf)
     _check_number("overlap", overlap, int, 0, size)
     return list(_spans(text, size, overlap))
@@ -447,27 +445,27 @@ def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
     for text in texts:
         lines = text.split("\n")
         keys = list(map(str.strip, lines))
+        runs: list[list[int]] = []
+        previous = ""
+        for i, key in enumerate(keys):
+            if key in follows:
+                # Lines must repeat in order, or one product's table would hide the next one's.
+                if not (previous and follows[key] == previous):
+                    runs.append([])
+                runs[-1].append(i)
+            previous = key or previous
         own = [" ".join(group) for filled, group in groupby(keys, bool) if filled]
-        if not (paragraphs.isdisjoint(own) and follows.keys().isdisjoint(keys)):
-            blocks = groupby(range(len(keys)), list(map(bool, keys)).__getitem__)
-            groups = [list(group) for filled, group in blocks if filled]
-            runs = [group for group, paragraph in zip(groups, own) if paragraph in paragraphs]
-            # Lines must repeat in order, or one product's table would hide the next one's.
-            previous = ""
-            for i in chain.from_iterable(groups):
-                if previous and follows.get(keys[i]) == previous:
-                    runs[-1].append(i)
-                elif keys[i] in follows:
-                    runs.append([i])
-                previous = keys[i] if keys[i] in follows else ""
-            for run in runs:
-                if len(_squeeze("".join([keys[i] for i in run]))) >= _MIN_REPEAT_BYTES:
-                    for i in run:
-                        lines[i] = "\n" * len(lines[i])
-            text = "\n".join(lines)
+        if not paragraphs.isdisjoint(own):  # Rare, so only now find each paragraph's lines.
+            blocks = groupby(enumerate(keys), lambda pair: bool(pair[1]))
+            groups = [[i for i, _ in group] for filled, group in blocks if filled]
+            runs += [group for group, paragraph in zip(groups, own) if paragraph in paragraphs]
+        for run in runs:
+            if len(_squeeze("".join([keys[i] for i in run]))) >= _MIN_REPEAT_BYTES:
+                for i in run:
+                    lines[i] = "\n" * len(lines[i])
         paragraphs.update(own)
         follows.update(zip(filter(None, keys), chain([""], filter(None, keys))))
-        yield text
+        yield "\n".join(lines)
 
 
 def _chunk_pages(
@@ -477,30 +475,42 @@ def _chunk_pages(
     size = settings.chunk_size
     overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
     originals = [page.text for page in pages]
-    chunks, texts, copies, seen = [], [], [], set()
+    chunks, texts, copies, seen = [], [], [], set[bytes]()
     for page, blanked in zip(pages, _blank_repeats(originals) if settings.dedupe else originals):
         for start, end in _spans(page.text, size, overlap):
             text = page.text[start:end]
             chunk = _Slice(text, page.url, page.title, page.page_index, start, end)
-            key = _squeeze(text)
-            if blanked[start:end] != text:
-                text = re.sub("\n{3,}", "\n\n", blanked[start:end]).strip()
-            if settings.dedupe and (key in seen or not text):
+            copy = False
+            if settings.dedupe:
+                key = _squeeze(text)
+                if blanked[start:end] != text:
+                    text = re.sub("\n{3,}", "\n\n", blanked[start:end]).strip()
+                copy = key in seen or not text
+                seen.add(key)
+            if copy:
                 copies.append(Passage(*chunk, reason="duplicate"))
             else:
                 chunks.append(chunk)
                 texts.append(text)
-            seen.add(key)
             if len(chunks) + len(copies) > _MAX_CHUNKS:
                 raise ValueError(f"the input makes over {_MAX_CHUNKS:,} chunks: raise chunk_size")
     return chunks, texts, copies
 
 
-# ---- The filter: score, threshold, cap ----------------------------------------------------------
+# ---- The filter: score, threshold, cap, budget --------------------------------------------------
+
+
+class _Corpus(NamedTuple):
+    """The chunks to score, in page order. From here on, a chunk is its number in this list."""
+
+    chunks: list[_Slice]
+    texts: list[str]  # what a scorer sees of each chunk: its text without the repeats
+    by_page: list[list[int]]
+    search: bm25.BM25
 
 
 class _Ranking(NamedTuple):
-    """One mode's verdict. Its numbers index the filter's chunks."""
+    """One mode's verdict."""
 
     mode: str
     scores: Sequence[float | None]
@@ -519,68 +529,59 @@ class ContextFilter:
 
     def __init__(self, pages: Iterable[object], settings: Settings | None = None) -> None:
         self._settings = settings = _or_from_env(settings)
-        self._pages, self._notes, self._input_chars = _read_pages(pages, settings.max_page_chars)
-        self._mode = self._choose_mode()
-        self._chunks, self._texts, self._copies = (
-            (self._pages, [""] * len(self._pages), [])
-            if self._mode == "none"
-            else _chunk_pages(self._pages, settings)
-        )
-        self._index = bm25.BM25(self._texts, tokenize=settings.tokenize)
-        by_page = groupby(range(len(self._chunks)), lambda i: self._chunks[i].page_index)
-        self._by_page = [list(group) for _, group in by_page]
-        self._headings = self._find_headings() if self._mode == "contextual" else []
-        # The only state that changes later. The lock guards both.
-        self._embed_lock = threading.Lock()
-        self._vectors: dict[int, Sequence[float]] = {}
-        self._embed_failures: tuple[int, str] = (0, "")  # how many so far, and the last
-
-    def _choose_mode(self) -> str:
-        settings, pages, mode = self._settings, self._pages, self._settings.mode
-        if not pages:
-            self._notes.append(Note("no_text", "there is no page with any text"))
-            return "none"
-        if mode != "none" and self._input_chars < settings.passthrough_chars:
-            fits = len(pages) <= (settings.max_passages or len(pages)) and _fits(pages, settings)
-            size = f"the input has under {settings.passthrough_chars:,} characters"
-            done = "every page passes" if fits else "it is cut to your limits without a model"
-            self._notes.append(Note("small_input", f"{size}, so {done}"))
-            if fits:
-                return "none"
-            return "contextual" if mode == "contextual" else "keyword"
-        if mode == "auto":
-            return "jev" if settings.jev else "keyword"
-        return mode
+        pages, self._notes, self._input_chars = _read_pages(pages, settings.max_page_chars)
+        self._mode = _choose_mode(pages, self._input_chars, settings, self._notes)
+        if self._mode == "none":
+            chunks, texts, self._copies = pages, [""] * len(pages), list[Passage]()
+        else:
+            chunks, texts, self._copies = _chunk_pages(pages, settings)
+        by_page = groupby(range(len(chunks)), lambda i: chunks[i].page_index)
+        search = bm25.BM25(texts, tokenize=settings.tokenize)
+        self._corpus = _Corpus(chunks, texts, [list(group) for _, group in by_page], search)
+        self._headings = _find_headings(pages, self._corpus) if self._mode == "contextual" else []
+        self._vectors = _Vectors(settings.embed, texts)  # the only state that changes later
 
     def select(self, query: str) -> Selection:
         """Return the passages worth reading for `query`."""
-        return self._select(query, lambda done, total: None)
+        return self._select(query, self._settings, lambda done, total: None)
 
-    def _select(self, query: str, progress: _Progress) -> Selection:
+    def _select(self, query: str, settings: Settings, progress: _Progress) -> Selection:
         _check_query(query)
-        settings, notes, usage = self._settings, list(self._notes), jev_client.Usage()
-        terms = self._index.explain(query)
+        mode, corpus, notes, usage = self._mode, self._corpus, list(self._notes), jev_client.Usage()
+        terms = corpus.search.explain(query)
         keyword = [math.fsum([part.contribution for part in parts]) for parts in terms]
 
-        if self._mode == "none":
+        if mode == "none":
             ranking = _Ranking("none", [None] * len(keyword), None, list(range(len(keyword))))
-        elif self._mode == "keyword":
-            ranking = self._rank_by_keyword(keyword, notes)
-        elif self._mode == "contextual":
-            ranking = self._rank_in_context(query, terms, keyword, notes)
+        elif mode == "keyword":
+            ranking = _rank_by_keyword(keyword, corpus, settings, notes)
+        elif mode == "contextual":
+            values = _signals(query, terms, keyword, corpus, self._headings)
+            ranking = _rank_in_context(values, corpus, settings, notes)
         else:
             try:
-                ranking = self._rank_by_model(query, keyword, notes, usage, progress)
+                sent = _shortlist(keyword, corpus, settings.shortlist, notes)
+                progress(0, len(sent))
+                if mode == "embeddings":
+                    answers = self._vectors.similarities(query, sent, usage, progress)
+                else:
+                    texts = [corpus.texts[i] for i in sent]
+                    answers = _ask_model(mode, query, texts, settings, usage, progress)
+                ranking = _rank_by_model(mode, dict(zip(sent, answers)), keyword, settings, notes)
             except Exception as error:  # A caller's scorer may raise anything.
-                cause = f"{self._mode} scoring failed, so keyword mode was used: {_cause(error)}"
+                cause = f"{mode} scoring failed, so keyword mode was used: {_cause(error)}"
                 notes.append(Note("fallback", cause))
-                ranking = self._rank_by_keyword(keyword, notes)
+                ranking = _rank_by_keyword(keyword, corpus, settings, notes)
 
         def passage(i: int, reason: str | None = None) -> Passage:
             signals = ranking.signals[i] if ranking.signals else ()
-            return Passage(*self._chunks[i], ranking.scores[i], tuple(terms[i]), signals, reason)
+            return Passage(*corpus.chunks[i], ranking.scores[i], tuple(terms[i]), signals, reason)
 
-        capped = ranking.wanted[: self._max_passages(ranking.mode)]
+        def too_low(i: int) -> str:
+            whole = corpus.texts[i] == corpus.chunks[i].text
+            return "below_threshold" if whole else "repeated_text"
+
+        capped = ranking.wanted[: _max_passages(ranking.mode, settings)]
         passages = _fit_budget([passage(i) for i in capped], settings, notes)
         reasons = {
             **ranking.reasons,
@@ -588,272 +589,37 @@ class ContextFilter:
             **dict.fromkeys(capped, "budget"),
         }
         kept = set(capped[: len(passages)])
-        dropped = [
-            passage(i, reasons.get(i) or self._low_score_reason(i))
-            for i in _best_first(ranking.scores)
-            if i not in kept
-        ]
+        left_out = [i for i in _best_first(ranking.scores) if i not in kept]
         _log_notes(notes)
         return Selection(
             query=query,
             mode=ranking.mode,
             context=_format(passages),
             passages=passages,
-            dropped=dropped + self._copies,
+            dropped=[passage(i, reasons.get(i) or too_low(i)) for i in left_out] + self._copies,
             threshold=None if ranking.threshold == -math.inf else ranking.threshold,
             notes=notes,
             usage=Usage(**vars(usage)),
             input_chars=self._input_chars,
         )
 
-    def _max_passages(self, mode: str) -> int | None:
-        if self._settings.max_passages or mode == "none":
-            return self._settings.max_passages
-        return _MODEL_MAX_PASSAGES if mode in _MODEL_MODES else self._settings.keyword_max_passages
 
-    def _low_score_reason(self, i: int) -> str:
-        return "below_threshold" if self._texts[i] == self._chunks[i].text else "repeated_text"
-
-    # -- keyword
-
-    def _rank_by_keyword(self, scores: list[float], notes: list[Note]) -> _Ranking:
-        fraction = self._settings.keyword_threshold
-        if not any(scores):
-            return self._no_match("keyword", notes)
-        return _Ranking(
-            "keyword", scores, fraction * max(scores), bm25.above_threshold(scores, fraction)
-        )
-
-    def _no_match(self, mode: str, notes: list[Note]) -> _Ranking:
-        empty = self._settings.allow_empty
-        kept = "nothing was kept" if empty else "the pages' opening chunks were kept, unranked"
-        notes.append(Note("no_match", f"no chunk shares a term with the query, so {kept}"))
-        return _Ranking(
-            mode, [0.0] * len(self._chunks), None, [] if empty else _in_turn(self._by_page)
-        )
-
-    # -- contextual
-
-    def _rank_in_context(
-        self, query: str, terms: list[list[bm25.TermScore]], keyword: list[float], notes: list[Note]
-    ) -> _Ranking:
-        """score = sum of weight * signal. Keep what is within the margin of the best score."""
-        values = self._signals(query, terms, keyword)
-        signals = [
-            tuple(
-                Signal(name, values[name][i], w, w * values[name][i])
-                for name, w in _WEIGHTS.items()
-            )
-            for i in range(len(keyword))
-        ]
-        scores = [math.fsum([signal.contribution for signal in row]) for row in signals]
-        if not any(scores):
-            return self._no_match("contextual", notes)
-        threshold = max(scores) - self._settings.contextual_margin
-        wanted = [i for i in _best_first(scores) if scores[i] >= threshold and scores[i] > 0]
-        return _Ranking("contextual", scores, threshold, wanted, signals=signals)
-
-    def _signals(
-        self, query: str, terms: list[list[bm25.TermScore]], keyword: list[float]
-    ) -> dict[str, list[float]]:
-        """Return each signal of _WEIGHTS, for each chunk."""
-        asked = set(self._index.terms(query))
-        echoes = {i for i, parts in enumerate(terms) if self._is_echo(i, parts, asked)}
-
-        def relative(values: Sequence[float]) -> list[float]:
-            # An echo outscores any answer, so it may equal the best but never sets it.
-            best = max((v for i, v in enumerate(values) if i not in echoes), default=0) or max(
-                values
-            )
-            return [min(1.0, value / best) if best else 0.0 for value in values]
-
-        def share(heading: set[str]) -> float:
-            return len(heading & asked) / len(heading) if heading else 0.0
-
-        match = relative(keyword)
-        nearby = [x for page in self._by_page for x in _smooth([match[i] for i in page])]
-        covered = [
-            len({part.term for part in parts} | (title & asked))
-            for parts, (title, _) in zip(terms, self._headings)
-        ]
-        phrases = self._index.phrases(query)
-        found = [0] * len(terms)
-        for i in chain.from_iterable(phrases.values()):
-            found[i] += i not in echoes
-        return {
-            "match": [value * value for value in match],
-            "nearby": relative(nearby),
-            "coverage": relative(covered),
-            "phrases": [count / (len(phrases) + 1) for count in found],
-            "headings": [share(title) + share(section) for title, section in self._headings],
-        }
-
-    def _is_echo(self, i: int, parts: list[bm25.TermScore], asked: set[str]) -> bool:
-        """Say whether chunk i mostly repeats the question: over half of its terms are asked."""
-        if 20 * sum(part.count for part in parts) < len(self._texts[i]):
-            return False  # An echo has a match every 20 characters, so most chunks stop here.
-        own = self._index.terms(self._texts[i])
-        return 2 * sum(term in asked for term in own) > len(own)
-
-    def _find_headings(self) -> list[tuple[set[str], set[str]]]:
-        """Return for each chunk the terms of its title, and of the heading over its middle."""
-        pages = {page.page_index: page for page in self._pages}
-        found = []
-        for group in self._by_page:
-            page = pages[self._chunks[group[0]].page_index]
-            title = set(self._index.terms(page.title[:200]))
-            headings = list(_MARKDOWN_HEADING.finditer(page.text))
-            starts = [heading.start() for heading in headings]
-            middles = [(self._chunks[i].start + self._chunks[i].end) // 2 for i in group]
-            for above, chunks in groupby(bisect(starts, middle) for middle in middles):
-                section = set(self._index.terms(headings[above - 1][1])) if above else set()
-                found += [(title, section) for _ in chunks]
-        return found
-
-    # -- jev, embeddings and custom
-
-    def _rank_by_model(
-        self,
-        query: str,
-        keyword: list[float],
-        notes: list[Note],
-        usage: jev_client.Usage,
-        progress: _Progress,
-    ) -> _Ranking:
-        """Rank by the model's scores, or raise."""
-        settings, mode = self._settings, self._mode
-        sent = self._shortlist(keyword, notes)
-        texts = [self._texts[i] for i in sent]
-        progress(0, len(sent))
-        answers: Sequence[float | None]
-        threshold: float | None
-        if mode == "jev" and settings.jev:
-            answers = settings.jev.score(query, texts, usage=usage, progress=progress)
-            threshold = settings.jev_min_score
-        elif mode == "embeddings" and settings.embed is not None:
-            answers = self._similarities(query, sent, usage, progress)
-            threshold = settings.similarity_threshold
-        elif mode == "custom" and settings.scorer is not None:
-            answers = _finite(settings.scorer(query, texts))
-            threshold = settings.scorer_threshold
-        else:
-            needs = {"jev": "TYPESAFE_API_KEY or TYPESAFE_BASE_URL", "embeddings": "embed"}
-            raise _ModelError(f"{needs.get(mode, 'scorer')} is not set")
-        if len(answers) != len(sent):
-            raise _ModelError(f"{len(answers)} scores came back for {len(sent)} chunks")
-
-        scored = {i: score for i, score in zip(sent, answers) if score is not None}
-        refused = set(sent) - scored.keys()
-        refusals = f"{len(refused)} of {len(sent)} chunks were refused for their content"
-        if 2 * len(refused) > len(sent):
-            raise _ModelError(f"{refusals}; the query itself may be the cause")
-        clears = operator.gt if mode == "embeddings" else operator.ge
-        ranked = sorted(scored, key=lambda i: -scored[i])
-        wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
-        if refused:
-            notes.append(Note("partial_scores", f"{refusals}; keyword mode judged those"))
-            by_keyword = bm25.above_threshold(keyword, settings.keyword_threshold)
-            wanted += [i for i in by_keyword[: self._max_passages("keyword")] if i in refused]
-        if not wanted:
-            kept = "nothing was kept" if settings.allow_empty else "the best one was kept alone"
-            notes.append(Note("below_threshold", f"no chunk clears {threshold}, so {kept}"))
-            wanted = [] if settings.allow_empty else ranked[:1]
-        unscored = (i for i in range(len(keyword)) if i not in scored)
-        reasons = {i: "refused" if i in refused else "not_shortlisted" for i in unscored}
-        return _Ranking(
-            mode, [scored.get(i) for i in range(len(keyword))], threshold, wanted, reasons
-        )
-
-    def _shortlist(self, keyword: list[float], notes: list[Note]) -> list[int]:
-        """Return the chunks to send to the model, in page order."""
-        size = self._settings.shortlist
-        if size and size < len(keyword):
-            if any(keyword):
-                # BM25 cannot rank what it scores as zero, so spare places go to each page in turn.
-                spare = [i for i in _in_turn(self._by_page) if not keyword[i]]
-                return sorted([*(i for i in _best_first(keyword) if keyword[i]), *spare][:size])
-            why = "no chunk shares a term with the query, so the model was sent all of them"
-            notes.append(Note("shortlist_skipped", why))
-        return list(range(len(keyword)))
-
-    def _similarities(
-        self, query: str, sent: list[int], usage: jev_client.Usage, progress: _Progress
-    ) -> list[float]:
-        """cosine = a . b / (|a| |b|). Each chunk is embedded once, however many threads ask."""
-
-        def embed(texts: list[str]) -> list[Sequence[float]]:
-            """Return unit vectors for `texts`, and last for the query."""
-            model = self._settings.embed
-            if isinstance(model, jev_client.Embedder):  # One call, so that one deadline holds.
-                vectors = model([*texts, query], usage=usage, progress=progress)
-            elif hasattr(model, "embed_documents"):
-                vectors = [
-                    *(model.embed_documents(texts) if texts else []),
-                    model.embed_query(query),
-                ]
-            else:
-                vectors = list(model([*texts, query]))
-            if len(vectors) != len(texts) + 1 or len(set(map(len, vectors))) != 1:
-                raise _ModelError("the embedder must give one vector for each text, all one length")
-            return [_unit(vector) for vector in vectors]
-
-        asked, failures = None, self._embed_failures[0]
-        with self._embed_lock:
-            if missing := [i for i in sent if i not in self._vectors]:
-                # Threads that queued behind a failure share it, or each would wait out a deadline.
-                if self._embed_failures[0] > failures:
-                    raise _ModelError(self._embed_failures[1])
-                try:
-                    *vectors, asked = embed([self._texts[i] for i in missing])
-                except Exception as error:
-                    self._embed_failures = failures + 1, _cause(error)
-                    raise
-                self._vectors.update(zip(missing, vectors))
-        asked = embed([])[0] if asked is None else asked
-        if not any(asked) or any(len(self._vectors[i]) != len(asked) for i in sent):
-            raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
-        return [math.fsum(map(operator.mul, self._vectors[i], asked)) for i in sent]
-
-
-# Contextual mode's signals, fitted so that the margin is 1. `python -m evals fit` derives them.
-_WEIGHTS = {
-    "match": 0.89,  # (BM25 / best BM25) squared
-    "nearby": 0.81,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
-    "coverage": 0.70,  # query terms in the chunk or its page's title, over the most for any chunk
-    "phrases": 1.76,  # the query's phrases found, over one more than it has
-    "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
-}
-_DECAY = 0.8
-_MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)
-
-
-def _smooth(values: list[float]) -> list[float]:
-    """Return for each i the sum of values[j] * _DECAY ** |i - j|, by one pass each way."""
-    forward = accumulate(values, lambda total, value: _DECAY * total + value)
-    backward = list(accumulate(reversed(values), lambda total, value: _DECAY * total + value))
-    return [a + b - value for a, b, value in zip(forward, reversed(backward), values)]
-
-
-class _ModelError(Exception):
-    """A model's answer cannot be used."""
-
-
-def _cause(error: Exception) -> str:
-    ours = isinstance(error, (_ModelError, jev_client.JevError))
-    return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
-
-
-def _finite(values: Iterable[float]) -> list[float]:
-    numbers = [float(value) for value in values]
-    if not all(map(math.isfinite, numbers)):
-        raise _ModelError("the model gave NaN or an infinite number")
-    return numbers
-
-
-def _unit(vector: Iterable[float]) -> Sequence[float]:
-    numbers = _finite(vector)
-    norm = math.hypot(*numbers) or 1
-    return array("d", [number / norm for number in numbers])
+def _choose_mode(pages: list[_Slice], chars: int, settings: Settings, notes: list[Note]) -> str:
+    mode = settings.mode
+    if not pages:
+        notes.append(Note("no_text", "there is no page with any text"))
+        return "none"
+    if mode != "none" and chars < settings.passthrough_chars:
+        fits = len(pages) <= (settings.max_passages or len(pages)) and _fits(pages, settings)
+        size = f"the input has under {settings.passthrough_chars:,} characters"
+        done = "every page passes" if fits else "it is cut to your limits without a model"
+        notes.append(Note("small_input", f"{size}, so {done}"))
+        if fits:
+            return "none"
+        return "contextual" if mode == "contextual" else "keyword"
+    if mode == "auto":
+        return "jev" if settings.jev else "keyword"
+    return mode
 
 
 def _check_query(query: object) -> None:
@@ -865,9 +631,41 @@ def _check_query(query: object) -> None:
         raise ValueError(f"the query is over {_MAX_QUERY_CHARS:,} characters")
 
 
+def _max_passages(mode: str, settings: Settings) -> int | None:
+    if settings.max_passages or mode == "none":
+        return settings.max_passages
+    return _MODEL_MAX_PASSAGES if mode in _MODEL_MODES else settings.keyword_max_passages
+
+
 def _best_first(scores: Sequence[float | None]) -> list[int]:
     keys = [math.inf if score is None else -score for score in scores]
     return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
+
+
+def _log_notes(notes: list[Note]) -> None:
+    for note in notes:
+        level = logging.WARNING if note.code == "fallback" else logging.INFO
+        _log.log(level, "%s: %s", note.code, _printable(note.message))
+
+
+# ---- Keyword mode -------------------------------------------------------------------------------
+
+
+def _rank_by_keyword(
+    scores: list[float], corpus: _Corpus, settings: Settings, notes: list[Note]
+) -> _Ranking:
+    """Keep what scores at least a fraction of the best BM25 score."""
+    if not any(scores):
+        return _no_match("keyword", corpus, settings, notes)
+    wanted = bm25.above_threshold(scores, settings.keyword_threshold)
+    return _Ranking("keyword", scores, settings.keyword_threshold * max(scores), wanted)
+
+
+def _no_match(mode: str, corpus: _Corpus, settings: Settings, notes: list[Note]) -> _Ranking:
+    wanted = [] if settings.allow_empty else _in_turn(corpus.by_page)
+    kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
+    notes.append(Note("no_match", f"no chunk shares a term with the query, so {kept}"))
+    return _Ranking(mode, [0.0] * len(corpus.chunks), None, wanted)
 
 
 def _in_turn(groups: Iterable[list[_T]]) -> list[_T]:
@@ -876,10 +674,244 @@ def _in_turn(groups: Iterable[list[_T]]) -> list[_T]:
     return [item for _, item in sorted(turns, key=operator.itemgetter(0))]
 
 
-def _log_notes(notes: list[Note]) -> None:
-    for note in notes:
-        level = logging.WARNING if note.code == "fallback" else logging.INFO
-        _log.log(level, "%s: %s", note.code, _printable(note.message))
+# ---- Contextual mode ----------------------------------------------------------------------------
+
+# The signals, fitted so that the margin is 1. `python -m evals fit` derives the weights.
+_WEIGHTS = {
+    "match": 0.89,  # (BM25 / best BM25) squared
+    "nearby": 0.81,  # sum over the page's chunks of BM25 * 0.8 ** distance, over the best such sum
+    "coverage": 0.70,  # query terms in the chunk or its page's title, over the most for any chunk
+    "phrases": 1.76,  # the query's phrases found, over one more than it has
+    "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
+}
+_DECAY = 0.8
+_MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)
+
+
+def _find_headings(pages: list[_Slice], corpus: _Corpus) -> list[tuple[set[str], set[str]]]:
+    """Return for each chunk the terms of its title, and of the heading over its middle."""
+    by_index = {page.page_index: page for page in pages}
+    found = []
+    for group in corpus.by_page:
+        chunks = [corpus.chunks[i] for i in group]
+        page = by_index[chunks[0].page_index]
+        title = set(corpus.search.terms(page.title[:200]))
+        headings = list(_MARKDOWN_HEADING.finditer(page.text))
+        starts = [heading.start() for heading in headings]
+        for above, under in groupby(bisect(starts, (c.start + c.end) // 2) for c in chunks):
+            section = set(corpus.search.terms(headings[above - 1][1])) if above else set()
+            found += [(title, section) for _ in under]
+    return found
+
+
+def _signals(
+    query: str,
+    terms: list[list[bm25.TermScore]],
+    keyword: list[float],
+    corpus: _Corpus,
+    headings: list[tuple[set[str], set[str]]],
+) -> dict[str, list[float]]:
+    """Return each signal of _WEIGHTS, for each chunk."""
+    asked = set(corpus.search.terms(query))
+    echoes = [_is_echo(*pair, asked, corpus.search) for pair in zip(corpus.texts, terms)]
+
+    def relative(values: Sequence[float]) -> list[float]:
+        # An echo outscores any answer, so it may equal the best but never sets it.
+        best = max(0 if echo else value for echo, value in zip(echoes, values)) or max(values)
+        return [min(1.0, value / best) if best else 0.0 for value in values]
+
+    def share(heading: set[str]) -> float:
+        return len(heading & asked) / len(heading) if heading else 0.0
+
+    match = relative(keyword)
+    nearby = [x for page in corpus.by_page for x in _smooth([match[i] for i in page])]
+    covered = [
+        len({part.term for part in parts} | (title & asked))
+        for parts, (title, _) in zip(terms, headings)
+    ]
+    phrases = corpus.search._phrases(query)
+    found = Counter(i for i in chain.from_iterable(phrases.values()) if not echoes[i])
+    return {
+        "match": [value * value for value in match],
+        "nearby": relative(nearby),
+        "coverage": relative(covered),
+        "phrases": [found[i] / (len(phrases) + 1) for i in range(len(terms))],
+        "headings": [share(title) + share(section) for title, section in headings],
+    }
+
+
+def _is_echo(text: str, parts: list[bm25.TermScore], asked: set[str], search: bm25.BM25) -> bool:
+    """Say whether a chunk mostly repeats the question: over half of its terms are asked."""
+    if 20 * sum(part.count for part in parts) < len(text):
+        return False  # An echo has a match every 20 characters, so most chunks stop here.
+    own = search.terms(text)
+    return 2 * sum(term in asked for term in own) > len(own)
+
+
+def _smooth(values: list[float]) -> list[float]:
+    """Return for each i the sum of values[j] * _DECAY ** |i - j|, by one pass each way."""
+    forward = accumulate(values, lambda total, value: _DECAY * total + value)
+    backward = list(accumulate(reversed(values), lambda total, value: _DECAY * total + value))
+    return [a + b - value for a, b, value in zip(forward, reversed(backward), values)]
+
+
+def _rank_in_context(
+    values: dict[str, list[float]], corpus: _Corpus, settings: Settings, notes: list[Note]
+) -> _Ranking:
+    """score = sum of weight * signal. Keep what is within the margin of the best score."""
+    columns = [[Signal(name, x, w, w * x) for x in values[name]] for name, w in _WEIGHTS.items()]
+    signals = list(zip(*columns))
+    scores = [math.fsum([signal.contribution for signal in row]) for row in signals]
+    if not any(scores):
+        return _no_match("contextual", corpus, settings, notes)
+    threshold = max(scores) - settings.contextual_margin
+    wanted = [i for i in _best_first(scores) if scores[i] >= threshold and scores[i] > 0]
+    return _Ranking("contextual", scores, threshold, wanted, signals=signals)
+
+
+# ---- Jev, embeddings and custom modes: whatever raises here leads to keyword mode ---------------
+
+
+class _ModelError(Exception):
+    """A model's answer cannot be used."""
+
+
+def _shortlist(
+    keyword: list[float], corpus: _Corpus, size: int | None, notes: list[Note]
+) -> list[int]:
+    """Return the chunks to send to the model, in page order."""
+    if size and size < len(keyword):
+        if any(keyword):
+            # BM25 cannot rank what it scores as zero, so spare places go to each page in turn.
+            spare = [i for i in _in_turn(corpus.by_page) if not keyword[i]]
+            return sorted([*(i for i in _best_first(keyword) if keyword[i]), *spare][:size])
+        why = "no chunk shares a term with the query, so the model was sent all of them"
+        notes.append(Note("shortlist_skipped", why))
+    return list(range(len(keyword)))
+
+
+def _ask_model(
+    mode: str,
+    query: str,
+    texts: list[str],
+    settings: Settings,
+    usage: jev_client.Usage,
+    progress: _Progress,
+) -> Sequence[float | None]:
+    """Return Jev's or the scorer's score for each text. None is a refusal."""
+    scores: Sequence[float | None]
+    if mode == "jev":
+        if settings.jev is None:
+            raise _ModelError("TYPESAFE_API_KEY or TYPESAFE_BASE_URL is not set")
+        scores = settings.jev.score(query, texts, usage=usage, progress=progress)
+    else:
+        if settings.scorer is None:
+            raise _ModelError("scorer is not set")
+        scores = _finite(settings.scorer(query, texts))
+    if len(scores) != len(texts):
+        raise _ModelError(f"{len(scores)} scores came back for {len(texts)} chunks")
+    return scores
+
+
+class _Vectors:
+    """The chunks' unit vectors. Each chunk is embedded once, however many threads ask."""
+
+    def __init__(self, model: Any, texts: list[str]) -> None:
+        self.model, self.texts = model, texts
+        self.lock = threading.Lock()  # guards both of the fields below
+        self.known: dict[int, Sequence[float]] = {}
+        self.failure: _ModelError | None = None  # the latest
+
+    def similarities(
+        self, query: str, sent: list[int], usage: jev_client.Usage, progress: _Progress
+    ) -> Sequence[float | None]:
+        """cosine = a . b / (|a| |b|), which for unit vectors is a . b."""
+        asked, earlier = None, self.failure
+        with self.lock:
+            if missing := [i for i in sent if i not in self.known]:
+                # Threads that queued behind a failure share it, or each would wait out a deadline.
+                if self.failure is not earlier:
+                    raise _ModelError(self.failure)
+                try:
+                    *vectors, asked = self.embed(missing, query, usage, progress)
+                except Exception as error:
+                    self.failure = _ModelError(_cause(error))
+                    raise
+                self.known.update(zip(missing, vectors))
+        if asked is None:
+            (asked,) = self.embed([], query, usage, progress)
+        if not any(asked) or any(len(self.known[i]) != len(asked) for i in sent):
+            raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
+        return [math.fsum(map(operator.mul, self.known[i], asked)) for i in sent]
+
+    def embed(
+        self, chunks: list[int], query: str, usage: jev_client.Usage, progress: _Progress
+    ) -> list[Sequence[float]]:
+        """Return unit vectors for these chunks, and last for the query."""
+        model, texts = self.model, [self.texts[i] for i in chunks]
+        if model is None:
+            raise _ModelError("embed is not set")
+        if isinstance(model, jev_client.Embedder):  # One call, so that one deadline holds.
+            vectors = model([*texts, query], usage=usage, progress=progress)
+        elif hasattr(model, "embed_documents"):
+            vectors = [*(model.embed_documents(texts) if texts else []), model.embed_query(query)]
+        else:
+            vectors = list(model([*texts, query]))
+        if len(vectors) != len(texts) + 1 or len(set(map(len, vectors))) != 1:
+            raise _ModelError("the embedder must give one vector for each text, all one length")
+        return [_unit(vector) for vector in vectors]
+
+
+def _unit(vector: Iterable[float]) -> Sequence[float]:
+    numbers = _finite(vector)
+    norm = math.hypot(*numbers)
+    return array("d", [number / norm for number in numbers] if norm else numbers)
+
+
+def _finite(values: Iterable[float]) -> list[float]:
+    numbers = [float(value) for value in values]
+    if not all(map(math.isfinite, numbers)):
+        raise _ModelError("the model gave NaN or an infinite number")
+    return numbers
+
+
+def _rank_by_model(
+    mode: str,
+    answers: dict[int, float | None],
+    keyword: list[float],
+    settings: Settings,
+    notes: list[Note],
+) -> _Ranking:
+    """Keep what clears the model's threshold, then any refused chunk that keyword mode would."""
+    scored = {i: score for i, score in answers.items() if score is not None}
+    refused = answers.keys() - scored.keys()
+    refusals = f"{len(refused)} of {len(answers)} chunks were refused for their content"
+    if 2 * len(refused) > len(answers):
+        raise _ModelError(f"{refusals}; the query itself may be the cause")
+    clears, threshold = {
+        "jev": (operator.ge, settings.jev_min_score),
+        "embeddings": (operator.gt, settings.similarity_threshold),
+        "custom": (operator.ge, settings.scorer_threshold),
+    }[mode]
+    ranked = sorted(scored, key=lambda i: -scored[i])
+    wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
+    if refused:
+        notes.append(Note("partial_scores", f"{refusals}; keyword mode judged those"))
+        by_keyword = bm25.above_threshold(keyword, settings.keyword_threshold)
+        wanted += [i for i in by_keyword[: _max_passages("keyword", settings)] if i in refused]
+    if not wanted:
+        wanted = [] if settings.allow_empty else ranked[:1]
+        kept = "the best one was kept alone" if wanted else "nothing was kept"
+        notes.append(Note("below_threshold", f"no chunk clears {threshold}, so {kept}"))
+    scores = [scored.get(i) for i in range(len(keyword))]
+    unscored = [i for i in range(len(keyword)) if i not in scored]
+    reasons = {i: "refused" if i in refused else "not_shortlisted" for i in unscored}
+    return _Ranking(mode, scores, threshold, wanted, reasons)
+
+
+def _cause(error: Exception) -> str:
+    ours = isinstance(error, (_ModelError, jev_client.JevError))
+    return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
 
 
 # ---- Budget and context -------------------------------------------------------------------------
@@ -963,55 +995,63 @@ def build_context(
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
     """
     settings = _or_from_env(settings)
+    pairs = list(searches) if isinstance(searches, Iterable) else [searches]
     filters: dict[int, ContextFilter] = {}  # Sub-queries that share their pages prepare them once.
-    jobs, searches = [], list(searches)
-    for search in searches:
-        if not isinstance(search, (tuple, list)) or len(search) != 2:
+    jobs = []
+    for pair in pairs:
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise ValueError("searches must be a list of (sub_query, pages) pairs")
-        query, pages = search
+        query, pages = pair
         _check_query(query)
         if id(pages) not in filters:
             # Small input passes unranked only if it fits its share. The budget itself comes last.
-            share = settings.budget and max(1, settings.budget // len(searches))
+            share = settings.budget and max(1, settings.budget // len(pairs))
             filters[id(pages)] = ContextFilter(pages, replace(settings, budget=share))
-            filters[id(pages)]._settings = replace(settings, budget=None)
         jobs.append((filters[id(pages)], query))
-
-    seen: set[object] = set()
-    groups: list[list[Passage]] = []
-    for selection in _select_all(jobs):
-        groups.append([])
-        for passage in selection.passages:
-            key = _squeeze(passage.text) if settings.dedupe else (passage.url, passage.text)
-            if key not in seen:
-                seen.add(key)
-                groups[-1].append(passage)
-    place = {id(passage): n for n, passage in enumerate(chain.from_iterable(groups))}
-
-    def in_order(passages: list[Passage]) -> list[Passage]:
-        return sorted(passages, key=lambda passage: place.get(id(passage), 0))
-
-    notes: list[Note] = []
-    passages = _fit_budget(_in_turn(groups), settings, notes, in_order)
-    _log_notes(notes)
-    return _format(in_order(passages))
+    return _join(_select_all(jobs, replace(settings, budget=None)), settings)
 
 
-def _select_all(jobs: list[tuple[ContextFilter, str]]) -> list[Selection]:
+def _select_all(jobs: list[tuple[ContextFilter, str]], settings: Settings) -> list[Selection]:
     """Select for each job. Only Jev's run side by side: a caller's model may not bear threads."""
-    if not any(prepared._mode == "jev" for prepared, _ in jobs):
-        return [prepared.select(query) for prepared, query in jobs]
     abandoned = threading.Event()
 
     def progress(done: int, total: int) -> None:
         if abandoned.is_set():
             raise KeyboardInterrupt
 
-    with ThreadPoolExecutor(64) as pool:
+    def select(job: tuple[ContextFilter, str]) -> Selection:
+        return job[0]._select(job[1], settings, progress)
+
+    if not any(prepared._mode == "jev" for prepared, _ in jobs):
+        return list(map(select, jobs))
+    with ThreadPoolExecutor(jev_client._MAX_IN_FLIGHT) as pool:
         try:
-            return list(pool.map(lambda job: job[0]._select(job[1], progress), jobs))
+            return list(pool.map(select, jobs))
         finally:
             abandoned.set()  # After Ctrl-C, this ends the other threads' requests.
+
+
+def _join(selections: list[Selection], settings: Settings) -> str:
+    """Print each passage where it first appears. The budget takes it at its best rank anywhere."""
+    whole = [page for each in selections if each.mode == "none" for page in each.passages]
+    first: dict[object, Passage] = {}
+    groups: list[list[Passage]] = []
+    for selection in selections:
+        groups.append([])
+        for p in selection.passages:
+            if selection.mode != "none":  # Another sub-query may have let this chunk's page pass.
+                p = next((page for page in whole if page.url == p.url and p.text in page.text), p)
+            key = _squeeze(p.text) if settings.dedupe else (p.url, p.text)
+            groups[-1].append(first.setdefault(key, p))
+    place = {passage: n for n, passage in enumerate(first.values())}
+
+    def in_order(passages: list[Passage]) -> list[Passage]:
+        return sorted(passages, key=lambda p: place.get(p, 0))  # A shortened one stands alone.
+
+    notes: list[Note] = []
+    passages = _fit_budget(list(dict.fromkeys(_in_turn(groups))), settings, notes, in_order)
+    _log_notes(notes)
+    return _format(in_order(passages))
 
 
 # ---- Explanations -------------------------------------------------------------------------------
@@ -1045,22 +1085,22 @@ def _explain(selection: Selection, width: int) -> str:
             head, span = f"{rank:>3} [{'#' * bar:<{_BAR}}] {score:>5}", f"{p.start}-{p.end}"
             source = _clip(p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True)
             yield f"{head} {source} {span}"
+            by_bm25 = selection.mode == "keyword"  # Elsewhere, these are no part of the score.
+            terms = [
+                f"{t.term} x{t.count}" + (f" {t.contribution:.2f}" if by_bm25 else "")
+                for t in sorted(p.terms, key=lambda t: -t.contribution)
+            ]
             details = [
                 f"dropped: {_REASONS[p.reason]}" if p.reason else "",
                 " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
-                ", ".join(
-                    f"{t.term} x{t.count}"
-                    + f" {t.contribution:.2f}" * (selection.mode == "keyword")
-                    for t in sorted(p.terms, key=lambda t: -t.contribution)
-                ),
+                ", ".join(terms),
                 f'"{p.text[: 4 * width]}"',
             ]
             yield from (f"    {_clip(detail, width - 4)}" for detail in details if detail)
         if len(losers) > _NEAREST_LOSERS:
             rest = Counter(p.reason for _, p in losers[_NEAREST_LOSERS:])
-            yield from _wrap(
-                "... " + ", ".join(f"{n} more {why}" for why, n in rest.items()), width
-            )
+            counts = ", ".join(f"{n} more {why}" for why, n in rest.items())
+            yield from _wrap(f"... {counts}", width)
 
     rows = list(enumerate(kept + dropped, 1))
     line = " no threshold " if threshold is None else f" threshold {threshold:.2f} "
@@ -1082,14 +1122,14 @@ def _explain(selection: Selection, width: int) -> str:
 
 
 def _fitting(text: str, width: int) -> int:
-    """Count the leading characters that fit in `width` columns. An East Asian one takes two."""
-    columns = (
-        0
-        if unicodedata.category(c) in ("Mn", "Me")
-        else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text[: 4 * width]
-    )
-    return bisect(list(accumulate(columns)), width)
+    """Count the leading characters that fit in `width` columns."""
+    return bisect(list(accumulate(map(_columns, text[: 4 * width]))), width)
+
+
+def _columns(char: str) -> int:
+    if unicodedata.category(char) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
 
 
 def _clip(text: str, width: int, tail: bool = False) -> str:
@@ -1138,9 +1178,8 @@ def _load(paths: list[str], encoding: str) -> tuple[list[object], list[Note]]:
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
                 if not folder or isinstance(error, _TooMuchInput):
-                    raise ValueError(
-                        f"{'standard input' if name == '-' else name}: {cause}"
-                    ) from None
+                    where = "standard input" if name == "-" else name
+                    raise ValueError(f"{where}: {cause}") from None
                 skip(name, cause)
     return pages, notes
 
@@ -1176,14 +1215,14 @@ def _read_file(name: str, encoding: str, room: int) -> str:
 def _parse_file(name: str, text: str) -> list[object]:
     """Go by the file's suffix, or by how it starts if it has none, as a pipe has not."""
     kind = Path(name).suffix.lower()
-    if kind in (".json", ".jsonl", ".ndjson") or (
-        not kind and re.match(r'\s*(\{\s*"|\[\s*[{"])', text)
-    ):
+    if not kind and re.match(r'\s*(\{\s*"|\[\s*[{"])', text):
+        kind = ".json"
+    elif not kind and re.match(r"(?i)\s*<(!doctype )?html", text):
+        kind = ".html"
+    if kind in (".json", ".jsonl", ".ndjson"):
         return _parse_json(text)
     url, title = ("", "") if name == "-" else (name, Path(name).stem)
-    if kind in (".html", ".htm", ".xhtml") or (
-        not kind and re.match(r"(?i)\s*<(!doctype )?html", text)
-    ):
+    if kind in (".html", ".htm", ".xhtml"):
         own_title, text = _HtmlText().read(text)
         title = own_title or title
     elif heading := re.match(r"\s*# (.+)", text):
@@ -1222,7 +1261,8 @@ class _HtmlText(HTMLParser):
     def read(self, markup: str) -> tuple[str, str]:
         """Return the title and the text."""
         self.parts: list[str] = []
-        self.heading: list[str] = []
+        self.title: list[str] = []
+        self.marker = ""  # "## " waits here for its heading's text, which may be in a block
         self.open: Counter[str] = Counter()
         try:
             self.feed(markup)
@@ -1231,7 +1271,7 @@ class _HtmlText(HTMLParser):
         # What is left is unfinished markup. close() can take quadratic time over it.
         self.handle_data(html.unescape(self.rawdata))
         lines = "\n".join(line.rstrip() for line in "".join(self.parts).split("\n"))
-        return " ".join("".join(self.heading).split()), re.sub("\n{3,}", "\n\n", lines).strip()
+        return " ".join("".join(self.title).split()), re.sub("\n{3,}", "\n\n", lines).strip()
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self.open[tag] += 1
@@ -1240,21 +1280,25 @@ class _HtmlText(HTMLParser):
         elif tag in self.CELLS:
             self.handle_data(" ")
         if re.fullmatch("h[1-6]", tag):
-            self.parts.append("#" * int(tag[1]) + " ")
+            self.marker = "#" * int(tag[1]) + " "
 
     def handle_endtag(self, tag: str) -> None:
         self.open[tag] = max(0, self.open[tag] - 1)
         if tag in self.BLOCKS:
             self.parts.append("\n\n")
+        if re.fullmatch("h[1-6]", tag):
+            self.marker = ""
 
     def handle_data(self, data: str) -> None:
         if self.open["title"] and not self.open["svg"]:
-            self.heading.append(data)
+            self.title.append(data)
         elif not any(self.open[tag] for tag in self.HIDDEN):
             if not self.open["pre"]:
                 data = re.sub("[ \t\n]+", " ", data)
                 data = data.lstrip(" ") if self.parts and self.parts[-1][-1].isspace() else data
-            self.parts += [data] if data else []
+            if data:
+                self.parts.append(self.marker + data)
+                self.marker = ""
 
 
 def _import(name: str) -> Any:
@@ -1325,9 +1369,8 @@ def _to_json(selection: Selection) -> str:
         for key in "terms", "signals":
             passage[key] = [part._asdict() for part in passage[key]]
     unicode = (sys.stdout.encoding or "").lower() == "utf-8"
-    return _printable(
-        json.dumps(data, indent=2, ensure_ascii=not unicode)
-    )  # its escapes are JSON's
+    text = json.dumps(data, indent=2, ensure_ascii=not unicode)
+    return _printable(text)  # Its escapes are JSON's too.
 
 
 def _run(options: dict[str, Any]) -> tuple[Selection, str]:
@@ -1347,7 +1390,7 @@ def _run(options: dict[str, Any]) -> tuple[Selection, str]:
             raise ValueError(f"--{name} needs --mode {mode}")
     pages, notes = _load(paths or ["-"], encoding)
     try:
-        selection = ContextFilter(pages, settings)._select(query, _show_progress)
+        selection = ContextFilter(pages, settings)._select(query, settings, _show_progress)
     finally:
         print("\r\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
     selection = replace(selection, notes=notes + selection.notes)

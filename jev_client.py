@@ -107,7 +107,7 @@ class JevClient:
         if isinstance(levels, str) or not 2 <= len(levels) <= 10:
             raise ValueError("levels must be a list of 2 to 10 descriptions, lowest first")
         # The look-behind spares a host that is itself named v1.
-        root = re.sub(r"(?<!/)/v1(/systemone)?$", "", base_url.strip().rstrip("/"))
+        root = re.sub(r"(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
         self._service = _Service(url, api_key, concurrency, timeout, deadline, 2**20)
         self._instruction = instruction
@@ -173,7 +173,7 @@ class Embedder:
         timeout: float = 30,
         deadline: float = 30,
     ) -> None:
-        url = base_url.strip().rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        url = str(base_url).strip().rstrip("/").removesuffix("/embeddings") + "/embeddings"
         self._service = _Service(url, api_key, concurrency, timeout, deadline, 2**24)
         self.model = model
 
@@ -329,9 +329,8 @@ class _Service:
         wait = _BACKOFF * 2 ** (attempt - 1) * random.uniform(0.75, 1) if asked is None else asked
         when = time.monotonic() + wait
         if when >= deadline:
-            raise JevError(
-                f"a retry in {wait:.3g} s would miss the deadline: {self._describe(reply)}"
-            )
+            late = f"a retry in {wait:.3g} s would miss the deadline"
+            raise JevError(f"{late}: {self._describe(reply)}")
         if reply.status in _BUSY:
             with host.changed:
                 host.calm_at = max(host.calm_at, when + _CALM)
@@ -413,9 +412,7 @@ def _split_url(text: str) -> SplitResult:
         plain = re.fullmatch("[!-~]+", text) and not re.search("[@?#]", text)
         if plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
-    raise ValueError(
-        "base_url must be http(s)://host[:port][/path] in ASCII, with no login or query"
-    )
+    raise ValueError("base_url must be http(s)://host[:port][/path], in ASCII and with no login")
 
 
 # ---- One request --------------------------------------------------------------------------------
@@ -562,10 +559,8 @@ def _host(url: SplitResult) -> _Host:
 def _close_hosts(unused_for: float = 0) -> None:
     for key, host in list(_hosts.items()):
         with host.changed:
-            if (
-                not host.in_flight
-                and time.monotonic() >= max(host.last_used, host.paused_until) + unused_for
-            ):
+            unused_since = max(host.last_used, host.paused_until)
+            if not host.in_flight and time.monotonic() >= unused_since + unused_for:
                 del _hosts[key]
                 while host.idle:
                     host.idle.pop().close()

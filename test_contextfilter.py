@@ -366,19 +366,19 @@ class Scoring(Case):
             "vitamin d x",
         ]
         index = bm25.BM25(passages)
-        self.assertEqual(index.phrases("vitamin D."), {"vitamin d": {0, 4}})
-        self.assertEqual(index.phrases("vitamin dos"), {"vitamin dos": set()})
-        self.assertEqual(index.phrases("the crem"), {"the crem": {2}})
+        self.assertEqual(index._phrases("vitamin D."), {"vitamin d": {0, 4}})
+        self.assertEqual(index._phrases("vitamin dos"), {"vitamin dos": set()})
+        self.assertEqual(index._phrases("the crem"), {"the crem": {2}})
         self.assertEqual(
-            index.phrases("of the creme BRÛLÉE"), {"the creme": {2}, "creme brule": {2}}
+            index._phrases("of the creme BRÛLÉE"), {"the creme": {2}, "creme brule": {2}}
         )
-        self.assertEqual(index.phrases("vitamin ... d"), {})
-        self.assertEqual(index.phrases("vitamin dose X"), {"vitamin dose": {1}, "dose x": set()})
+        self.assertEqual(index._phrases("vitamin ... d"), {})
+        self.assertEqual(index._phrases("vitamin dose X"), {"vitamin dose": {1}, "dose x": set()})
         unspaced = bm25.BM25(["青川大桥", "ราคาตั๋ว"])
-        self.assertEqual(unspaced.phrases("川大桥长 x"), {"川大桥": {0}, "大桥长": set()})
-        self.assertEqual(unspaced.phrases("ราคาตั๋"), {"ราคาตั": {1}, "าคาตั๋": {1}})
+        self.assertEqual(unspaced._phrases("川大桥长 x"), {"川大桥": {0}, "大桥长": set()})
+        self.assertEqual(unspaced._phrases("ราคาตั๋"), {"ราคาตั": {1}, "าคาตั๋": {1}})
         own = bm25.BM25(["a b c", "b a"], tokenize=str.split)
-        self.assertEqual(own.phrases("b c d"), {"b c": {0}, "c d": set()})
+        self.assertEqual(own._phrases("b c d"), {"b c": {0}, "c d": set()})
 
 
 # ---- contextfilter.py: chunks, pages and copies -------------------------------------------------
@@ -434,6 +434,8 @@ class Chunking(Case):
         for size, overlap, name in (0, 0, "size"), (5, 6, "overlap"), (5, -1, "overlap"):
             with self.refuses(f"^{name} must be a whole number"):
                 cf.split_text("text", size, overlap)
+        with self.refuses("^text must be a string, not bytes"):
+            cf.split_text(b"text")
 
 
 class Pages(Case):
@@ -525,6 +527,31 @@ class Pages(Case):
         self.assertEqual(context, "Source: u v\nTitle: s t\nContent: a Title: b\n> Title: c\n")
 
 
+def plain_blank(text, earlier):
+    """The twin of _blank_repeats, for one text: compare it with every earlier one."""
+
+    def paragraphs(text):
+        found = re.finditer(r"(?m)^.*\S.*(\n.*\S.*)*", text)
+        return {m.span(): " ".join(line.strip() for line in m[0].split("\n")) for m in found}
+
+    def lines(text):
+        found = [(m.span(), m[0].strip()) for m in re.finditer(r"(?m)^.*\S.*", text)]
+        return [(*line, before) for line, (_, before) in zip(found, [(0, None), *found])]
+
+    old = [paragraph for other in earlier for paragraph in paragraphs(other).values()]
+    follows = {line: before for other in earlier for _, line, before in lines(other)}
+    runs = []
+    for span, line, before in lines(text):
+        if before and follows.get(line) == before:
+            runs[-1].append(span)
+        elif line in follows:
+            runs.append([span])
+    runs += [[span] for span, paragraph in paragraphs(text).items() if paragraph in old]
+    long = [r for r in runs if len("".join("".join(text[a:b] for a, b in r).split())) >= 30]
+    hidden = {i for run in long for span in run for i in range(*span)}
+    return "".join("\n" if i in hidden else char for i, char in enumerate(text))
+
+
 class Copies(Case):
     BANNER = "We store cookies. Accept all cookies to go on."
 
@@ -563,6 +590,14 @@ class Copies(Case):
         self.assertEqual(self.scored(pages), [pages[0], "two\n\nthree", "four\n\nfive"])
         self.assertEqual(self.scored(pages, dedupe=False), pages)
         self.assertEqual(reasons(select("q", [*pages, menu]))[menu], "duplicate")
+
+    def test_repeats_equal_their_plain_twin(self):
+        rng = random.Random(5)
+        for _ in range(300):
+            pieces = ["a" * 14, "b" * 15, "c", " ", "\n", "\n", "\n\n"]
+            pages = [random_text(rng, pieces, 12) for _ in range(3)]
+            expected = [plain_blank(page, pages[:i]) for i, page in enumerate(pages)]
+            self.assertEqual(list(cf._blank_repeats(pages)), expected, pages)
 
     def test_the_same_lines_in_another_order_are_no_repeat(self):
         table = "Waterproof\n{0}\nWireless charging\n{1}\nDishwasher safe\n{0}".format
@@ -709,6 +744,21 @@ class ResearchRun(Case):
             self.assertEqual(self.contents(searches, budget=28), ["a"])
         self.assertEqual(len(logs.records), 1)
 
+    def test_the_budget_takes_a_shared_passage_at_its_best_rank(self):
+        searches = [("a", ["a 1", "a 2", "a b"]), ("b", ["a b", "b c d"])]
+        self.assertEqual(self.contents(searches, budget=61), ["a 1", "a b"])
+
+    def test_a_chunk_of_a_page_that_passed_whole_is_not_repeated(self):
+        page, other = {"url": "u", "text": "a 1 b 2"}, {"url": "v", "text": "b 2 c 3 d 4"}
+        small, large = ("a", [page]), ("b", [page, "c 5 d 6"])
+        for searches, kept in [
+            ([small, large], ["a 1 b 2"]),
+            ([large, small], ["a 1 b 2"]),
+            ([small, ("b", [other])], ["a 1 b 2", "b 2"]),  # Another source says it too.
+            ([small, ("c", [{**other, "url": "u"}])], ["a 1 b 2", "c 3"]),
+        ]:
+            self.assertEqual(self.contents(searches, passthrough_chars=9, chunk_size=4), kept)
+
     def test_the_budget_measures_the_context_in_its_final_order(self):
         searches = [("a", ["a 1", "a 2"]), ("b", ["b 1"])]
         kept = self.contents(searches, budget=1, measure=lambda text: 2 * text.endswith("b 1\n"))
@@ -720,9 +770,11 @@ class ResearchRun(Case):
             self.assertEqual(self.contents(searches, budget=budget, passthrough_chars=99), kept)
 
     def test_bad_searches(self):
-        for searches, cause in (["ab"], "pairs"), ([("a",)], "pairs"), ([("", ["a"])], "empty"):
-            with self.refuses(cause):
+        for searches in ["ab"], [("a",)], None:
+            with self.refuses("pairs"):
                 cf.build_context(searches)
+        with self.refuses("empty"):
+            cf.build_context([("", ["a"])])
 
 
 class Contextual(Case):
@@ -1153,9 +1205,9 @@ class Embeddings(ModelCase):
         embed = mock.Mock(len, side_effect=OSError("down"))
         prepared = self.prepared(embed)
         both, lock = threading.Barrier(2, timeout=PATIENCE), threading.Lock()
-        prepared._embed_lock = mock.MagicMock()
-        prepared._embed_lock.__enter__.side_effect = lambda: (both.wait(), lock.acquire())
-        prepared._embed_lock.__exit__.side_effect = lambda *error: lock.release()
+        prepared._vectors.lock = mock.MagicMock()
+        prepared._vectors.lock.__enter__.side_effect = lambda: (both.wait(), lock.acquire())
+        prepared._vectors.lock.__exit__.side_effect = lambda *error: lock.release()
         with ThreadPoolExecutor(2) as pool:
             for selection in pool.map(prepared.select, ["otter"] * 2):
                 self.assert_fell_back(selection, "OSError: down")
@@ -1354,6 +1406,7 @@ class JevWire(ServerCase):
         for name, values in {
             "api_key": [f"{KEY}\nx", f"{KEY}é"],
             "base_url": [
+                None,
                 "h",
                 "ftp://h",
                 "http://",
@@ -2085,6 +2138,8 @@ class CommandLine(ServerCase):
         self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
         nested = "<svg><svg></svg>hidden</svg>one<p>two"
         self.assertEqual(self.read("a.xhtml", nested), [("a", "one\n\ntwo")])
+        headings = "<h1><div></div> <div>One</div></h1><h2></h2>two<h3>Six <b>ten</b>"
+        self.assertEqual(self.read("a.html", headings), [("a", "# One\n\ntwo\n\n### Six ten")])
 
     def test_bad_input_names_its_cause(self):
         good = self.file("good.txt", "otters")

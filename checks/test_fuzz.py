@@ -37,7 +37,7 @@ def tokenizer(text):
     query, *passages = text.split("|")
     for fast, plain in zip(bm25.BM25(passages).scores(query), plain_bm25(query, passages)):
         assert math.isclose(fast, plain), (fast, plain)
-    bm25.BM25(passages).phrases(query)
+    bm25.BM25(passages)._phrases(query)
 
 
 def replies(text):

@@ -19,7 +19,7 @@ from contextfilter import Passage, Settings, select_passages
 
 from . import metrics, table
 from .journal import progress
-from .tasks import Span, Task
+from .tasks import Span, Task, span_of
 
 CANDIDATES = 40  # chunks of a task that take part; at most 25 can be kept
 SOFTNESS = 0.1
@@ -67,13 +67,13 @@ def _prepare(label: str, tasks: list[Task], guard: bool) -> Data:
     for t, task in enumerate(progress(label, tasks)):
         evidence = task.evidence or []
         plain = select_passages(*task.calls[0], Settings(mode="keyword")).passages
-        kept = [(p.page_index, p.start, p.end) for p in plain]
+        kept = [span_of(p) for p in plain]
         keyword.append([metrics.precision(kept, evidence), metrics.recall(kept, evidence)])
         found = select_passages(*task.calls[0], Settings(mode="contextual", passthrough_chars=0))
         chunks = [p for p in found.passages + found.dropped if p.signals]
         # Candidates go by the unweighted signals, so that the shipped weights play no part.
         chunks.sort(key=lambda p: (-sum(s.value for s in p.signals), p.page_index, p.start))
-        spans = [(p.page_index, p.start, p.end) for p in chunks[:CANDIDATES]]
+        spans = [span_of(p) for p in chunks[:CANDIDATES]]
         for c, (chunk, span) in enumerate(zip(chunks, spans)):
             values[t, c] = [s.value for s in chunk.signals] + _rejected(task.query, chunk, chunks)
             present[t, c], relevant[t, c] = 1, metrics.is_relevant(span, evidence)
@@ -166,7 +166,7 @@ def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
     variants |= {f"without {name}": [s for s in SIGNALS if s != name] for name in SIGNALS}
     variants |= {f"with {name}": [*SIGNALS, name] for name in REJECTED}
     found = {name: _left_out(sets, variants[name]) for name in progress("ablation", list(variants))}
-    with mock.patch.object(contextfilter.ContextFilter, "_is_echo", lambda *arguments: False):
+    with mock.patch.object(contextfilter, "_is_echo", lambda *arguments: False):
         found["without the echo rule"] = _left_out(prepare(), SIGNALS)
     table.show(
         ["set left out", "keyword P / R", "contextual P / R"],
