@@ -1,0 +1,217 @@
+"""Mutate the three modules with mutmut's operators, and see which changes the tests miss.
+
+    python -m checks.mutation [PREFIX ...]      for example: bm25._stem jev_client
+
+`mutmut run` leaves out constants and dataclasses, where the thresholds are. So each mutant is
+written out here as a file, and tested in a fork. The run fails if a mutant of the code that decides
+survives without an entry in survivors.txt, or if an entry there is no longer true.
+"""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import os
+import re
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import unittest
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import coverage
+import libcst
+from libcst.metadata import MetadataWrapper, WhitespaceInclusivePositionProvider
+from mutmut.mutation.mutators import mutation_operators
+
+ROOT = Path(__file__).parents[1]
+MODULES = ["bm25", "contextfilter", "jev_client"]
+TESTS = "test_contextfilter"
+PRESENTATION = "# ---- Explanations"  # Nothing below this banner decides anything.
+WORKERS = 2 * (os.cpu_count() or 1)  # Many tests wait on a server.
+CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
+
+
+class Mutant(NamedTuple):
+    name: str  # "module.function: the line, with [old => new] in it"
+    source: str
+    lines: range  # of its function's body; empty for code that runs at import
+    decides: bool
+
+    @property
+    def place(self) -> str:
+        return self.name.partition(":")[0]
+
+
+class Test(NamedTuple):
+    name: str
+    seconds: float
+    reaches: set[tuple[str, int]]  # (module, line)
+
+
+def _nodes(node: libcst.CSTNode) -> Iterator[libcst.CSTNode]:
+    if not isinstance(node, libcst.Annotation):  # Annotations never run.
+        yield node
+        for child in node.children:
+            yield from _nodes(child)
+
+
+def _place(body: list[ast.stmt], line: int) -> tuple[str, range]:
+    """Name the function, constant or field that holds a line."""
+    node = next(node for node in body if (node.end_lineno or 0) >= line)
+    if isinstance(node, ast.ClassDef):
+        if line <= node.lineno:
+            return node.name, range(0)
+        name, lines = _place(node.body, line)
+        return f"{node.name}.{name}", lines
+    if isinstance(node, ast.FunctionDef):
+        lines = range(node.body[0].lineno, (node.end_lineno or 0) + 1)
+        return node.name, lines if line in lines else range(0)
+    return re.split("[ :]", ast.unparse(node))[0], range(0)
+
+
+def _change(before: str, old: str, new: str, after: str) -> str:
+    """Show the words that differ, within their line."""
+    a, b = (re.findall(r"\w+|\W", re.sub(r"\s+", " ", before + x + after)) for x in (old, new))
+    head = len(os.path.commonprefix([a, b]))
+    tail = len(os.path.commonprefix([a[head:][::-1], b[head:][::-1]]))
+    old, new = ("".join(words[head : len(words) - tail]) for words in (a, b))
+    left, right = "".join(a[:head])[-40:], "".join(a[len(a) - tail :])[:25]
+    return f"{left}[{old} => {new}]{right}".strip()
+
+
+def mutants(module: str) -> Iterator[Mutant]:
+    source = (ROOT / f"{module}.py").read_text("utf-8")
+    wrapper, body = MetadataWrapper(libcst.parse_module(source)), ast.parse(source).body
+    positions = wrapper.resolve(WhitespaceInclusivePositionProvider)
+    starts = [0, 0, *accumulate(len(line) + 1 for line in source.split("\n"))]
+    for node in _nodes(wrapper.module):
+        for kind, _, operator in mutation_operators:
+            for mutated in operator(node) if isinstance(node, kind) else []:
+                first, last = positions[node].start, positions[node].end
+                start, end = starts[first.line] + first.column, starts[last.line] + last.column
+                old, new = map(wrapper.module.code_for_node, (node, mutated))
+                before = source[starts[first.line] : start]
+                after = source[end : starts[last.line + 1]].partition("  # ")[0]
+                place, lines = _place(body, first.line)
+                name = f"{module}.{place}: {_change(before, old, new, after)}"
+                decides = PRESENTATION not in source[:start]
+                yield Mutant(name, source[:start] + new + source[end:], lines, decides)
+
+
+def _load(folder: Path) -> dict[str, Any]:
+    """Import the modules afresh from `folder`, and return the tests by name."""
+    for name in *MODULES, TESTS:
+        sys.modules.pop(name, None)
+    sys.path.insert(0, str(folder))
+    suites: Any = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(TESTS))
+    return {test.id(): test for suite in suites for test in suite}
+
+
+def _profile(folder: Path) -> list[Test]:
+    """Run each test once, and return them with the quickest first."""
+    found = []
+    for name, test in _load(folder).items():
+        tracer = coverage.Coverage(data_file=None, config_file=False, include=f"{folder}/*")
+        start = time.perf_counter()
+        with tracer.collect():
+            if not test.run().wasSuccessful():
+                sys.exit(f"{name} fails before any mutation")
+        seconds, data = time.perf_counter() - start, tracer.get_data()
+        reaches = {(m, n) for m in MODULES for n in data.lines(str(folder / f"{m}.py")) or []}
+        found.append(Test(name, seconds, reaches))
+    return sorted(found, key=lambda test: test.seconds)
+
+
+def _start(mutant: Mutant, tests: list[Test], folder: Path) -> int:
+    """Fork a process that runs tests until one fails, and exits with 0 if none does."""
+    if process := os.fork():
+        return process
+    try:
+        for descriptor in 0, 1, 2:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
+        (folder / f"{mutant.place.partition('.')[0]}.py").write_text(mutant.source, "utf-8")
+        signal.alarm(20)
+        loaded = _load(folder)
+        for test in tests:
+            (folder / "running").write_text(test.name)
+            signal.alarm(round(8 + 8 * test.seconds))  # A mutant that hangs is caught.
+            if not loaded[test.name].run().wasSuccessful():
+                os._exit(1)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
+    with tempfile.TemporaryDirectory() as temporary:
+        intact = Path(temporary).resolve() / "intact"
+        intact.mkdir()
+        for name in *MODULES, TESTS:
+            shutil.copy(ROOT / f"{name}.py", intact)
+        tests = _profile(intact)
+        control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), False)
+        queue, killed_at = [], dict[str, int]()
+        for n in range(0, len(todo), CONTROL_EVERY):
+            queue += [*todo[n : n + CONTROL_EVERY], control]
+        running: dict[int, tuple[Mutant, Path]] = {}
+        n = 0
+        while n < len(queue) or running:
+            if n < len(queue) and len(running) < WORKERS:
+                mutant, n = queue[n], n + 1
+                lines = {(mutant.place.partition(".")[0], line) for line in mutant.lines}
+                # A child process escapes the tracer, so any mutant of the command line gets those.
+                chosen = [
+                    test
+                    for test in tests
+                    if not lines or lines & test.reaches or not (test.reaches or mutant.decides)
+                ]
+                chosen.sort(key=lambda test: -killed_at.get(test.name, 0))  # Neighbours die alike.
+                folder = shutil.copytree(intact, intact.with_name(str(n)))
+                running[_start(mutant, chosen, folder)] = mutant, folder
+                continue
+            process, status = os.wait()
+            mutant, folder = running.pop(process)
+            last = (folder / "running").read_text() if (folder / "running").exists() else ""
+            shutil.rmtree(folder)
+            if status and mutant is control:
+                sys.exit(f"{last} failed on the intact code, so no result can be trusted")
+            if status:
+                killed_at[last] = n
+            elif mutant is not control:
+                yield mutant
+
+
+def explained() -> set[str]:
+    lines = (ROOT / "checks/survivors.txt").read_text("utf-8").splitlines()
+    return {line for line in lines if line and not line.startswith("#")}
+
+
+def main(prefixes: tuple[str, ...]) -> int:
+    todo = [m for module in MODULES for m in mutants(module) if m.name.startswith(prefixes)]
+    if not todo:
+        sys.exit(f"no mutant's name starts with {' or '.join(prefixes)}")
+    known, alive = {name for name in explained() if name.startswith(prefixes)}, []
+    for mutant in survivors(todo):
+        alive.append(mutant)
+        if mutant.name not in known:
+            print("SURVIVED" if mutant.decides else "(presentation)", mutant.name, flush=True)
+    for name in sorted(known - {mutant.name for mutant in alive}):
+        print("NO LONGER SURVIVES", name)
+    made, left = (Counter((m.name.partition(".")[0], m.decides) for m in x) for x in (todo, alive))
+    for part in made:
+        label = part[0] if part[1] else f"{part[0]}, presentation"
+        print(f"{label}: {made[part]:,} mutants, {left[part]:,} survived")
+    return int(known != {mutant.name for mutant in alive if mutant.decides})
+
+
+if __name__ == "__main__":
+    sys.exit(main(tuple(sys.argv[1:]) or ("",)))
