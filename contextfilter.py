@@ -136,10 +136,7 @@ class Settings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", _check_mode("mode", self.mode))
         for name, (kind, low, high, _) in _NUMBERS.items():
-            if name == "jev_min_score":
-                high = len(getattr(self.jev, "levels", range(4))) - 1
-            elif name == "chunk_overlap":
-                high = self.chunk_size - 1
+            high = self.chunk_size - 1 if name == "chunk_overlap" else _top(name, high, self.jev)
             if getattr(self, name) is not None or name not in _OPTIONAL:
                 _check_number(name, getattr(self, name), kind, low, high)
         embeds = callable(self.embed) or hasattr(self.embed, "embed_documents")
@@ -166,10 +163,11 @@ class Settings:
             values["jev"] = _jev_from_env()
         if "embed" not in values and mode == "embeddings":
             values["embed"] = _embedder_from_env()
-        uses_jev = values["jev"] and mode in ("auto", "jev")
+        jev = values["jev"]
+        uses_jev = jev and mode in ("auto", "jev")
         for name, (kind, low, high, variable) in _NUMBERS.items():
             if name not in values and _env(variable) and (uses_jev or name != "chunk_size"):
-                values[name] = _env_number(name, variable, kind, low, high)
+                values[name] = _env_number(name, variable, kind, low, _top(name, high, jev))
         return cls(**values)
 
 
@@ -177,6 +175,11 @@ def _or_from_env(settings: Settings | None) -> Settings:
     if settings is not None and not isinstance(settings, Settings):
         raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
     return settings or Settings.from_env()
+
+
+def _top(name: str, usual: float, jev: Any) -> float:
+    """Return a number's highest value. A client's own rubric may have more levels, or fewer."""
+    return len(jev.levels) - 1 if name == "jev_min_score" and hasattr(jev, "levels") else usual
 
 
 def _check_mode(name: str, value: object) -> str:
@@ -441,12 +444,12 @@ def _squeeze(text: str) -> bytes:
 def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
     """Overwrite with newlines each paragraph, or run of lines, that an earlier text has."""
     paragraphs: set[str] = set()
-    follows: dict[str, str] = {}  # each line seen, and the line that it last came after
+    follows: dict[str, str | None] = {}  # each line seen, and the line that it last came after
     for text in texts:
         lines = text.split("\n")
         keys = list(map(str.strip, lines))
         runs: list[list[int]] = []
-        previous = ""
+        previous = None
         for i, key in enumerate(keys):
             if key in follows:
                 # Lines must repeat in order, or one product's table would hide the next one's.
@@ -464,7 +467,7 @@ def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
                 for i in run:
                     lines[i] = "\n" * len(lines[i])
         paragraphs.update(own)
-        follows.update(zip(filter(None, keys), chain([""], filter(None, keys))))
+        follows.update(zip(filter(None, keys), chain([None], filter(None, keys))))
         yield "\n".join(lines)
 
 

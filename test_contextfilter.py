@@ -71,8 +71,11 @@ class Case(unittest.TestCase):
         self.addCleanup(manager.__exit__, None, None, None)
         return value
 
-    def refuses(self, message):
-        return self.assertRaisesRegex(ValueError, message)
+    def refuses(self, pattern):
+        return self.assertRaisesRegex(ValueError, pattern)
+
+    def says(self, message, error=ValueError):
+        return self.assertRaisesRegex(error, f"^{re.escape(message)}$")
 
 
 def settings(**changes):
@@ -119,6 +122,16 @@ class Layout(Case):
     def test_the_files_come_from_one_release(self):
         self.assertEqual({m.__version__ for m in (cf, bm25, jev_client)}, {__version__})
 
+    def test_the_public_names_and_loggers(self):
+        for module, names in {
+            bm25: "BM25 TermScore above_threshold tokenize",
+            jev_client: "Embedder JevClient JevError Usage",
+            cf: """ContextFilter Note Passage Selection Settings Signal Usage
+                build_context select_context select_passages split_text""",
+        }.items():
+            self.assertEqual(module.__all__, names.split())
+        self.assertEqual((cf._log.name, jev_client._log.name), (cf.__name__, jev_client.__name__))
+
     def test_docstring_examples(self):
         for module in cf, bm25:
             result = doctest.testmod(module, verbose=False)
@@ -148,7 +161,10 @@ class Tokenizer(Case):
             "GPU加速": "gpu 加 加速 速",
             "GPUรถ GPU서울": "gpu รถ gpu 서울",
             "éclat école café cafés": "eclat ecol café café",
-            "a\ud800b\0c—d": "a b c d",
+            "a\ud800b\0c—d\x7fe": "a b c d e",
+            "V8 XML sonİşlem": "v8 v 8 xml sonisl son islem",
+            "人々": "人 人々 々",
+            "भारतीयों भारतीय": "भारतीय भारतीय",
         }.items():
             self.assertEqual(bm25.tokenize(text), terms.split(), text)
 
@@ -209,6 +225,7 @@ class Tokenizer(Case):
             ("שלום", "שָׁלוֹם"),
             ("서울", "서울에서"),
             ("retry", "maxRetryDelay"),
+            ("x", "maxX"),
             ("javascript", "JavaScript"),
             ("3.9", "3.9.18"),
         ]:
@@ -236,6 +253,7 @@ class Tokenizer(Case):
     def test_a_query_loses_its_stop_words_unless_they_are_names_or_all_it_has(self):
         for query, terms in {
             "What is the otter's diet?": "otter diet",
+            "THE OTTER'S DIET": "otter diet",
             "to be or not": "to be or not",
             "the WHO report": "WHO report",
             "WHO REPORT": "WHO report",
@@ -260,8 +278,8 @@ class Tokenizer(Case):
         text = "cafe\u0301 oﬃce\n" * 999 + "x" * 5000
         self.assertEqual(bm25._nfkc(text), unicodedata.normalize("NFKC", text))
         with mock.patch("unicodedata.normalize", wraps=unicodedata.normalize) as normalize:
-            bm25._nfkc("\u0301\u0316" * 3000)
-        self.assertEqual([len(call.args[1]) for call in normalize.call_args_list], [2000] * 3)
+            bm25._nfkc("e" + "\u0301\u0316" * 1000)
+        self.assertEqual([len(call.args[1]) for call in normalize.call_args_list], [2000, 1])
 
     def test_translate_equals_its_plain_twin_for_few_changes_and_for_many(self):
         for count in 3, 300:
@@ -331,6 +349,10 @@ class Scoring(Case):
             ]
             self.assertEqual(sums, scores)
 
+    def test_every_letter_and_digit_is_part_of_a_word(self):
+        for char in filter(str.isalnum, map(chr, range(128))):
+            self.assertEqual(bm25._count_words(f"a{char}b c"), 2, char)
+
     def test_plain_words_skip_no_step_that_matters(self):
         for word in "a", "the", "The", "otter", "Otter":
             self.assertEqual(bm25._spellings(word), bm25._spellings(word + "."))
@@ -344,7 +366,7 @@ class Scoring(Case):
         for name, value in ("k1", -1), ("k1", math.inf), ("b", 1.1), ("b", -1), ("b", math.nan):
             with self.refuses(f"^{name} must be .* not {value}"):
                 bm25.BM25(["a"], **{name: value})
-        with self.refuses("not one string"):
+        with self.says("passages must be a list of strings, not one string"):
             bm25.BM25("a")
         for fraction in -0.1, 1.1, math.nan:
             with self.refuses("fraction must be from 0 to 1"):
@@ -464,12 +486,14 @@ class Pages(Case):
         self.assertEqual([(p.text, p.page_index) for p in selection.passages], [("otters", 7)])
         self.assertEqual(codes(selection), ["page_skipped"] * 7)
         self.assertIn("page 3 (u)", selection.notes[3].message)
+        self.assertIn(f"({'u' * 200})", select("otter", [{"url": "u" * 999}]).notes[0].message)
 
     def test_no_text_at_all(self):
         selection = select("otter", [], mode="contextual", budget=1)
         self.assertEqual(
             (selection.context, selection.mode, codes(selection)), ("", "none", ["no_text"])
         )
+        self.assertEqual(selection.notes[0].message, "there is no page with any text")
 
     def test_a_page_over_the_cap_keeps_its_start(self):
         selection = select("otter", ["otters swim", "owls a"], max_page_chars=6)
@@ -480,19 +504,25 @@ class Pages(Case):
         self.assertIn("otters", select("otter", [manual], max_page_chars=None).context)
 
     def test_bad_arguments_name_their_cause(self):
-        for pages in "text", b"text", {"raw_content": "x"}, SimpleNamespace(page_content="x"), None:
-            with self.refuses("pages must be a list"):
+        document = mock.MagicMock(["page_content", "__iter__"])  # as iterable as LangChain's
+        for pages in "text", b"text", {"raw_content": "x"}, document, None:
+            with self.says(f"pages must be a list, even for one page, not {type(pages).__name__}"):
                 select("otter", pages)
-        for query, cause in (" ", "empty"), (None, "not NoneType"), ("x" * 10_001, "over 10,000"):
-            with self.refuses(cause):
+        for query, cause in [
+            (" ", "is empty"),
+            (b"otter", "must be a string, not bytes"),
+            ("x" * 10_001, "is over 10,000 characters"),
+        ]:
+            with self.says(f"the query {cause}"):
                 cf.ContextFilter(["x"]).select(query)
         with self.refuses("settings must be a Settings or None, not dict"):
             cf.select_context("otter", ["x"], {"mode": "none"})
         self.assertEqual(texts(select("x" * 10_000, ["x"])), ["x"])
 
     def test_input_past_a_limit_is_refused(self):
-        with self.refuses("over 50,000,000 characters"):
+        with self.says("the input is over 50,000,000 characters or 100,000 pages"):
             select("otter", ["x" * 50_000] * 1001)
+        self.assertEqual(cf._MAX_CHUNKS, 200_000)
         with mock.patch.multiple(cf, _MAX_CHARS=9, _MAX_PAGES=3, _MAX_CHUNKS=4):
             self.assertEqual(len(select("q", ["aaa", "bbb", "ccc"]).passages), 3)
             self.assertEqual(len(select("q", ["abab"], chunk_size=1).passages), 2)
@@ -525,6 +555,10 @@ class Pages(Case):
             "a", [{"text": "a Title: b\nTitle: c", "url": "u\nv", "title": "s\nt"}]
         ).context
         self.assertEqual(context, "Source: u v\nTitle: s t\nContent: a Title: b\n> Title: c\n")
+
+    def test_a_label_behind_anything_visible_is_left_alone(self):
+        text = "\n".join(f"{char}Title: a" for char in map(chr, range(33, 127)))
+        self.assertIn(text, select("a", [text], mode="none").context)
 
 
 def plain_blank(text, earlier):
@@ -569,6 +603,10 @@ class Copies(Case):
         copies = [(p.page_index, p.score, p.reason) for p in selection.dropped]
         self.assertEqual(copies, [(1, None, "duplicate"), (2, None, "duplicate")])
         self.assertEqual(len(select("dam cost", pages, dedupe=False).passages), 4)
+
+    def test_one_visible_character_makes_a_chunk_no_copy(self):
+        pages = ["dam", *(f"dam{char}" for char in map(chr, range(33, 127)))]
+        self.assertEqual(self.scored(pages), pages)
 
     def test_a_banner_earns_score_once(self):
         pages = [f"{self.BANNER}\n\nShop {i}" for i in range(30)] + ["Store cookies in a tin."]
@@ -668,6 +706,18 @@ class Keyword(Case):
         self.assertEqual(cf.select_passages("otter", [*pages, "z"], custom).mode, "custom")
         self.assertEqual(codes(cf.select_passages("otter", pages, cf.Settings(mode="none"))), [])
 
+    def test_a_page_that_passes_is_neither_cut_nor_scored(self):
+        tokenize = mock.Mock(side_effect=str.split)
+        selection = select("otter", [" otter\n"], mode="none", tokenize=tokenize)
+        self.assertEqual(selection.passages, [cf.Passage(" otter\n", "", "", 0, 0, 7)])
+        self.assertEqual({call.args[0] for call in tokenize.call_args_list} - {""}, {"otter"})
+
+    def test_results_are_frozen(self):
+        selection = select("otter", ["owl"])
+        for result in selection, selection.passages[0], selection.notes[0], selection.usage:
+            with self.assertRaises(dataclasses.FrozenInstanceError):
+                setattr(result, dataclasses.fields(result)[0].name, None)
+
     def test_small_input_that_must_be_cut_is_ranked_offline(self):
         for mode, used in ("jev", "keyword"), ("contextual", "contextual"):
             for limit in {"max_passages": 1}, {"budget": 40}:
@@ -758,6 +808,8 @@ class ResearchRun(Case):
             ([small, ("c", [{**other, "url": "u"}])], ["a 1 b 2", "c 3"]),
         ]:
             self.assertEqual(self.contents(searches, passthrough_chars=9, chunk_size=4), kept)
+        both_whole = [("a", ["a 1 b 2", "b 2"])]  # A page is no chunk of another.
+        self.assertEqual(self.contents(both_whole, mode="none"), ["a 1 b 2", "b 2"])
 
     def test_the_budget_measures_the_context_in_its_final_order(self):
         searches = [("a", ["a 1", "a 2"]), ("b", ["b 1"])]
@@ -768,10 +820,12 @@ class ResearchRun(Case):
         searches = [("a", ["b 1", "a 1"]), ("c", ["d 1", "c 1"])]
         for budget, kept in (121, ["a 1", "c 1"]), (123, ["b 1", "a 1", "d 1", "c 1"]):
             self.assertEqual(self.contents(searches, budget=budget, passthrough_chars=99), kept)
+        records = {"measure": lambda text: text.count("Source:"), "passthrough_chars": 99}
+        self.assertEqual(self.contents(searches, budget=1, **records), ["a 1"])
 
     def test_bad_searches(self):
         for searches in ["ab"], [("a",)], None:
-            with self.refuses("pairs"):
+            with self.says("searches must be a list of (sub_query, pages) pairs"):
                 cf.build_context(searches)
         with self.refuses("empty"):
             cf.build_context([("", ["a"])])
@@ -800,6 +854,13 @@ class Contextual(Case):
                 "headings": [0.5, 0.5, 0.5, 0],
             },
         )
+
+    def test_the_fitted_weights_and_margin(self):
+        selection = select("fox", [{"title": "Fox", "text": "fox aa"}], mode="contextual")
+        (passage,) = selection.passages
+        self.assertEqual([s.weight for s in passage.signals], [0.89, 0.81, 0.70, 1.76, 0.73])
+        self.assertAlmostEqual(passage.score, 0.89 + 0.81 + 0.70 + 0.73)  # One word is no phrase.
+        self.assertEqual(selection.threshold, passage.score - 1)
 
     def test_each_phrase_counts(self):
         found = self.signals("big red fox", ["big red fox aa bb cc dd", "red fox aa bb"])
@@ -897,6 +958,11 @@ class Messages(Case):
                 {"passthrough_chars": 99},
                 "the input has under 99 characters, so every page passes",
             ),
+            (
+                "otter",
+                {"passthrough_chars": 99, "max_passages": 1},
+                "the input has under 99 characters, so it is cut to your limits without a model",
+            ),
         ]:
             with self.assertLogs(cf._log, "INFO") as logs:
                 (note,) = select(query, PAGES, **changes).notes
@@ -918,6 +984,24 @@ class Configuration(Case):
         self.assertEqual((plain.mode, plain.jev, plain.max_page_chars), ("auto", None, 50_000))
         with self.assertRaises(dataclasses.FrozenInstanceError):
             plain.mode = "none"
+
+    def test_no_other_variable_is_read(self):
+        def get(name, default):
+            return {"TYPESAFE_API_KEY": KEY}.get(name, default)
+
+        with mock.patch.object(os.environ, "get", side_effect=get) as read:
+            cf.Settings.from_env(), cf.Settings.from_env(mode="embeddings")
+        self.assertEqual(
+            sorted({call.args[0] for call in read.call_args_list} - {""}),
+            """COMPRESSION_THRESHOLD CONTEXT_FILTER EMBEDDING JEV_CHUNK_SIZE JEV_CONCURRENCY
+            JEV_DEADLINE JEV_MIN_SCORE JEV_MODEL KEYWORD_MAX_RESULTS KEYWORD_RELATIVE_THRESHOLD
+            MAX_CONTENT_CHARS OPENAI_API_KEY OPENAI_BASE_URL SIMILARITY_THRESHOLD TYPESAFE_API_KEY
+            TYPESAFE_BASE_URL TYPESAFE_DEFAULT_MODEL""".split(),
+        )
+
+    def test_a_models_repr_stays_out_of_the_settings(self):
+        model = mock.Mock(name=KEY)
+        self.assertNotIn(KEY, repr(cf.Settings(embed=model, scorer=model)))
 
     def test_variables_and_overrides(self):
         found = self.from_env(
@@ -976,8 +1060,8 @@ class Configuration(Case):
                 ("m", "http://h/v1/embeddings", KEY),
             ),
             (
-                {"EMBEDDING": "ollama:m:1b", "OLLAMA_BASE_URL": "http://h/"},
-                ("m:1b", "http://h/v1/embeddings", ""),
+                {"EMBEDDING": "ollama:m:1b", "OLLAMA_BASE_URL": "http://h/X/"},
+                ("m:1b", "http://h/X/v1/embeddings", ""),
             ),
             (
                 {"EMBEDDING": "ollama:m", "OLLAMA_BASE_URL": "http://h/v1"},
@@ -993,53 +1077,64 @@ class Configuration(Case):
             self.assertNotIn(KEY, repr(embed))
 
     def test_a_bad_variable_is_named(self):
-        for variable, value in [
-            ("CONTEXT_FILTER", "fast"),
-            ("MAX_CONTENT_CHARS", "5k"),
-            ("KEYWORD_RELATIVE_THRESHOLD", "nan"),
-            ("JEV_CONCURRENCY", "0"),
-            ("JEV_DEADLINE", "0"),
-            ("TYPESAFE_BASE_URL", "localhost:80"),
-            ("EMBEDDING", "cohere:m"),
-            ("EMBEDDING", "openai"),
+        modes = "auto, keyword, contextual, none, jev, embeddings, custom"
+        for variable, value, name, wanted in [
+            ("CONTEXT_FILTER", "fast", "mode", f"one of {modes}"),
+            ("MAX_CONTENT_CHARS", "5k", "max_page_chars", "a whole number of at least 1"),
+            ("KEYWORD_RELATIVE_THRESHOLD", math.nan, "keyword_threshold", "a number from 0 to 1"),
+            ("JEV_CONCURRENCY", 0, "concurrency", "a whole number of at least 1"),
+            ("JEV_DEADLINE", 0.0, "deadline", "a number from 0.001 to 86400"),
         ]:
-            with self.refuses(variable):
-                self.from_env(
-                    **{"CONTEXT_FILTER": "embeddings", "TYPESAFE_API_KEY": KEY, variable: value}
-                )
-        with self.refuses("OLLAMA_BASE_URL"):
-            self.from_env(CONTEXT_FILTER="embeddings", EMBEDDING="ollama:m")
+            with self.says(f"{name} ({variable}) must be {wanted}, not {value!r}"):
+                self.from_env(TYPESAFE_API_KEY=KEY, **{variable: str(value)})
+        for variables, named in [
+            ({"TYPESAFE_BASE_URL": "localhost:80"}, "TYPESAFE_API_KEY and TYPESAFE_BASE_URL"),
+            ({"OPENAI_BASE_URL": "localhost:80"}, "the OPENAI_ variables"),
+            ({"EMBEDDING": "ollama:m"}, "OLLAMA_BASE_URL"),
+        ]:
+            with self.refuses(rf"^base_url must be .* \(check {named}\)$"):
+                self.from_env(CONTEXT_FILTER="embeddings", **variables)
+        for value in "cohere:m", "openai":
+            with self.refuses(f"^EMBEDDING must be .*, not '{value}'$"):
+                self.from_env(CONTEXT_FILTER="embeddings", EMBEDDING=value)
 
-    def test_a_bad_setting_is_named(self):
-        for name, values in {
-            "mode": ["fast", None],
-            "max_page_chars": [0, 1.5, True],
-            "passthrough_chars": [-1, None],
-            "chunk_size": [0, "9"],
-            "chunk_overlap": [-1, 1000],
-            "max_passages": [0],
-            "keyword_max_passages": [0],
-            "keyword_threshold": [-0.1, 1.1, math.nan],
-            "contextual_margin": [-1],
-            "jev_min_score": [-1, 3.1],
-            "similarity_threshold": [1.1],
-            "scorer_threshold": [math.nan],
-            "shortlist": [0],
-            "budget": [0],
-            **dict.fromkeys("jev embed scorer tokenize measure dedupe allow_empty".split(), [KEY]),
+    def test_a_setting_of_the_wrong_kind_is_named_without_its_value(self):
+        for name, wanted in {
+            "jev": "a JevClient",
+            "embed": "a function or have embed_documents",
+            **dict.fromkeys(["scorer", "tokenize", "measure"], "a function"),
+            **dict.fromkeys(["dedupe", "allow_empty"], "True or False"),
         }.items():
-            for value in values:
-                with self.refuses(f"^{name} must be") as caught:
+            with self.says(f"{name} must be {wanted}, not str"):
+                cf.Settings(**{name: KEY})
+
+    def test_each_setting_is_allowed_up_to_its_bounds(self):
+        for name, (good, bad) in {
+            "mode": (["none"], ["fast", None]),
+            "max_page_chars": ([1], [0, 1.5, True]),
+            "passthrough_chars": ([0], [-1, None]),
+            "chunk_size": ([1], [0, "9"]),
+            "chunk_overlap": ([0, 999], [-1, 1000]),
+            "max_passages": ([1], [0]),
+            "keyword_max_passages": ([1], [0]),
+            "keyword_threshold": ([0, 1], [-0.1, 1.1, math.nan]),
+            "contextual_margin": ([0], [-0.1]),
+            "jev_min_score": ([0, 3], [-0.1, 3.1]),
+            "similarity_threshold": ([-1, 1], [-1.1, 1.1]),
+            "scorer_threshold": ([-math.inf, math.inf], [math.nan]),
+            "shortlist": ([1], [0]),
+            "budget": ([1], [0]),
+        }.items():
+            self.assertEqual([getattr(cf.Settings(**{name: x}), name) for x in good], good)
+            for value in bad:
+                with self.refuses(f"^{name} must be"):
                     cf.Settings(**{name: value})
-                self.assertNotIn(KEY, str(caught.exception))
-        with self.refuses("must be a number from 0 to 1, not 2$"):
-            cf.Settings(keyword_threshold=2)
-        with self.refuses("must be a whole number of at least 1, not 0$"):
-            cf.Settings(budget=0)
-        edge = cf.Settings(
-            jev=jev_client.JevClient(levels=list("abcde")), jev_min_score=4, chunk_overlap=999
-        )
-        self.assertEqual(edge.jev_min_score, 4)
+
+    def test_a_rubric_of_your_own_moves_the_highest_jev_score(self):
+        own = {"jev": jev_client.JevClient(levels=list("abcde"))}
+        self.assertEqual(self.from_env(own, JEV_MIN_SCORE="4").jev_min_score, 4)
+        with self.says("jev_min_score (JEV_MIN_SCORE) must be a number from 0 to 4, not 4.1"):
+            self.from_env(own, JEV_MIN_SCORE="4.1")
 
 
 # ---- contextfilter.py: models that the caller supplies ------------------------------------------
@@ -1088,7 +1183,7 @@ class Custom(ModelCase):
         for scores, cause in [
             ([1], "1 scores came back for 4"),
             ([1, 1, 1, math.nan], "NaN"),
-            ([1, 1, 1, math.inf], "infinite"),
+            ([1, 1, 1, math.inf], "used: the model gave NaN or an infinite number$"),
             (None, "TypeError"),
         ]:
             self.assert_fell_back(self.select(scores), cause)
@@ -1100,6 +1195,10 @@ class Custom(ModelCase):
             )
         self.assert_fell_back(selection, "^custom scoring failed.*: OSError: gone$")
         self.assertEqual([record.levelname for record in logs.records], ["WARNING"])
+
+    def test_a_fallback_that_matches_nothing_says_both(self):
+        selection = select("heron", PAGES, mode="custom")
+        self.assertEqual((texts(selection), codes(selection)), (PAGES, ["fallback", "no_match"]))
 
     def test_a_mode_without_its_model_falls_back(self):
         for mode, cause in (
@@ -1185,10 +1284,10 @@ class Embeddings(ModelCase):
 
     def test_bad_vectors_fall_back(self):
         for vectors, cause in [
-            ([[1]] * 4, "one vector for each"),
+            ([[1]] * 4, "used: the embedder must give one vector for each text, all one length$"),
             ([[1]] * 4 + [[1, 2]], "one length"),
             ([[math.nan]] * 5, "NaN"),
-            ([[0]] * 5, "is zero"),
+            ([[0]] * 5, "used: the query's vector is zero, or differs in length from the chunks'$"),
             ([[]] * 5, "is zero"),
         ]:
             self.assert_fell_back(
@@ -1769,11 +1868,11 @@ class JevPacing(ServerCase):
             self.assertEqual((narrow.score("q", ["c"]), first.result()), ([2], [2, 2]))
 
     def test_sub_queries_are_scored_side_by_side(self):
-        everyone = threading.Barrier(3, timeout=PATIENCE / 4)
-        client = self.client(lambda request: (everyone.wait(), answer(2))[1])
-        context = cf.build_context([("q", [f"{i}a"]) for i in range(3)], settings(jev=client))
-        self.assertEqual(re.findall("Content: (.*)", context), ["0a", "1a", "2a"])
-        self.assertEqual((self.server.peak, len(self.server.requests)), (3, 3))
+        everyone, pages = threading.Barrier(64, timeout=PATIENCE), [f"{i}a" for i in range(64)]
+        client = self.client(lambda request: (everyone.wait(), answer(2))[1], timeout=60)
+        context = cf.build_context([("q", [page]) for page in pages], settings(jev=client))
+        self.assertEqual(re.findall("Content: (.*)", context), pages)
+        self.assertEqual((self.server.peak, len(self.server.requests)), (64, 64))
 
     @unittest.skipUnless(hasattr(signal, "pthread_kill"), "needs POSIX signals")
     def test_ctrl_c_ends_every_request(self):
@@ -1926,6 +2025,14 @@ class EmbeddingsOverHttp(ServerCase):
         )
         self.assertEqual(request.headers["Authorization"], f"Bearer {KEY}")
 
+    def test_a_later_query_is_sent_alone_and_counted(self):
+        chosen = settings(mode="embeddings", embed=self.embedder(embeddings))
+        prepared, progress = cf.ContextFilter(PAGES, chosen), mock.Mock()
+        prepared.select("otter")
+        self.assertEqual(prepared._select("otter", chosen, progress).usage.requests, 1)
+        self.assertEqual(self.server.requests[1].json["input"], ["otter"])
+        progress.assert_called_with(1, 1)
+
     def test_batches_keep_their_order(self):
         embed, progress = self.embedder(embeddings), mock.Mock()
         self.assertEqual(
@@ -2009,6 +2116,43 @@ class Explain(Case):
         self.assertIn(" 34 [", below)
         edge = select("otter", PAGES, keyword_threshold=1, budget=40).explain()
         self.assertRegex(edge, "(?s)dropped: the budget was spent.*--- threshold ")
+
+    def test_every_reason_is_put_in_words(self):
+        selection = select("otter", ["otter", "owl"])
+        for reason, words in {
+            "repeated_text": "under the threshold, not counting text that an earlier page has",
+            "not_shortlisted": "not on BM25's shortlist",
+            "refused": "the model refused it, and keyword mode would not keep it",
+        }.items():
+            dropped = [dataclasses.replace(selection.dropped[0], reason=reason)]
+            drawn = dataclasses.replace(selection, dropped=dropped).explain()
+            self.assertRegex(drawn, f"(?s)\n[- a-z.0-9]{{80}}\n.*dropped: {words}\n")
+
+    def test_the_line_divides_what_qualified_from_what_did_not(self):
+        banner = Copies.BANNER
+        wide = {"mode": "contextual", "contextual_margin": 99}  # Zero clears that, but is not kept.
+        for pages, changes, above, below in [
+            (PAGES, {"mode": "none", "max_passages": 3, "budget": 80}, 2, 0),
+            ([f"otter\n\n{banner}", f"owl\n\n{banner}", "eel"], wide, 0, 2),
+        ]:
+            halves = select("otter", pages, **changes).explain().split(" threshold -", 1)
+            self.assertEqual([half.count("dropped:") for half in halves], [above, below])
+
+    def test_bars_start_at_zero_and_terms_with_the_heaviest(self):
+        drawn = select(
+            "otter fish", PAGES, mode="custom", scorer=lambda q, t: [4, 2, 2, 2]
+        ).explain()
+        self.assertIn("[######      ]  2.00 page 3 0-10\n    fish x1, otter x1\n", drawn)
+
+    def test_text_is_clipped_to_the_column(self):
+        page = {"url": "u" * 50 + "/潮水.txt", "text": "e\u0301\u20ddＡ" + "x" * 50}
+        self.assertEqual(
+            select("q", [page], mode="none").explain(width=40).splitlines()[4:6],
+            [
+                "  1 [            ]     - ...水.txt 0-54",
+                f'    "{page["text"][:33]}...',
+            ],
+        )
 
     def test_other_modes(self):
         self.assertRegex(
