@@ -509,8 +509,7 @@ class _Host:
         self.in_flight: set[_Call] = set()
         self.idle: list[http.client.HTTPConnection] = []  # with in_flight, at most 64
         self.limit = _MAX_IN_FLIGHT  # from 1 to 64
-        self.paused_until = self.calm_at = 0.0
-        self.last_used = time.monotonic()
+        self.paused_until = self.calm_at = self.last_used = 0.0
 
     def has_room(self, concurrency: int) -> bool:
         self.last_used = now = time.monotonic()

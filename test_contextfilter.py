@@ -1408,6 +1408,8 @@ class Server(ThreadingHTTPServer):
 
 
 class ServerCase(ModelCase):
+    BACKOFF = jev_client._BACKOFF
+
     def setUp(self):
         super().setUp()
         self.enter(mock.patch.object(jev_client, "_BACKOFF", 0.002))
@@ -1443,9 +1445,17 @@ class JevWire(ServerCase):
             (set(request.json), request.json["model"]),
             ({"state", "model", "questions"}, "jev-latest"),
         )
-        question = request.json["questions"]["usefulness"]
-        self.assertEqual((question["type"], len(question["criteria"])), ("score", 4))
-        self.assertIn("otter", question["instructions"])
+        question = {  # Any other wording would move the scores.
+            "type": "score",
+            "instructions": "A writer must answer this: otter\nRate how much the text would help.",
+            "criteria": [
+                "No help: the text is about something else",
+                "No help: the subject is the same, yet nothing in it bears on the answer",
+                "Some help: it holds a piece of the answer, or evidence for it",
+                "Full help: it states the answer in concrete terms",
+            ],
+        }
+        self.assertEqual(request.json["questions"], {"usefulness": question})
         self.assertEqual(
             [request.headers[name] for name in ("Authorization", "Content-Type", "User-Agent")],
             [f"Bearer {KEY}", "application/json", f"contextfilter/{__version__}"],
@@ -1453,7 +1463,7 @@ class JevWire(ServerCase):
 
     def test_own_rubric_no_key_blank_passages_and_surrogates(self):
         client = self.client(
-            lambda r: answer(1.0000001),
+            lambda r: answer(1 + 1e-6),
             api_key=None,
             instruction="{x} {query}?",
             levels=["no", "yes"],
@@ -1496,6 +1506,7 @@ class JevWire(ServerCase):
             " http://h/x/v1/ ": "http://h/x/v1/systemone",
             "https://h:8/v1/systemone": "https://h:8/v1/systemone",
             "http://v1": "http://v1/v1/systemone",
+            "http://h/X/": "http://h/X/v1/systemone",
             "http://h/api/alpha/decisions": "http://h/api/alpha/decisions",
         }.items():
             client = jev_client.JevClient(base_url=base, api_key=KEY)
@@ -1528,16 +1539,21 @@ class JevWire(ServerCase):
         service = jev_client.JevClient(levels=["x"] * 10, deadline=86_400)._service
         self.assertEqual((service.concurrency, service.timeout), (64, 10))
         self.assertEqual(jev_client.JevClient()._service.deadline, 30)
-        with self.refuses("not one string"):
+        with self.says("api_key must be printable ASCII without spaces"):
+            jev_client.JevClient(api_key="a b")
+        with self.refuses("in ASCII and with no login$"):
+            jev_client.JevClient(base_url="http://é")
+        with self.says("passages must be a list of strings, not one string"):
             jev_client.JevClient().score("q", "text")
 
     def test_missing_or_odd_usage_is_no_failure(self):
-        for usage in None, {"input_tokens": None}, {"input_tokens": -5}, {"input_tokens": math.inf}:
+        for usage in None, *({"input_tokens": n} for n in (None, -5, 1e9, math.inf)):
             selection = self.select(
                 lambda r, usage=usage: (200, {**by_table(r)[1], "usage": usage, "model": 5})
             )
             self.assert_scored(selection)
             self.assertEqual(selection.usage, cf.Usage(requests=4))
+        self.assertEqual(self.select(lambda r: answer(2, tokens=1)).usage.input_tokens, 4)
 
 
 CLOUDFLARE = "<!DOCTYPE html><title>Attention Required!</title><p>Sorry, you have been blocked"
@@ -1564,6 +1580,10 @@ class JevFailures(ServerCase):
             ((403, "error code: 1010"), "403.*1010"),
             ((403, "<html><b>Error</b> 1010", {"CF-Ray": "8f"}), r": Error 1010 \(cf-ray 8f\)"),
             (
+                (401, "no", {"cf-ray": "8f", "x-typesafe-request-id": "r1"}),
+                r": no \(x-typesafe-request-id r1\) \(cf-ray 8f\)$",
+            ),
+            (
                 (404, {"detail": "Not Found"}),
                 r"404 from http://127.0.0.1:\d+/v1/systemone: Not Found",
             ),
@@ -1578,7 +1598,7 @@ class JevFailures(ServerCase):
             (answer(99), "holds 99"),
             (answer(3.001), "holds 3.001"),
             (answer(-0.1), "holds -0.1"),
-            (answer(True), "no number"),
+            (answer(True), "holds no number$"),
             (answer(KEY, model=KEY), "no number"),
         ]:
             with self.subTest(cause):
@@ -1640,12 +1660,12 @@ class JevFailures(ServerCase):
                 lambda r: by_table(r) if r.json["state"] == "eel run" else blocked
             )
         self.assert_fell_back(selection, "3 of 4 chunks were refused")
-        self.assertIn("cf-ray 8f", logs.output[0])
+        self.assertRegex(logs.records[0].getMessage(), r"^request \d was refused: .*cf-ray 8f\)$")
 
     def test_failures_that_are_tried_three_times(self):
         failures = {f"HTTP {s}": lambda r, s=s: (s, "busy") for s in (408, 429, 500, 502, 503, 529)}
         failures["Connection|Disconnected"] = Handler.reset
-        failures["IncompleteRead"] = lambda r: (
+        failures["IncompleteRead.1 bytes read, 8 more"] = lambda r: (
             200,
             "{",
             {"Content-Length": 9, "Connection": "close"},
@@ -1668,7 +1688,8 @@ class JevFailures(ServerCase):
             client = jev_client.JevClient(
                 base_url=f"http://127.0.0.1:{unused.getsockname()[1]}", timeout=1
             )
-            self.assert_fell_back(select("otter", PAGES, jev=client), "3 attempts failed")
+            cause = "3 attempts failed; the last: http://"
+            self.assert_fell_back(select("otter", PAGES, jev=client), cause)
 
     def test_a_stale_connection_costs_no_attempt(self):
         def answer_then_close(request):
@@ -1695,7 +1716,7 @@ class JevFailures(ServerCase):
         self.assertEqual(self.client(lambda r: (200, full)).score("q", ["a"]), [2])
         # This one promises more than it will ever send, so reading it all would hang.
         selection = self.select(
-            lambda r: (200, full + "  ", {"Content-Length": 2**30}), concurrency=1
+            lambda r: (200, full + " ", {"Content-Length": 2**30}), concurrency=1
         )
         self.assert_fell_back(selection, r"used: http://[^ ]*: the reply is over 1,048,576 bytes$")
         self.assert_fell_back(self.select(lambda r: (401, b"caf\xe9")), "401.*caf\ufffd$")
@@ -1744,7 +1765,7 @@ class JevFailures(ServerCase):
         elsewhere = self.enter(Server(by_table))
         for status in 300, 301, 302, 303, 307, 308:
             selection = self.select(lambda r, s=status: (s, "", {"Location": elsewhere.url}))
-            self.assert_fell_back(selection, f"{status}.*redirects are not followed")
+            self.assert_fell_back(selection, f"{status}.*: redirects are not followed$")
         self.assertEqual(elsewhere.requests, [])
 
     def test_a_key_is_hidden_however_it_is_quoted(self):
@@ -1761,7 +1782,7 @@ class JevPacing(ServerCase):
         self.host = jev_client._Host(urlsplit("http://h"), None)
         reply = jev_client._Reply(status, "", {k.replace("_", "-"): v for k, v in headers.items()})
         with (
-            mock.patch.object(jev_client, "_BACKOFF", 0.5),
+            mock.patch.object(jev_client, "_BACKOFF", self.BACKOFF),
             mock.patch("time.monotonic", lambda: 100),
         ):
             return service._retry_time(reply, attempt, deadline, self.host) - 100
@@ -1784,8 +1805,38 @@ class JevPacing(ServerCase):
                 self.assertEqual(self.retry_time(503, retry_after=date), wait)
         for nonsense in "soon", "-1", "nan", "inf", "", f"1 Jan {10**20} 0:0:0 GMT":
             self.assertTrue(0.375 <= self.retry_time(429, retry_after=nonsense) <= 0.5)
+        for error in TypeError, IndexError:  # how older Pythons refuse some dates
+            with mock.patch("email.utils.parsedate_to_datetime", side_effect=error):
+                self.assertIsNone(jev_client._retry_after({"retry-after": "soon"}))
         with self.assertRaisesRegex(jev_client.JevError, "7 s would miss the deadline"):
             self.retry_time(429, retry_after="7", deadline=107)
+
+    def test_each_wait_ends_on_its_tick(self):
+        clock = SimpleNamespace(now=100, monotonic=lambda: clock.now)
+        self.enter(mock.patch.object(jev_client, "time", clock))
+        usage, both = jev_client.Usage(), threading.Barrier(2, timeout=PATIENCE)
+
+        def tick(done, total):  # Time stands still until a reply has been read.
+            clock.now += 0.5 * bool(usage.input_tokens)
+
+        for score, cause, end in (2, "3 s deadline passed", 103), (99, "holds 99", 101):
+            clock.now, usage.input_tokens = 100, 0
+            client = self.client(
+                lambda r, s=score: (both.wait(), r.hang() if r.json["state"] == "a" else answer(s))[
+                    1
+                ],
+                deadline=3,
+            )
+            with self.assertRaisesRegex(jev_client.JevError, cause):
+                client.score("q", ["a", "b"], usage=usage, progress=tick)
+            self.assertEqual(clock.now, end)
+
+        busy = 429, "", {"Retry-After": "0"}
+        client = self.client(lambda request: busy if request.attempt == 1 else answer(2))
+        gives_up = mock.Mock(side_effect=range(50 * PATIENCE))
+        self.assertEqual(client.score("q", ["a"], progress=gives_up), [2])
+        jev_client._close_hosts()
+        self.assertNotIn(client._service.url, [host.url for host in jev_client._hosts.values()])
 
     def test_only_a_rate_limit_pauses_everyone(self):
         for status, paused, calm in (429, 107, 109), (503, 0, 109), (529, 0, 109), (500, 0, 0):
@@ -1919,9 +1970,10 @@ class JevPacing(ServerCase):
         call.sock.close()  # Cancelling must bear a socket that has just closed.
         call.cancel()
         call._run()
-        self.assertEqual((call.reply.status, self.server.requests, call.host.idle), (-1, [], []))
+        self.assertEqual(call.reply, (-1, "cancelled", {}))
+        self.assertEqual((self.server.requests, call.host.idle), ([], []))
 
-    def test_an_unused_host_is_closed_and_a_fork_forgets_them_all(self):
+    def test_an_unused_host_is_closed(self):
         client = self.client(by_table)
         client.score("q", ["a"])
         host = jev_client._host(client._service.url)
@@ -1930,13 +1982,21 @@ class JevPacing(ServerCase):
         host.in_flight.add("a call")
         self.assertIs(jev_client._host(client._service.url), host)
         host.in_flight.clear()
-        host.last_used -= 31
+        host.last_used -= 30.001
         self.assertIsNot(jev_client._host(client._service.url), host)
         self.assertIsNone(connection.sock)
-        jev_client._close_hosts()
-        jev_client._host(client._service.url)
-        jev_client._forget_hosts()
-        self.assertEqual(jev_client._hosts, {})
+
+    @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
+    def test_a_forked_child_shares_no_connection(self):
+        code = """if True:
+            import os, jev_client as j
+            url = j.JevClient(base_url="http://127.0.0.1")._service.url
+            parents = j._host(url)
+            os.wait() if os.fork() else print(j._host(url) is parents)
+        """
+        folder = os.path.dirname(jev_client.__file__)
+        out = subprocess.check_output([sys.executable, "-c", code], cwd=folder, timeout=PATIENCE)
+        self.assertEqual(out, b"False\n")
 
 
 class Proxies(ServerCase):
@@ -2042,8 +2102,15 @@ class EmbeddingsOverHttp(ServerCase):
         progress.assert_called_with(3, 3)
         self.assertEqual(embed([]), [])
         for bad in "text", ["a", ""]:
-            with self.refuses("list of strings"):
+            with self.says("texts must be a list of strings, none of them empty"):
                 embed(bad)
+
+    def test_defaults_and_base_url_forms(self):
+        for base in " http://h/X/ ", "http://h/X/embeddings":
+            service = jev_client.Embedder(model="m", base_url=base)._service
+            self.assertEqual(service.url.geturl(), "http://h/X/embeddings")
+        limits = service.concurrency, service.timeout, service.deadline, service.max_reply_bytes
+        self.assertEqual(limits, (4, 30, 30, 2**24))
 
     def test_bad_replies_fall_back(self):
         def rows(*vectors, index=None):
@@ -2052,13 +2119,13 @@ class EmbeddingsOverHttp(ServerCase):
             }
 
         for reply, cause in [
-            (rows([1]), "one embedding for each"),
+            (rows([1]), "one embedding for each text$"),
             (rows([1], [1], index=1), "an index and an embedding"),
             (rows("AAAA"), "an index and an embedding"),
-            (rows([]), "an index and an embedding"),
+            (rows([]), "an index and an embedding in each row$"),
             (rows([math.nan]), "an index and an embedding"),
             ((200, {"data": None}), "an index and an embedding"),
-            ((413, ""), "refused a batch"),
+            ((413, ""), "refused a batch for its size or content$"),
             ((401, KEY), "401"),
         ]:
             embed = self.embedder(lambda r, reply=reply: reply)
@@ -2260,6 +2327,7 @@ class CommandLine(ServerCase):
             self.read("a.txt", "café".encode("cp1252"), "--encoding=cp1252"), [("a", "café")]
         )
         self.assertEqual(self.read("a.txt", '{"text": "b"}'), [("a", '{"text": "b"}')])
+        self.assertEqual(self.read("a.txt", "<html>b"), [("a", "<html>b")])
         for name, content in [
             ("a.json", '[{"text": "one"}, "two"]'),
             ("a.JSONL", '\ufeff{"text": "one"}\r\n\r\n{"Text": "two"}\r\n'),
@@ -2288,7 +2356,7 @@ class CommandLine(ServerCase):
     def test_bad_input_names_its_cause(self):
         good = self.file("good.txt", "otters")
         for arguments, cause in [
-            ([" ", good], "query is empty"),
+            ([" ", good], "error: [a-z ]*query is empty"),
             (["q", self.folder / "gone.txt"], "gone.txt: No such file"),
             (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: broken JSON on line 3"),
             (
@@ -2307,14 +2375,20 @@ class CommandLine(ServerCase):
             (["q", good, "--mode=fast"], "mode must be one of"),
             (["q", good, "--budget=9", "--measure=math:sqrt"], "error: TypeError"),
             (["q", good, "--json", "--explain"], "choose one"),
-            (["q", good, "--scorer=no_such_module:f"], "cannot load no_such_module:f"),
+            (["q", good, "--scorer=no_such_module:f"], "load no_such_module:f: .*No module named"),
             (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
+            (["q", good, "--embed=math:pow"], "error: --embed needs --mode embeddings"),
         ]:
             status, out, err = self.main(*arguments)
             self.assertEqual((status, out), (2, ""))
             self.assertRegex(err, cause)
-        with mock.patch("os.isatty", return_value=True):
+        with mock.patch("os.isatty", lambda descriptor: descriptor == 0):
             self.assertIn("name a file", self.main("q")[2])
+        with mock.patch.object(cf._HtmlText, "feed", side_effect=AssertionError("odd")):
+            err = self.main("q", self.file("a.html", "<![odd"))[2]
+        self.assertIn("a.html: broken HTML on line 1: odd", err)
+        with mock.patch.object(cf, "_MAX_CHARS", 12):
+            self.assertEqual(len(cf._load([good, good], "utf-8")[0]), 2)
         with mock.patch.object(cf, "_MAX_CHARS", 11):
             self.file("big/1.txt", "otters"), self.file("big/2.txt", "otters")
             self.assertRegex(
@@ -2325,15 +2399,16 @@ class CommandLine(ServerCase):
         for name in "b.txt", "a.txt", "sub/c.txt", ".hidden", ".git/x":
             self.file(name, name)
         self.file("scan.pdf", "%PDF-1.4")
-        skipped = ["scan.pdf"]
+        skipped = [("scan.pdf", "PDF")]
         with contextlib.suppress(OSError):  # Windows may not allow links.
             (self.folder / "up").symlink_to(self.folder)
-            skipped.append("up")
+            skipped.append(("up", "regular file"))
         status, out, err = self.main("q", self.folder)
         self.assertEqual(
             (status, re.findall("Content: (.*)", out)), (0, ["a.txt", "b.txt", "sub/c.txt"])
         )
-        self.assertEqual(re.findall(r"file_skipped: .*[/\\](.*) was skipped", err), skipped)
+        note = r"file_skipped: .*[/\\](.*) was skipped: it is (?:not )?a ([\w ]*)"
+        self.assertEqual(re.findall(note, err), skipped)
 
     def test_a_folder_that_cannot_be_listed_is_named(self):
         with mock.patch("os.scandir", side_effect=PermissionError(13, "Permission denied", "shut")):
@@ -2345,6 +2420,17 @@ class CommandLine(ServerCase):
         options = "--mode=custom", f"--scorer={__name__}:by_length", "--scorer-threshold=10"
         out = self.main("q", path, "--passthrough-chars=0", *options)[1]
         self.assertEqual(re.findall("Content: (.*)", out), ["otter fish"])
+
+    def test_the_current_folder_gives_modules_but_a_dash_is_still_standard_input(self):
+        self.file("own_tokenizer.py", "split = str.split")
+        self.file("-/a.txt", "owl")
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(self.folder)
+        process = self.process("q", "-", "--tokenize=own_tokenizer:split")
+        out, _ = process.communicate(b"otter", PATIENCE)
+        self.assertEqual(out.split(), b"Source: Title: Content: otter".split())
+        _, err = self.process("q").communicate(b'["a"', PATIENCE)
+        self.assertIn(b"error: standard input: broken JSON", err)
 
     def test_a_terminal_gets_progress_and_no_control_characters(self):
         self.client(lambda request: answer(2))
@@ -2373,6 +2459,12 @@ class CommandLine(ServerCase):
             self.assertEqual(
                 (process.returncode, out.splitlines()[2]), (0, b"Content: " + shown + b"\\ud800")
             )
+
+    def test_process_writes_json_that_any_console_can_carry(self):
+        for encoding, shown in ("ascii", b"\\ud83e\\udda6"), ("utf-8", "🦦".encode()):
+            process = self.process("q", "--json", PYTHONIOENCODING=encoding)
+            out, _ = process.communicate("🦦".encode(), PATIENCE)
+            self.assertEqual((shown in out, json.loads(out)["passages"][0]["text"]), (True, "🦦"))
 
     def test_process_survives_a_closed_pipe(self):
         process = self.process("q", "--mode=none", self.file("a.txt", "otters " * 100_000))
