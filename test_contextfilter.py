@@ -2181,6 +2181,7 @@ class Explain(Case):
         self.assertEqual(above.count("dropped: the limit on passages was reached"), 5)
         self.assertIn("\n... 3 more max_passages\n", above)
         self.assertIn(" 34 [", below)
+        self.assertNotIn("more", select("otter", [f"otter {i}" for i in range(30)]).explain())
         edge = select("otter", PAGES, keyword_threshold=1, budget=40).explain()
         self.assertRegex(edge, "(?s)dropped: the budget was spent.*--- threshold ")
 
@@ -2210,6 +2211,8 @@ class Explain(Case):
             "otter fish", PAGES, mode="custom", scorer=lambda q, t: [4, 2, 2, 2]
         ).explain()
         self.assertIn("[######      ]  2.00 page 3 0-10\n    fish x1, otter x1\n", drawn)
+        for pages, terms in (["eel owl", "eel"], "owl.*eel"), (["eel owl", "owl"], "eel.*owl"):
+            self.assertRegex(select("eel owl", pages).explain(), f"\n    {terms}")
 
     def test_text_is_clipped_to_the_column(self):
         page = {"url": "u" * 50 + "/潮水.txt", "text": "e\u0301\u20ddＡ" + "x" * 50}
@@ -2303,6 +2306,14 @@ class CommandLine(ServerCase):
         )
         self.assertIn("Mode: none, 1 of 1 kept", self.main("owl", path, "--explain")[1])
 
+    def test_each_number_and_function_in_settings_has_a_flag(self):
+        parse = cf._parser().parse_args
+        for name in cf._NUMBERS:
+            self.assertEqual(vars(parse(["q", f"--{name.replace('_', '-')}=7"]))[name], 7)
+        for name in "scorer", "embed", "tokenize", "measure":
+            self.assertIs(vars(parse(["q", f"--{name}=math:pow"]))[name], math.pow)
+        self.assertEqual(self.main("--version"), (0, f"contextfilter {cf.__version__}\n", ""))
+
     def test_json_is_the_selection(self):
         path = self.file("p.json", json.dumps(["otter 水\x9b\ud800", "owl", "owl"]))
         out = self.main(
@@ -2375,6 +2386,7 @@ class CommandLine(ServerCase):
             (["q", good, "--mode=fast"], "mode must be one of"),
             (["q", good, "--budget=9", "--measure=math:sqrt"], "error: TypeError"),
             (["q", good, "--json", "--explain"], "choose one"),
+            (["q", good, "--expl"], "unrecognized"),  # A later flag could make it ambiguous.
             (["q", good, "--scorer=no_such_module:f"], "load no_such_module:f: .*No module named"),
             (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
             (["q", good, "--embed=math:pow"], "error: --embed needs --mode embeddings"),
@@ -2394,6 +2406,16 @@ class CommandLine(ServerCase):
             self.assertRegex(
                 self.main("q", self.folder / "big")[2], "error: .*2.txt: the input is over 11"
             )
+
+    def test_reading_stops_at_the_limit(self):
+        path = self.file("a.txt", b"otters " * 100_000 + b"\xff")  # The bad byte is never reached.
+        with mock.patch.object(cf, "_MAX_CHARS", 11):
+            self.assertIn("the input is over 11", self.main("q", path)[2])
+
+    def test_a_fallback_is_reported_once(self):
+        with mock.patch.object(cf._log, "handlers", []), mock.patch("logging.root.handlers", []):
+            err = self.main("q", self.file("a.txt", "q"), "--mode=jev", "--passthrough-chars=0")[2]
+        self.assertRegex(err, "^contextfilter: .*TYPESAFE_API_KEY.*\n$")
 
     def test_a_folder_skips_and_names_what_it_cannot_read(self):
         for name in "b.txt", "a.txt", "sub/c.txt", ".hidden", ".git/x":
@@ -2454,7 +2476,8 @@ class CommandLine(ServerCase):
 
     def test_process_reads_standard_input_and_survives_any_console(self):
         for encoding, shown in ("ascii", b"\\u6c34"), ("", "水".encode()):
-            process = self.process("q", PYTHONIOENCODING=encoding, LC_ALL="C")
+            ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0"}
+            process = self.process("q", PYTHONIOENCODING=encoding, **ascii_locale)
             out, _ = process.communicate('["水\\ud800"]'.encode(), PATIENCE)
             self.assertEqual(
                 (process.returncode, out.splitlines()[2]), (0, b"Content: " + shown + b"\\ud800")
