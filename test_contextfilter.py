@@ -2359,6 +2359,7 @@ class CommandLine(ServerCase):
         self.assertEqual(self.read("a.html", page), [("A & B", text)])
         self.assertEqual(self.read("piped", page), [("A & B", text)])
         self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
+        self.assertEqual(self.read("a.html", "<p>a<p> Xb<p>&nbsp;c"), [("a", "a\n\nXb\n\n\xa0c")])
         nested = "<svg><svg></svg>hidden</svg>one<p>two"
         self.assertEqual(self.read("a.xhtml", nested), [("a", "one\n\ntwo")])
         headings = "<h1><div></div> <div>One</div></h1><h2></h2>two<h3>Six <b>ten</b>"
@@ -2371,8 +2372,8 @@ class CommandLine(ServerCase):
             (["q", self.folder / "gone.txt"], "gone.txt: No such file"),
             (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: broken JSON on line 3"),
             (
-                ["q", self.file("a.jsonl", '"a"\n{"b": 1\n"c"')],
-                "line 3, in the value that starts on line 2",
+                ["q", self.file("a.jsonl", '\n"a"\n{"b": 1\n"c"')],
+                "line 4, in the value that starts on line 3",
             ),
             (["q", self.file("b.json", "[" * 200_000)], "nested too deeply|broken JSON"),
             (["q", self.file("a.pdf", b"%PDF-1.7\n\xff")], "a.pdf: it is a PDF"),
@@ -2490,9 +2491,12 @@ class CommandLine(ServerCase):
             self.assertEqual((shown in out, json.loads(out)["passages"][0]["text"]), (True, "🦦"))
 
     def test_process_survives_a_closed_pipe(self):
-        process = self.process("q", "--mode=none", self.file("a.txt", "otters " * 100_000))
-        process.stdout.close()
-        self.assertEqual((process.stderr.read(), process.wait(PATIENCE)), (b"", 0))
+        for words in 1, 100_000:  # The first fits in Python's buffer.
+            process = self.process("q", "--mode=none", PYTHONUNBUFFERED="")
+            process.stdout.close()
+            process.stdin.write(b"otters " * words)
+            process.stdin.close()
+            self.assertEqual((process.stderr.read(), process.wait(PATIENCE)), (b"", 0))
 
     @unittest.skipUnless(os.name == "posix", "needs POSIX signals")
     def test_process_ends_on_ctrl_c(self):

@@ -168,13 +168,14 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
             if n < len(queue) and len(running) < WORKERS:
                 mutant, n = queue[n], n + 1
                 lines = {(mutant.place.partition(".")[0], line) for line in mutant.lines}
-                # A child process escapes the tracer. So the command line gets the tests that seem
-                # to reach nothing, and a function that no test seems to reach gets them all.
+                # A child process escapes the tracer. So the command line gets all of its own tests,
+                # and a function that no test seems to reach gets every test.
                 chosen = [
                     test
                     for test in tests
-                    if not lines or lines & test.reaches or not (test.reaches or mutant.decides)
-                ] or list(tests)
+                    if lines & test.reaches or (".CommandLine." in test.name and not mutant.decides)
+                ]
+                chosen = chosen if lines and chosen else list(tests)
                 chosen.sort(key=lambda test: -killed_at.get(test.name, 0))  # Neighbours die alike.
                 folder = shutil.copytree(intact, intact.with_name(str(n)))
                 running[_start(mutant, chosen, folder)] = mutant, folder
