@@ -1865,6 +1865,12 @@ class JevPacing(ServerCase):
         self.assertEqual([finish(*step) for step in steps], [64, 63, 62, 40, 20, 20, 20, 21])
         self.assertEqual([finish(503, 1, 2) for _ in range(5)], [10, 5, 2, 1, 1])
 
+    def test_a_busy_reply_on_the_wire_lowers_the_limit(self):
+        client = self.client(lambda request: (503, "") if request.attempt == 1 else answer(2))
+        with mock.patch.object(jev_client, "_CALM", PATIENCE):
+            self.assertEqual(client.score("q", ["a"]), [2])
+        self.assertEqual(jev_client._host(client._service.url).limit, 32)
+
     def test_a_wait_is_obeyed_on_the_wire(self):
         for status in 429, 503:
             busy = status, "", {"retry-after-ms": "150"}
