@@ -9,7 +9,7 @@ This file stands alone. It imports no sibling and touches no network until a cli
     usage = Usage()
     scores = client.score("When was it built?", passages, usage=usage)
 
-The calling thread runs `_Service.post_all`, which holds every rule about retries and time. Each
+The calling thread runs a `_Batch`, which holds every rule about retries and time. Each
 request gets a daemon thread that only sends and receives, so nothing can keep the process alive.
 """
 
@@ -109,7 +109,7 @@ class JevClient:
         # The look-behind spares a host that is itself named v1.
         root = re.sub(r"(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
-        self._service = _Service(url, api_key, concurrency, timeout, deadline, 2**20)
+        self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20)
         self._instruction = instruction
         self.model = model
         self.levels = tuple(levels)
@@ -174,7 +174,7 @@ class Embedder:
         deadline: float = 30,
     ) -> None:
         url = str(base_url).strip().rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        self._service = _Service(url, api_key, concurrency, timeout, deadline, 2**24)
+        self._service = Service(url, api_key, concurrency, timeout, deadline, 2**24)
         self.model = model
 
     def __repr__(self) -> str:
@@ -220,8 +220,8 @@ class _Reply(NamedTuple):
     headers: dict[str, str]
 
 
-class _Service:
-    """A URL, its key and its limits."""
+class Service:
+    """A URL, its key and its limits. `evals` uses it too, but it is not exported and may change."""
 
     def __init__(
         self,
@@ -255,62 +255,13 @@ class _Service:
         """Post each payload, and return `read(reply)` for each, or None where it was refused."""
         if not self.key and self.url.geturl().startswith((_JEV_URL + "/", _OPENAI_URL + "/")):
             raise JevError(f"{self.url.hostname} needs an API key, and none was given")
-        deadline = time.monotonic() + self.deadline
-        host = _host(self.url)
-        fresh = deque(range(len(payloads)))
-        retries: list[tuple[float, int, int]] = []  # a heap of (when, index, attempt)
-        calls: dict[_Call, tuple[int, int]] = {}  # under way or unread -> (index, attempt)
-        results: dict[int, Any] = {}
-        failure = None
-        try:
-            while calls or (not failure and len(results) < len(payloads)):
-                now = time.monotonic()
-                if now >= deadline:
-                    done = f"{len(results)} of {len(payloads)} requests answered"
-                    raise failure or JevError(f"the {self.deadline:g} s deadline passed, {done}")
-                with host.changed:
-                    finished = [(call, call.reply) for call in calls if call.reply]
-                    due = retries and retries[0][0] <= now
-                    # A waiting retry keeps its place, so a dead server sees one wave, not all.
-                    new = fresh and len(calls) + len(retries) < _MAX_IN_FLIGHT
-                    if finished:
-                        pass  # Read these first: one of them may say to send no more.
-                    elif (due or new) and not failure and host.has_room(self.concurrency):
-                        index, attempt = heapq.heappop(retries)[1:] if due else (fresh.popleft(), 1)
-                        call = _Call(self, host, payloads[index])
-                        calls[call] = index, attempt
-                        usage.requests += 1
-                        call.start()
-                    else:
-                        host.changed.wait(0.02)  # short, to notice timers and Ctrl-C
-                for call, reply in finished:
-                    index, attempt = calls.pop(call)
-                    try:
-                        if reply.status == 200:
-                            results[index] = read(self._parse(reply, usage))
-                        elif _refuses_content(reply):
-                            _log.info("request %d was refused: %s", index, self._describe(reply))
-                            results[index] = None
-                        else:
-                            when = self._retry_time(reply, attempt, deadline, host)
-                            heapq.heappush(retries, (when, index, attempt + 1))
-                    except JevError as error:
-                        failure = failure or error
-                        deadline = min(deadline, now + _GRACE)
-                if progress:
-                    progress(len(results), len(payloads))
-        finally:
-            for call in calls:
-                call.cancel()
-        if failure:
-            raise failure
-        return [results[index] for index in range(len(payloads))]
+        return _Batch(self, payloads, read, usage).run(progress)
 
-    def _parse(self, reply: _Reply, usage: Usage) -> Any:
+    def parse(self, reply: _Reply, usage: Usage) -> Any:
         """Return a reply's JSON, and add what it used to `usage`."""
         data = _json(reply.text)
         if data is None:
-            raise JevError(f"the reply is not JSON: {self._describe(reply)}")
+            raise JevError(f"the reply is not JSON: {self.describe(reply)}")
         tokens = _dig(data, "usage", "input_tokens") or _dig(data, "usage", "prompt_tokens")
         if isinstance(tokens, float) and 0 <= tokens < 1e9:
             usage.input_tokens += int(tokens)
@@ -318,27 +269,7 @@ class _Service:
             usage.model = self._quote(model)
         return data
 
-    def _retry_time(self, reply: _Reply, attempt: int, deadline: float, host: _Host) -> float:
-        """Return when to send a failed request again, or raise if that cannot help."""
-        if not (reply.status in (0, 408, 429) or reply.status >= 500):
-            raise JevError(self._describe(reply))
-        if attempt == _ATTEMPTS:
-            raise JevError(f"{_ATTEMPTS} attempts failed; the last: {self._describe(reply)}")
-        asked = _retry_after(reply.headers)
-        # Jitter spreads out requests that failed together.
-        wait = _BACKOFF * 2 ** (attempt - 1) * random.uniform(0.75, 1) if asked is None else asked
-        when = time.monotonic() + wait
-        if when >= deadline:
-            late = f"a retry in {wait:.3g} s would miss the deadline"
-            raise JevError(f"{late}: {self._describe(reply)}")
-        if reply.status in _BUSY:
-            with host.changed:
-                host.calm_at = max(host.calm_at, when + _CALM)
-                if reply.status == 429:  # A rate limit binds every request, not only this one.
-                    host.paused_until = max(host.paused_until, when)
-        return when
-
-    def _describe(self, reply: _Reply) -> str:
+    def describe(self, reply: _Reply) -> str:
         where = self.url.geturl()
         if reply.status <= 0:
             return f"{where}: {self._quote(reply.text)}"
@@ -354,6 +285,112 @@ class _Service:
             for spelling in self.key, json.dumps(self.key)[1:-1], repr(self.key)[1:-1]:
                 text = text.replace(spelling, "[key]")
         return text[:200]
+
+
+class _Batch:
+    """The requests of one call, run by the calling thread.
+
+    Invariant: each payload is in exactly one of `fresh`, `retries`, `calls` and `results`,
+    until there is a `failure`. From then on nothing is sent.
+    """
+
+    def __init__(
+        self, service: Service, payloads: Sequence[object], read: Callable[[Any], Any], usage: Usage
+    ) -> None:
+        self.service, self.payloads, self.read, self.usage = service, payloads, read, usage
+        self.host = _host(service.url)
+        self.deadline = time.monotonic() + service.deadline
+        self.fresh = deque(range(len(payloads)))
+        self.retries: list[tuple[float, int, int]] = []  # a heap of (when, index, attempt)
+        self.calls: dict[_Call, tuple[int, int]] = {}  # under way or unread -> (index, attempt)
+        self.results: dict[int, Any] = {}
+        self.failure: JevError | None = None
+
+    def run(self, progress: Callable[[int, int], None] | None) -> list[Any]:
+        try:
+            while self.calls or (not self.failure and len(self.results) < len(self.payloads)):
+                self.check_deadline()
+                for call, reply in self.send_or_wait():
+                    self.settle(call, reply)
+                if progress:
+                    progress(len(self.results), len(self.payloads))
+        finally:
+            for call in self.calls:
+                call.cancel()
+        if self.failure:
+            raise self.failure
+        return [self.results[index] for index in range(len(self.payloads))]
+
+    def check_deadline(self) -> None:
+        if time.monotonic() >= self.deadline:
+            done = f"{len(self.results)} of {len(self.payloads)} requests answered"
+            passed = f"the {self.service.deadline:g} s deadline passed, {done}"
+            raise self.failure or JevError(passed)
+
+    def send_or_wait(self) -> list[tuple[_Call, _Reply]]:
+        """Return the replies that have come. If none has, start one request or wait a moment."""
+        with self.host.changed:
+            finished = [(call, call.reply) for call in self.calls if call.reply]
+            if finished:
+                return finished  # Read these first: one of them may say to send no more.
+            if self.has_work() and self.host.has_room(self.service.concurrency):
+                self.send()
+            else:
+                self.host.changed.wait(0.02)  # short, to notice timers and Ctrl-C
+            return []
+
+    def retry_is_due(self) -> bool:
+        return bool(self.retries) and self.retries[0][0] <= time.monotonic()
+
+    def has_work(self) -> bool:
+        # A waiting retry keeps its place, so a dead server sees one wave, not all.
+        has_place = len(self.calls) + len(self.retries) < _MAX_IN_FLIGHT
+        return not self.failure and (self.retry_is_due() or (bool(self.fresh) and has_place))
+
+    def send(self) -> None:
+        if self.retry_is_due():
+            _, index, attempt = heapq.heappop(self.retries)
+        else:
+            index, attempt = self.fresh.popleft(), 1
+        call = _Call(self.service, self.host, self.payloads[index])
+        self.calls[call] = index, attempt
+        self.usage.requests += 1
+        call.start()
+
+    def settle(self, call: _Call, reply: _Reply) -> None:
+        """Turn a reply into a result, a retry or the batch's failure."""
+        index, attempt = self.calls.pop(call)
+        try:
+            if reply.status == 200:
+                self.results[index] = self.read(self.service.parse(reply, self.usage))
+            elif _refuses_content(reply):
+                _log.info("request %d was refused: %s", index, self.service.describe(reply))
+                self.results[index] = None
+            else:
+                heapq.heappush(self.retries, (self.retry_time(reply, attempt), index, attempt + 1))
+        except JevError as error:
+            self.failure = self.failure or error
+            self.deadline = min(self.deadline, time.monotonic() + _GRACE)
+
+    def retry_time(self, reply: _Reply, attempt: int) -> float:
+        """Return when to send a failed request again, or raise if that cannot help."""
+        if not (reply.status in (0, 408, 429) or reply.status >= 500):
+            raise JevError(self.service.describe(reply))
+        if attempt == _ATTEMPTS:
+            raise JevError(f"{_ATTEMPTS} attempts failed; the last: {self.service.describe(reply)}")
+        asked = _retry_after(reply.headers)
+        # Jitter spreads out requests that failed together.
+        wait = _BACKOFF * 2 ** (attempt - 1) * random.uniform(0.75, 1) if asked is None else asked
+        when = time.monotonic() + wait
+        if when >= self.deadline:
+            late = f"a retry in {wait:.3g} s would miss the deadline"
+            raise JevError(f"{late}: {self.service.describe(reply)}")
+        if reply.status in _BUSY:
+            with self.host.changed:
+                self.host.calm_at = max(self.host.calm_at, when + _CALM)
+                if reply.status == 429:  # A rate limit binds every request, not only this one.
+                    self.host.paused_until = max(self.host.paused_until, when)
+        return when
 
 
 def _refuses_content(reply: _Reply) -> bool:
@@ -421,7 +458,7 @@ def _split_url(text: str) -> SplitResult:
 class _Call:
     """One request, on a thread of its own. `host.changed` guards `reply`, `sock`, `cancelled`."""
 
-    def __init__(self, service: _Service, host: _Host, payload: object) -> None:
+    def __init__(self, service: Service, host: _Host, payload: object) -> None:
         self.service, self.host, self.payload = service, host, payload
         self.reply: _Reply | None = None
         self.sock: socket.socket | None = None
