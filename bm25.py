@@ -16,23 +16,164 @@ This file stands alone. It imports no sibling, reads nothing and sends nothing.
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import unicodedata
-from bisect import bisect
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 __version__ = "0.1.0"
 __all__ = ["BM25", "TermScore", "above_threshold", "tokenize"]
 
-# ---- Text to terms: normalise, cut into words, spell each word, stem ----------------------------
+# ---- The formula and the threshold --------------------------------------------------------------
 
-_ASCII = bytes(range(128))
-# ASCII punctuation ends a word, except what "3.9", "C++" and "C#" need.
-_ASCII_BREAKS = bytes(c if c > 127 or chr(c).isalnum() or c in b".+#" else 32 for c in range(256))
+
+class BM25:
+    """An index of passages that any number of threads may query.
+
+    score = sum of idf * f * (k1 + 1) / (f + k1 * (1 - b + b * dl / avgdl))
+    idf   = ln(1 + (N - n + 0.5) / (n + 0.5))
+
+    The sum takes each distinct term of `terms(query)` once. The term occurs f times in the
+    passage, and in n of the N passages. dl is the passage's entry in `lengths` (see `_length`),
+    and avgdl is their mean. This is Okapi BM25 with Lucene's IDF, which is never negative.
+
+    With your own `tokenize`, dl is the number of terms, and a query keeps all of its terms.
+    So `lambda text: tokenize(text)` scores differently from the default, which knows about words.
+    """
+
+    def __init__(
+        self,
+        passages: Iterable[str],
+        *,
+        k1: float = 1.5,
+        b: float = 0.75,
+        tokenize: Callable[[str], Iterable[str]] | None = None,
+    ) -> None:
+        _check_arguments(passages, k1, b)
+        if tokenize is None or tokenize is _OUR_TOKENIZE:
+            self._index: _InvertedIndex = _OurIndex(passages)
+        else:
+            self._index = _InvertedIndex(passages, tokenize)
+        self.lengths: list[int] = self._index.lengths
+        avgdl = sum(self.lengths) / len(self.lengths) if any(self.lengths) else 1
+        self._length_factors = [1 - b + b * dl / avgdl for dl in self.lengths]
+        self._k1 = k1
+
+    def scores(self, query: str) -> list[float]:
+        """Return each passage's score, in order. It is 0.0 where no term is shared."""
+        parts: list[list[float]] = [[] for _ in self.lengths]
+        for postings in self.postings(query).values():
+            idf = self._idf(len(postings))
+            for passage, f in postings.items():
+                parts[passage].append(self._contribution(idf, f, passage))
+        return list(map(math.fsum, parts))  # sum() rounds differently from Python 3.12 on
+
+    def _idf(self, n: int) -> float:
+        N = len(self.lengths)
+        return math.log(1 + (N - n + 0.5) / (n + 0.5))
+
+    def _contribution(self, idf: float, f: int, passage: int) -> float:
+        k1 = self._k1
+        return idf * f * (k1 + 1) / (f + k1 * self._length_factors[passage])
+
+    def terms(self, query: str) -> list[str]:
+        """Return a query's terms in order. Ours drops English stop words, unless all are such."""
+        return self._index.terms(query)
+
+    def postings(self, query: str) -> dict[str, Mapping[int, int]]:
+        """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
+        return {term: self._index.postings(term) for term in self.terms(query)}
+
+    def explain(self, query: str, only: Sequence[int] | None = None) -> list[list[TermScore]]:
+        """Return the parts of each score, or `only` of some. Their `math.fsum` is the score."""
+        passages = range(len(self.lengths)) if only is None else only
+        parts: list[list[TermScore]] = [[] for _ in passages]
+        for term, postings in self.postings(query).items():
+            idf = self._idf(len(postings))
+            for own, passage in zip(parts, passages):
+                if f := postings.get(passage):
+                    factor = self._length_factors[passage]
+                    own.append(TermScore(term, f, idf, factor, self._contribution(idf, f, passage)))
+        return parts
+
+    def phrases(self, query: str) -> list[set[int]]:
+        """Return, for each distinct pair of adjacent query words, the passages that hold it."""
+        return self._index.phrases(query)
+
+
+def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:
+    """Return the positions that score at least `fraction` of the best, best first.
+
+    Ties go to the earlier position. When nothing scores above zero, nothing is returned.
+    """
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
+    best = max(scores, default=0.0)
+    kept = [i for i, score in enumerate(scores) if best > 0 and score >= fraction * best]
+    return sorted(kept, key=lambda i: -scores[i])
+
+
+class TermScore(NamedTuple):
+    """What one query term adds to one passage's score."""
+
+    term: str
+    count: int  # type: ignore[assignment]  # f; the name hides tuple.count
+    idf: float
+    length_factor: float  # 1 - b + b * dl / avgdl
+    contribution: float
+
+
+def _check_arguments(passages: object, k1: float, b: float) -> None:
+    if isinstance(passages, str):
+        raise ValueError("passages must be a list of strings, not one string")
+    if not 0 <= k1 < math.inf:
+        raise ValueError(f"k1 must be a finite number, 0 or more, not {k1!r}")
+    if not 0 <= b <= 1:
+        raise ValueError(f"b must be from 0 to 1, not {b!r}")
+
+
+# ---- The inverted index -------------------------------------------------------------------------
+
+
+class _InvertedIndex:
+    """For each term, the passages that hold it and how often. It works with any tokenizer.
+
+    >>> _InvertedIndex(["cat cat dog", "dog"], str.split).inverted
+    {'cat': {0: 2}, 'dog': {0: 1, 1: 1}}
+    """
+
+    def __init__(self, passages: Iterable[str], tokenize: Callable[[str], Iterable[str]]) -> None:
+        self.tokenize = tokenize
+        self.passages = [list(tokenize(passage)) for passage in passages]
+        self.lengths = [len(terms) for terms in self.passages]
+        self.inverted: dict[str, dict[int, int]] = {}
+        for passage, terms in enumerate(self.passages):
+            for term, f in Counter(terms).items():
+                self.inverted.setdefault(term, {})[passage] = f
+
+    def terms(self, query: str) -> list[str]:
+        return list(self.tokenize(query))
+
+    def postings(self, term: str) -> Mapping[int, int]:
+        return self.inverted.get(term, {})
+
+    def phrases(self, query: str) -> list[set[int]]:
+        asked = self.terms(query)
+        found: dict[tuple[str, str], set[int]] = {pair: set() for pair in zip(asked, asked[1:])}
+        for passage, terms in enumerate(self.passages):
+            for pair in found.keys() & zip(terms, terms[1:]):
+                found[pair].add(passage)
+        return list(found.values())
+
+
+# ---- The tokenizer: normalise, cut into words, spell each word, stem ----------------------------
+
+_IN_WORDS = ".+#"  # Other punctuation ends a word. "3.9", "C++" and "C#" need these.
+_RUN = re.compile(f"[^ {_IN_WORDS}]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
 _OPTIONAL_MARK = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
@@ -86,38 +227,31 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("大桥长")
     ['大', '大桥', '桥', '桥长', '长']
     """
-    return [_stem(spelling) for word in _words(text) for spelling in _spellings(word)]
+    return [term for word in _normalise(text).split() for term in _word_terms(word)]
 
 
-def _words(text: str) -> list[str]:
-    return (_break_ascii(text) if text.isascii() else _normalise([text])[0][0]).split()
+_OUR_TOKENIZE = tokenize  # BM25.__init__ has a parameter of the same name
 
 
-def _normalise(texts: Iterable[str]) -> tuple[list[str], set[str]]:
+def _normalise(text: str) -> str:
     """Give one form to what looks alike, and turn whatever ends a word into a space.
 
-    Also return the characters outside ASCII that the new texts can hold.
+    >>> _normalise("Straße, oﬃce (３.９)")
+    'Strasse  office  3.9 '
     """
-    texts = [_nfkc(text) for text in texts]
-    rare = b"".join(text.encode(errors="ignore").translate(None, _ASCII) for text in texts)
-    usual = {char: _usual_form(char) for char in set(rare.decode())}
-    alphabet = {char for char in "".join(usual.values()) if not char.isascii()}
-    return [_break_ascii(text) for text in _translate(texts, usual)], alphabet
+    text = _unicode_form("NFKC", text)  # unites composed, decomposed, full-width, ligature forms
+    return text.translate({ord(char): _usual_form(char) for char in set(text)})
 
 
-def _break_ascii(text: str) -> str:
-    # UTF-8 has no ASCII byte inside another character, so the bytes can be mapped in one C loop.
-    return text.encode(errors="replace").translate(_ASCII_BREAKS).decode()
-
-
-def _nfkc(text: str) -> str:
-    """Unite composed, decomposed, full-width and ligature forms."""
+def _unicode_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
     # Python sorts a run of combining marks in quadratic time, so a long text goes in slices.
     slices = [text] if len(text) <= 2000 else re.findall("(?s).{1,2000}(?= )|.{1,2000}", text)
-    return "".join([unicodedata.normalize("NFKC", part) for part in slices])
+    return "".join([unicodedata.normalize(form, part) for part in slices])
 
 
 def _usual_form(char: str) -> str:
+    if char.isascii():
+        return char if char.isalnum() or char in _IN_WORDS else " "
     kind = unicodedata.category(char)
     if kind[0] not in "LMN":
         # Format characters, such as a soft hyphen, sit inside words. U+200B sits between them.
@@ -129,22 +263,8 @@ def _usual_form(char: str) -> str:
     return _OPTIONAL_MARK.sub("", char.casefold() if len(char.casefold()) > 1 else char)
 
 
-def _bare(char: str) -> str:
-    """Return one character: `char` in lower case, without accents."""
-    parts = unicodedata.normalize("NFD", char.casefold())
-    return parts[0] if all("\u0300" <= mark <= "\u036f" for mark in parts[1:]) else char.casefold()
-
-
-def _translate(texts: list[str], forms: dict[str, str]) -> list[str]:
-    """Replace each character by its form. No form may hold a character that changes in turn."""
-    changes = {old: new for old, new in forms.items() if old != new}
-    # str.translate looks up every character, so a few str.replace calls are much faster.
-    if len(changes) > 100:
-        table = str.maketrans(changes)
-        return [text.translate(table) for text in texts]
-    for old, new in changes.items():
-        texts = [text.replace(old, new) for text in texts]
-    return texts
+def _word_terms(word: str) -> list[str]:
+    return [_stem(spelling) for spelling in _spellings(word)]
 
 
 def _spellings(word: str) -> list[str]:
@@ -181,14 +301,21 @@ def _fold(word: str) -> str:
         return word
     # In a short word the accent is often all that tells two meanings apart, as in Vietnamese.
     if len(word.removesuffix("s")) >= 5:
-        word = "".join(map(_bare, word))
+        word = _bare(word)
     return _ARABIC_ARTICLE.sub("", word)
+
+
+def _bare(text: str) -> str:
+    """Return `text` in lower case and without accents: "Crème" becomes "creme"."""
+    if text.isascii():
+        return text.lower()
+    return _unicode_form("NFC", _ACCENT.sub("", _unicode_form("NFD", text.casefold())))
 
 
 def _stem(word: str) -> str:
     """Strip an English plural or verb ending, then keep six letters, which suits any language.
 
-    A stem is the start of its word, but for a final "e" or "y". `_postings` relies on that.
+    A stem is the start of its word, but for a final "e" or "y". `_SearchIndex` relies on that.
     """
     if len(word) < 4 or (not word.isalpha() and _NOT_A_WORD.search(word)):
         return word
@@ -200,7 +327,7 @@ def _stem(word: str) -> str:
     if word.endswith("s") and not word.endswith("ss"):
         word = word[:-1]
     root = word.removesuffix("ing" if word.endswith("ing") else "ed")
-    # Not "string" or "speed", nor "oing": `_postings` needs a lone letter to be written alone.
+    # Not "string" or "speed", and no root of one letter.
     if 1 < len(root) < len(word) and _VOWEL.search(root) and not word.endswith("eed"):
         if _SHORT_SYLLABLE.fullmatch(root):
             root += "e"  # hoping
@@ -215,7 +342,7 @@ def _stem(word: str) -> str:
 
 
 def _query_terms(query: str) -> list[str]:
-    words = _words(_CLITIC.sub("", query))
+    words = _normalise(_CLITIC.sub("", query)).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
     terms: list[str] = []
@@ -231,171 +358,133 @@ def _query_terms(query: str) -> list[str]:
     return terms or tokenize(query)
 
 
-# ---- Scoring ------------------------------------------------------------------------------------
+def _length(text: str) -> int:
+    """Return dl for a normalised text: its runs of letters and digits, marks included.
 
+    Each character of a script without spaces adds one more. The extra terms that a word yields
+    (maxAge, max, age) add nothing, or text full of identifiers would count as longer than it is.
 
-class TermScore(NamedTuple):
-    """What one query term adds to one passage's score."""
-
-    term: str
-    count: int  # type: ignore[assignment]  # f; the name hides tuple.count
-    idf: float
-    length_factor: float  # 1 - b + b * dl / avgdl
-    contribution: float
-
-
-class BM25:
-    """An index of passages that any number of threads may query.
-
-    score = sum of idf * f * (k1 + 1) / (f + k1 * (1 - b + b * dl / avgdl))
-    idf   = ln(1 + (N - n + 0.5) / (n + 0.5))
-
-    The sum takes each distinct query term once. The term occurs f times in the passage, and in n
-    of the N passages. This is Okapi BM25 with Lucene's IDF, which is never negative.
-
-    dl is the passage's length and avgdl the mean length. With your own `tokenize`, dl counts
-    terms. With ours it counts words, plus the characters of scripts without spaces, so the extra
-    terms that one word yields (maxAge, max, age) do not make a passage longer.
+    >>> _length("Set maxAge to 3.9 seconds."), _length("大桥 GPU")  # 3 and 9 are two runs
+    (6, 4)
     """
+    return len(_RUN.findall(text)) + sum(map(len, _UNSPACED.findall(text)))
 
-    def __init__(
-        self,
-        passages: Iterable[str],
-        *,
-        k1: float = 1.5,
-        b: float = 0.75,
-        tokenize: Callable[[str], Iterable[str]] = tokenize,
-    ) -> None:
-        if isinstance(passages, str):
-            raise ValueError("passages must be a list of strings, not one string")
-        if not 0 <= k1 < math.inf:
-            raise ValueError(f"k1 must be a finite number, 0 or more, not {k1!r}")
-        if not 0 <= b <= 1:
-            raise ValueError(f"b must be from 0 to 1, not {b!r}")
-        self._k1 = k1
-        self._tokenize = None if tokenize is _OUR_TOKENIZE else tokenize
-        if self._tokenize:
-            self._terms = [list(tokenize(passage)) for passage in passages]
-            self._counts = [Counter(terms) for terms in self._terms]
-            lengths = [len(terms) for terms in self._terms]
-        else:
-            texts, alphabet = _normalise(passages)
-            lengths = [_count_words(text) for text in texts]
-            if _UNSPACED.search("".join(alphabet)):
-                lengths = [n + len("".join(_UNSPACED.findall(t))) for n, t in zip(lengths, texts)]
-            # All passages in one string, each between two spaces of its own and ending at _ends[i].
-            self._text = f" {'  '.join(texts)} "
-            self._ends = list(accumulate(len(text) + 2 for text in texts))
-            # The same string, offset for offset, in lower case and without accents.
-            texts = _translate(texts, {char: _bare(char) for char in alphabet})
-            self._bare = f" {'  '.join(texts)} ".encode().lower().decode()
-        avgdl = sum(lengths) / len(lengths) if any(lengths) else 1
-        self._length_factors = [1 - b + b * dl / avgdl for dl in lengths]
+
+class _WordIndex(_InvertedIndex):
+    """The inverted index with our tokenizer, which tells a query from a passage."""
+
+    def __init__(self, passages: Iterable[str]) -> None:
+        passages = list(passages)
+        super().__init__(passages, tokenize)
+        self.texts = [_normalise(passage) for passage in passages]
+        self.lengths = [_length(text) for text in self.texts]
 
     def terms(self, query: str) -> list[str]:
-        """Return a query's terms in order. Ours drops English stop words, unless all are such."""
-        return list((self._tokenize or _query_terms)(query))
+        return _query_terms(query)
 
-    def scores(self, query: str) -> list[float]:
-        """Return each passage's score, in order. It is 0.0 where no term is shared."""
-        return [math.fsum(part.contribution for part in parts) for parts in self.explain(query)]
+    def postings(self, term: str) -> Mapping[int, int]:
+        if _UNSPACED.match(term):
+            return self.occurrences(term)
+        return super().postings(term)
 
-    def explain(self, query: str) -> list[list[TermScore]]:
-        """Return the parts of each passage's score. `math.fsum` of them is the score, exactly."""
-        N, k1 = len(self._length_factors), self._k1
-        parts: list[list[TermScore]] = [[] for _ in range(N)]
-        for term in dict.fromkeys(self.terms(query)):
-            postings = self._postings(term)
-            n = len(postings)
-            idf = math.log(1 + (N - n + 0.5) / (n + 0.5))
-            for passage, f in postings.items():
-                factor = self._length_factors[passage]
-                contribution = idf * f * (k1 + 1) / (f + k1 * factor)
-                parts[passage].append(TermScore(term, f, idf, factor, contribution))
-        return parts
+    def occurrences(self, term: str) -> dict[int, int]:
+        """Count a term without spaces wherever it starts, even if shorter than a gram."""
+        if term[0] in term[1:]:  # It may overlap itself, and str.count would miss that.
+            counts = [len(re.findall(f"(?={term})", text)) for text in self.texts]
+        else:
+            counts = [text.count(term) for text in self.texts]
+        return {passage: f for passage, f in enumerate(counts) if f}
 
-    def _phrases(self, query: str) -> dict[str, set[int]]:
-        """For contextual mode: map each pair of adjacent query words to the passages with it.
+    @functools.cached_property
+    def bare_texts(self) -> list[str]:
+        return [f" {_bare(text)} " for text in self.texts]
 
-        Pairs of two stop words are left out, and the second word counts by its first five letters.
+    def phrases(self, query: str) -> list[set[int]]:
+        """Leave out pairs of two stop words. The second word counts by its first five letters.
+
         Without spaces, a phrase is any three characters of Chinese or Japanese, or six of Thai.
         """
-        if self._tokenize:
-            terms = self.terms(query)
-            pairs: dict[tuple[str, str], set[int]] = {pair: set() for pair in zip(terms, terms[1:])}
-            for i, passage in enumerate(self._terms):
-                for pair in pairs.keys() & zip(passage, passage[1:]):
-                    pairs[pair].add(i)
-            return {f"{first} {second}": found for (first, second), found in pairs.items()}
-        words = ["".join(map(_bare, word)).rstrip(".") for word in _words(query)]
+        words = [_bare(word).rstrip(".") for word in _normalise(query).split()]
         phrases = {}
-        for first, second in dict.fromkeys(zip(words, words[1:])):
-            phrase = f"{first} {second[:5]}"
+        for first, second in zip(words, words[1:]):
+            phrase = f" {first} {second[:5]}"
             if first and second and {first, second} - _STOP_WORDS and not _UNSPACED.search(phrase):
-                ends = "" if len(second) > 3 else " ."  # "vitamin d" is not "vitamin dose"
-                phrases[phrase] = set(self._occurrences(f" {phrase}", ends))
-        runs = [(run, 6 if run < "\u3000" else 3) for run in _UNSPACED.findall(" ".join(words))]
-        grams = [run[i : i + size] for run, size in runs for i in range(len(run) - size + 1)]
-        return phrases | {gram: set(self._occurrences(gram)) for gram in dict.fromkeys(grams)}
-
-    def _postings(self, term: str) -> dict[int, int]:
-        """Map each passage that holds `term` to its count there.
-
-        Tokenizing every passage gives the same counts, and takes several times as long. A term is
-        part of its word, so search for it, and tokenize only the words where it turns up.
-        """
-        if self._tokenize:
-            return {i: counts[term] for i, counts in enumerate(self._counts) if term in counts}
-        if _UNSPACED.match(term):
-            # Every occurrence counts, so a query shorter than a pair or a 4-gram matches as well.
-            return self._occurrences(term)
-        stem = term[:-1] if len(term) > 2 and term[-1] in "ey" else term
-        probe, text = "".join(map(_bare, stem)), self._text
-        lone = len(term) == 1 and term.isascii() and term.isalpha()
-        postings: dict[int, int] = {}
-        counts: dict[str, int] = {}  # for each word met so far, how often it yields the term
-        start = 0
-        while (hit := self._bare.find(probe, start)) >= 0:
-            # No term starts between two small letters, and no lone letter comes before one.
-            inside = text[hit - 1].islower() and text[hit].islower()
-            if inside or (lone and text[hit + 1].islower()):
-                start = hit + 1
-                continue
-            start = text.find(" ", hit)
-            word = text[text.rfind(" ", 0, hit) + 1 : start]
-            if word not in counts:
-                counts[word] = [*map(_stem, _spellings(word))].count(term)
-            if counts[word]:
-                passage = bisect(self._ends, hit)
-                postings[passage] = postings.get(passage, 0) + counts[word]
-        return postings
-
-    def _occurrences(self, probe: str, ends: str = "") -> Counter[int]:
-        """Count `probe` in each passage; with `ends`, only before one of those characters."""
-        postings: Counter[int] = Counter()
-        hit = -1
-        while (hit := self._bare.find(probe, hit + 1)) >= 0:
-            if not ends or self._bare[hit + len(probe)] in ends:
-                postings[bisect(self._ends, hit)] += 1
-        return postings
+                # "vitamin d" is not "vitamin dose"
+                phrases[phrase] = [phrase] if len(second) > 3 else [phrase + " ", phrase + "."]
+        for run in _UNSPACED.findall(" ".join(words)):
+            size = 6 if run < "\u3000" else 3
+            phrases.update(
+                {run[i : i + size]: [run[i : i + size]] for i in range(len(run) - size + 1)}
+            )
+        return [
+            {i for i, text in enumerate(self.bare_texts) for form in forms if form in text}
+            for forms in phrases.values()
+        ]
 
 
-_OUR_TOKENIZE = tokenize  # BM25.__init__ has a parameter of the same name
-_NOT_SPACE = bytes(32 if c in b" .+#" else ord("x") for c in range(256))
+_OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
+
+# ---- A faster index. Delete from here to the end, and every result stays the same ---------------
+
+_ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(256))
+_RUN_BYTES = bytes(ord("x" if c > 127 or chr(c).isalnum() else " ") for c in range(256))
 
 
-def _count_words(text: str) -> int:
-    # Counting the starts of words is faster than len(text.split()), which builds each one.
-    return f" {text}".encode().translate(_NOT_SPACE).count(b" x")
+class _SearchIndex(_WordIndex):
+    """The same postings, found when they are asked for. Most words are never tokenized.
 
+    Invariant: if a word yields a term, then `_bare(word)` holds `_bare(term)`, but for a final "e"
+    or "y". So a search of the vocabulary finds every word that can yield it, and the tokenizer
+    decides among those. For "study", the search for "stud" finds "Studies" and "student":
 
-def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:
-    """Return the positions that score at least `fraction` of the best, best first.
-
-    Ties go to the earlier position. When nothing scores above zero, nothing is returned.
+    >>> dict(_SearchIndex(["Studies study", "A student"]).postings("study"))
+    {0: 2}
     """
-    if not 0 <= fraction <= 1:
-        raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
-    best = max(scores, default=0.0)
-    kept = [i for i, score in enumerate(scores) if best > 0 and score >= fraction * best]
-    return sorted(kept, key=lambda i: -scores[i])
+
+    def __init__(self, passages: Iterable[str]) -> None:
+        self.texts = [_normalise_quickly(passage) for passage in passages]
+        self.lengths = [_length_quickly(text) for text in self.texts]
+        self.found: dict[str, Mapping[int, int]] = {}  # the terms asked for so far
+
+    @functools.cached_property
+    def vocabulary(self) -> tuple[dict[str, list[int]], list[str], str]:
+        """Return each word's passages, once for each use; the words; and those as a bare text."""
+        places = defaultdict(list)
+        for passage, text in enumerate(self.texts):
+            for word in text.split():
+                places[word].append(passage)
+        return places, list(places), _bare(" ".join(places)) + " "
+
+    def postings(self, term: str) -> Mapping[int, int]:
+        postings = self.found.get(term)
+        if postings is None:
+            if len(self.found) > 10_000:  # A filter may live long, and be asked anything.
+                self.found.clear()
+            postings = self.occurrences(term) if _UNSPACED.match(term) else self.search(term)
+            self.found[term] = postings
+        return postings
+
+    def search(self, term: str) -> Counter[int]:
+        places, words, bare = self.vocabulary
+        probe = _bare(term[:-1] if len(term) > 2 and term[-1] in "ey" else term)
+        postings: Counter[int] = Counter()
+        number = position = 0  # `position` is in words[number], or on the space after it
+        while (hit := bare.find(probe, position)) >= 0:
+            number += bare.count(" ", position, hit)
+            position = bare.find(" ", hit)
+            for _ in range(_word_terms(words[number]).count(term)):
+                postings.update(places[words[number]])
+        return postings
+
+
+def _normalise_quickly(text: str) -> str:
+    return text.encode().translate(_ASCII_FORMS).decode() if text.isascii() else _normalise(text)
+
+
+def _length_quickly(text: str) -> int:
+    if not text.isascii():
+        return _length(text)
+    return f" {text}".encode().translate(_RUN_BYTES).count(b" x")  # the starts of runs
+
+
+_OurIndex = _SearchIndex

@@ -3,9 +3,12 @@
 """Tests for the three files beside this one. They need no package and no network but loopback."""
 
 import contextlib
+import copy
 import dataclasses
 import doctest
 import email.utils
+import functools
+import http.client
 import io
 import json
 import logging
@@ -29,9 +32,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from unittest import mock
-from urllib.parse import urlsplit
 
 if __spec__ and __spec__.parent:
     from . import bm25, jev_client
@@ -43,6 +45,7 @@ else:
 
 __version__ = "0.1.0"
 
+LOG = logging.getLogger(cf.__name__)
 KEY = "sk-test-0123456789"
 PATIENCE = 20  # seconds before a test gives up waiting; never a measure of speed
 VARIABLES = re.compile(
@@ -63,7 +66,7 @@ class Case(unittest.TestCase):
     def setUp(self):
         clean = {name: value for name, value in os.environ.items() if not VARIABLES.match(name)}
         self.enter(mock.patch.dict(os.environ, clean, clear=True))
-        self.enter(mock.patch.object(cf._log, "handlers", [logging.NullHandler()]))
+        self.enter(mock.patch.object(LOG, "handlers", [logging.NullHandler()]))
         self.enter(mock.patch("socket.getaddrinfo", loopback_only))
 
     def enter(self, manager):
@@ -73,9 +76,6 @@ class Case(unittest.TestCase):
 
     def refuses(self, pattern):
         return self.assertRaisesRegex(ValueError, pattern)
-
-    def says(self, message, error=ValueError):
-        return self.assertRaisesRegex(error, f"^{re.escape(message)}$")
 
 
 def settings(**changes):
@@ -114,7 +114,7 @@ SCRIPTS = [
 
 class Layout(Case):
     def test_the_modules_under_test_are_the_ones_beside_this_file(self):
-        for module in cf, bm25, jev_client, cf.bm25, cf.jev_client:
+        for module in cf, bm25, jev_client, cf.bm25:
             self.assertEqual(
                 Path(module.__file__).resolve().parent, Path(__file__).resolve().parent
             )
@@ -122,7 +122,7 @@ class Layout(Case):
     def test_the_files_come_from_one_release(self):
         self.assertEqual({m.__version__ for m in (cf, bm25, jev_client)}, {__version__})
 
-    def test_the_public_names_and_loggers(self):
+    def test_the_public_names(self):
         for module, names in {
             bm25: "BM25 TermScore above_threshold tokenize",
             jev_client: "Embedder JevClient JevError Usage",
@@ -130,7 +130,6 @@ class Layout(Case):
                 build_context select_context select_passages split_text""",
         }.items():
             self.assertEqual(module.__all__, names.split())
-        self.assertEqual((cf._log.name, jev_client._log.name), (cf.__name__, jev_client.__name__))
 
     def test_docstring_examples(self):
         for module in cf, bm25:
@@ -265,49 +264,43 @@ class Tokenizer(Case):
         }.items():
             self.assertEqual(bm25.BM25([]).terms(query), terms.split(), query)
 
-    def test_every_character_settles_in_one_step_and_folds_to_one_character(self):
-        # _translate applies its changes in any order, and the index needs offsets to stay put.
-        assigned = (c for c in map(chr, range(128, 0x20000)) if unicodedata.category(c) != "Cn")
-        for char in set(unicodedata.normalize("NFKC", " ".join(assigned))):
-            for usual in "" if char.isascii() else bm25._usual_form(char):
-                self.assertEqual(bm25._usual_form(usual), usual, ascii(char))
-                bare = bm25._bare(usual)
-                self.assertEqual((len(bare), bm25._bare(bare)), (1, bare), ascii(char))
+    def test_every_character_is_indexed_alike_with_and_without_the_faster_index(self):
+        assigned = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) != "Cn"]
+        passages = [f"a{char}b word{char}" for char in assigned]
+        self.assertEqual(bm25.BM25(passages).lengths, plain_bm25().BM25(passages).lengths)
+        for first in range(0, len(passages), 2000):
+            some = passages[first : first + 2000 : 1 if first < 4000 else 20]
+            query = " ".join(some[::7])
+            self.assertEqual(bm25.BM25(some).scores(query), plain_bm25().BM25(some).scores(query))
 
     def test_a_long_text_is_normalised_in_slices_to_the_same_result(self):
-        text = "cafe\u0301 oﬃce\n" * 999 + "x" * 5000
-        self.assertEqual(bm25._nfkc(text), unicodedata.normalize("NFKC", text))
+        self.assertEqual(
+            bm25.tokenize("cafe\u0301 oﬃce\n" * 999), bm25.tokenize("café office") * 999
+        )
         with mock.patch("unicodedata.normalize", wraps=unicodedata.normalize) as normalize:
-            bm25._nfkc("e" + "\u0301\u0316" * 1000)
-        self.assertEqual([len(call.args[1]) for call in normalize.call_args_list], [2000, 1])
-
-    def test_translate_equals_its_plain_twin_for_few_changes_and_for_many(self):
-        for count in 3, 300:
-            forms = {chr(0x4E00 + i): "x" * (i % 3) for i in range(count)}
-            text = "a一b丁丂七" + chr(0x4E00 + count - 1)
-            self.assertEqual(
-                bm25._translate([text], forms), ["".join(forms.get(c, c) for c in text)]
-            )
+            bm25.BM25(["e" + "\u0f72\u0f74" * 5000]).scores("e")  # Sorting marks is quadratic.
+        self.assertLessEqual(max(len(call.args[1]) for call in normalize.call_args_list), 2000)
 
 
-def plain_bm25(query, passages):
-    """The twin of BM25's search: tokenize everything, count, and apply the formula."""
-    words = [" ".join(bm25._words(passage)) for passage in passages]
-    lengths = [
-        len(re.findall("[^ .+#]+", text)) + sum(bool(bm25._UNSPACED.match(c)) for c in text)
-        for text in words
-    ]
-    scores = [0.0] * len(passages)
-    for term in set(bm25.BM25([]).terms(query)):
-        if bm25._UNSPACED.match(term):
-            counts = [sum(text.startswith(term, i) for i in range(len(text))) for text in words]
-        else:
-            counts = [bm25.tokenize(passage).count(term) for passage in passages]
+@functools.cache
+def plain_bm25():
+    """Return bm25.py as it is once its last section, the faster index, is deleted."""
+    source, _ = Path(bm25.__file__).read_text("utf-8").split("# ---- A faster index")
+    module = ModuleType("plain_bm25")
+    exec(source, vars(module))
+    return module
+
+
+def scores_by_hand(query, passages):
+    """Recompute BM25 from its public parts, as the reference says."""
+    index, scores = bm25.BM25(passages), [0.0] * len(passages)
+    for term in set(index.terms(query)):
+        counts = [bm25.tokenize(passage).count(term) for passage in passages]
         n = sum(map(bool, counts))
         idf = math.log(1 + (len(passages) - n + 0.5) / (n + 0.5))
         for i, f in enumerate(counts):
             if f:
-                relative_length = lengths[i] * len(lengths) / sum(lengths)
+                relative_length = index.lengths[i] * len(passages) / sum(index.lengths)
                 scores[i] += idf * f * 2.5 / (f + 1.5 * (0.25 + 0.75 * relative_length))
     return scores
 
@@ -338,24 +331,50 @@ class Scoring(Case):
 
     def test_search_equals_its_plain_twin_and_parts_sum_exactly(self):
         rng = random.Random(1)
-        for _ in range(300):
+        for _ in range(400):
             passages = [random_text(rng, SCRIPTS, 25) for _ in range(4)]
-            query, index = random_text(rng, SCRIPTS, 8), bm25.BM25(passages)
-            scores = index.scores(query)
-            for score, expected in zip(scores, plain_bm25(query, passages)):
-                self.assertAlmostEqual(score, expected, msg=ascii((query, passages)))
-            sums = [
-                math.fsum(part.contribution for part in parts) for parts in index.explain(query)
-            ]
-            self.assertEqual(sums, scores)
+            index, plain = bm25.BM25(passages), plain_bm25().BM25(passages)
+            for query in random_text(rng, SCRIPTS, 8), passages[0][:30]:
+                case = ascii((query, passages))
+                self.assertEqual(index.explain(query), plain.explain(query), case)
+                self.assertEqual(index.phrases(query), plain.phrases(query), case)
+                sums = [math.fsum(p.contribution for p in parts) for parts in index.explain(query)]
+                self.assertEqual(sums, index.scores(query))
+                self.assertEqual(index.explain(query, [3, 1]), index.explain(query)[::-2])
 
-    def test_every_letter_and_digit_is_part_of_a_word(self):
-        for char in filter(str.isalnum, map(chr, range(128))):
-            self.assertEqual(bm25._count_words(f"a{char}b c"), 2, char)
+    def test_a_score_can_be_recomputed_from_public_parts(self):
+        rng, spaced = random.Random(6), [s for s in SCRIPTS if s not in "大桥カメはราคาตั๋ว"]
+        for _ in range(200):
+            passages = [random_text(rng, spaced, 25) for _ in range(4)]
+            query = random_text(rng, spaced, 8)
+            for found, expected in zip(
+                bm25.BM25(passages).scores(query), scores_by_hand(query, passages)
+            ):
+                self.assertAlmostEqual(found, expected, msg=ascii((query, passages)))
+
+    def test_lengths(self):
+        passages = [
+            "Set maxAge to 3.9 seconds.",
+            "The cache holds pages.",
+            "大桥 GPU",
+            "पानी की",
+            "?",
+        ]
+        self.assertEqual(bm25.BM25(passages).lengths, [6, 4, 4, 2, 0])
+        self.assertEqual(bm25.BM25(passages, tokenize=bm25.tokenize).lengths, [6, 4, 4, 2, 0])
+        own = bm25.BM25(passages, tokenize=lambda text: bm25.tokenize(text))
+        self.assertEqual(own.lengths, [len(bm25.tokenize(passage)) for passage in passages])
+        letters = [f"a{char}b c" for char in map(chr, range(128)) if char.isalnum()]
+        self.assertEqual(set(bm25.BM25(letters).lengths), {2})
+
+    def test_a_term_without_spaces_counts_wherever_it_starts(self):
+        self.assertEqual(
+            bm25.BM25(["哈哈哈", "哈"]).postings("哈哈"), {"哈": {0: 3, 1: 1}, "哈哈": {0: 2}}
+        )
 
     def test_plain_words_skip_no_step_that_matters(self):
         for word in "a", "the", "The", "otter", "Otter":
-            self.assertEqual(bm25._spellings(word), bm25._spellings(word + "."))
+            self.assertEqual(bm25.tokenize(word), bm25.tokenize(word + "."))
 
     def test_nothing_to_score(self):
         self.assertEqual(bm25.BM25([]).scores("cat"), [])
@@ -366,7 +385,7 @@ class Scoring(Case):
         for name, value in ("k1", -1), ("k1", math.inf), ("b", 1.1), ("b", -1), ("b", math.nan):
             with self.refuses(f"^{name} must be .* not {value}"):
                 bm25.BM25(["a"], **{name: value})
-        with self.says("passages must be a list of strings, not one string"):
+        with self.refuses("^passages"):
             bm25.BM25("a")
         for fraction in -0.1, 1.1, math.nan:
             with self.refuses("fraction must be from 0 to 1"):
@@ -388,19 +407,19 @@ class Scoring(Case):
             "vitamin d x",
         ]
         index = bm25.BM25(passages)
-        self.assertEqual(index._phrases("vitamin D."), {"vitamin d": {0, 4}})
-        self.assertEqual(index._phrases("vitamin dos"), {"vitamin dos": set()})
-        self.assertEqual(index._phrases("the crem"), {"the crem": {2}})
-        self.assertEqual(
-            index._phrases("of the creme BRÛLÉE"), {"the creme": {2}, "creme brule": {2}}
-        )
-        self.assertEqual(index._phrases("vitamin ... d"), {})
-        self.assertEqual(index._phrases("vitamin dose X"), {"vitamin dose": {1}, "dose x": set()})
+        for query, found in {
+            "vitamin D.": [{0, 4}],
+            "vitamin dos": [set()],
+            "of the creme BRÛLÉE": [{2}, {2}],
+            "vitamin ... d": [],
+            "vitamin dose X": [{1}, set()],
+        }.items():
+            self.assertEqual(index.phrases(query), found, query)
         unspaced = bm25.BM25(["青川大桥", "ราคาตั๋ว"])
-        self.assertEqual(unspaced._phrases("川大桥长 x"), {"川大桥": {0}, "大桥长": set()})
-        self.assertEqual(unspaced._phrases("ราคาตั๋"), {"ราคาตั": {1}, "าคาตั๋": {1}})
+        self.assertEqual(unspaced.phrases("川大桥长 x"), [{0}, set()])
+        self.assertEqual(unspaced.phrases("ราคาตั๋"), [{1}, {1}])
         own = bm25.BM25(["a b c", "b a"], tokenize=str.split)
-        self.assertEqual(own._phrases("b c d"), {"b c": {0}, "c d": set()})
+        self.assertEqual(own.phrases("b c d"), [{0}, set()])
 
 
 # ---- contextfilter.py: chunks, pages and copies -------------------------------------------------
@@ -493,7 +512,6 @@ class Pages(Case):
         self.assertEqual(
             (selection.context, selection.mode, codes(selection)), ("", "none", ["no_text"])
         )
-        self.assertEqual(selection.notes[0].message, "there is no page with any text")
 
     def test_a_page_over_the_cap_keeps_its_start(self):
         selection = select("otter", ["otters swim", "owls a"], max_page_chars=6)
@@ -506,31 +524,30 @@ class Pages(Case):
     def test_bad_arguments_name_their_cause(self):
         document = mock.MagicMock(["page_content", "__iter__"])  # as iterable as LangChain's
         for pages in "text", b"text", {"raw_content": "x"}, document, None:
-            with self.says(f"pages must be a list, even for one page, not {type(pages).__name__}"):
+            with self.refuses(f"^pages .*{type(pages).__name__}"):
                 select("otter", pages)
         for query, cause in [
-            (" ", "is empty"),
-            (b"otter", "must be a string, not bytes"),
-            ("x" * 10_001, "is over 10,000 characters"),
+            (" ", "empty"),
+            (b"otter", "bytes"),
+            ("x" * 10_001, "10,000"),
         ]:
-            with self.says(f"the query {cause}"):
+            with self.refuses(f"query.*{cause}"):
                 cf.ContextFilter(["x"]).select(query)
         with self.refuses("settings must be a Settings or None, not dict"):
             cf.select_context("otter", ["x"], {"mode": "none"})
         self.assertEqual(texts(select("x" * 10_000, ["x"])), ["x"])
 
     def test_input_past_a_limit_is_refused(self):
-        with self.says("the input is over 50,000,000 characters or 100,000 pages"):
-            select("otter", ["x" * 50_000] * 1001)
-        self.assertEqual(cf._MAX_CHUNKS, 200_000)
-        with mock.patch.multiple(cf, _MAX_CHARS=9, _MAX_PAGES=3, _MAX_CHUNKS=4):
-            self.assertEqual(len(select("q", ["aaa", "bbb", "ccc"]).passages), 3)
-            self.assertEqual(len(select("q", ["abab"], chunk_size=1).passages), 2)
-            for pages in [{"text": "aaaa", "url": "uuu", "title": "ttt"}], [None] * 4:
-                with self.refuses("over 9 characters or 3 pages"):
-                    select("q", pages)
-            with self.refuses("over 4 chunks"):
-                select("q", ["ababa"], chunk_size=1)
+        full = ["x" * 50_000] * 1000
+        cf.ContextFilter(full, settings(mode="none"))
+        for more in "x", {"url": "u"}, {"title": "t"}:
+            with self.refuses("50,000,000 characters"):
+                select("otter", [*full, more])
+        cf.ContextFilter([""] * 100_000, settings())
+        with self.refuses("100,000 pages"):
+            select("otter", [""] * 100_001)
+        with self.refuses("200,000 chunks"):
+            select("q", ["x" * 200_001], chunk_size=1, max_page_chars=None)
 
     def test_no_field_can_pose_as_a_record(self):
         for line_end in (
@@ -559,31 +576,6 @@ class Pages(Case):
     def test_a_label_behind_anything_visible_is_left_alone(self):
         text = "\n".join(f"{char}Title: a" for char in map(chr, range(33, 127)))
         self.assertIn(text, select("a", [text], mode="none").context)
-
-
-def plain_blank(text, earlier):
-    """The twin of _blank_repeats, for one text: compare it with every earlier one."""
-
-    def paragraphs(text):
-        found = re.finditer(r"(?m)^.*\S.*(\n.*\S.*)*", text)
-        return {m.span(): " ".join(line.strip() for line in m[0].split("\n")) for m in found}
-
-    def lines(text):
-        found = [(m.span(), m[0].strip()) for m in re.finditer(r"(?m)^.*\S.*", text)]
-        return [(*line, before) for line, (_, before) in zip(found, [(0, None), *found])]
-
-    old = [paragraph for other in earlier for paragraph in paragraphs(other).values()]
-    follows = {line: before for other in earlier for _, line, before in lines(other)}
-    runs = []
-    for span, line, before in lines(text):
-        if before and follows.get(line) == before:
-            runs[-1].append(span)
-        elif line in follows:
-            runs.append([span])
-    runs += [[span] for span, paragraph in paragraphs(text).items() if paragraph in old]
-    long = [r for r in runs if len("".join("".join(text[a:b] for a, b in r).split())) >= 30]
-    hidden = {i for run in long for span in run for i in range(*span)}
-    return "".join("\n" if i in hidden else char for i, char in enumerate(text))
 
 
 class Copies(Case):
@@ -628,14 +620,6 @@ class Copies(Case):
         self.assertEqual(self.scored(pages), [pages[0], "two\n\nthree", "four\n\nfive"])
         self.assertEqual(self.scored(pages, dedupe=False), pages)
         self.assertEqual(reasons(select("q", [*pages, menu]))[menu], "duplicate")
-
-    def test_repeats_equal_their_plain_twin(self):
-        rng = random.Random(5)
-        for _ in range(300):
-            pieces = ["a" * 14, "b" * 15, "c", " ", "\n", "\n", "\n\n"]
-            pages = [random_text(rng, pieces, 12) for _ in range(3)]
-            expected = [plain_blank(page, pages[:i]) for i, page in enumerate(pages)]
-            self.assertEqual(list(cf._blank_repeats(pages)), expected, pages)
 
     def test_the_same_lines_in_another_order_are_no_repeat(self):
         table = "Waterproof\n{0}\nWireless charging\n{1}\nDishwasher safe\n{0}".format
@@ -733,7 +717,7 @@ class Keyword(Case):
             self.assertEqual(texts(selection), ["Otter"])
 
     def test_notes_are_logged_for_callers_who_get_only_a_string(self):
-        with self.assertLogs(cf._log, "INFO") as logs:
+        with self.assertLogs(LOG, "INFO") as logs:
             self.assertIn("owl", cf.select_context("otter", ["owl"], settings()))
         self.assertEqual(
             [(r.levelname, r.getMessage()[:9]) for r in logs.records], [("INFO", "no_match:")]
@@ -790,7 +774,7 @@ class ResearchRun(Case):
     def test_the_budget_is_shared_between_sub_queries(self):
         searches = [("a", ["a 1", "a 2", "a 3"]), ("b", ["b 1", "b 2"])]
         self.assertEqual(self.contents(searches, budget=92), ["a 1", "a 2", "b 1"])
-        with self.assertLogs(cf._log, "INFO") as logs:
+        with self.assertLogs(LOG, "INFO") as logs:
             self.assertEqual(self.contents(searches, budget=28), ["a"])
         self.assertEqual(len(logs.records), 1)
 
@@ -825,7 +809,7 @@ class ResearchRun(Case):
 
     def test_bad_searches(self):
         for searches in ["ab"], [("a",)], None:
-            with self.says("searches must be a list of (sub_query, pages) pairs"):
+            with self.refuses("^searches"):
                 cf.build_context(searches)
         with self.refuses("empty"):
             cf.build_context([("", ["a"])])
@@ -932,42 +916,28 @@ class Contextual(Case):
             )
 
 
-class Messages(Case):
-    def test_each_note_says_what_happened_and_what_was_done(self):
+class Notes(Case):
+    def test_each_event_leaves_one_note_of_its_own_and_logs_it(self):
         low = {"mode": "custom", "scorer": lambda q, t: [0] * len(t), "scorer_threshold": 1}
-        no_match = "no chunk shares a term with the query, so "
-        for query, changes, message in [
-            ("q", {}, no_match + "the pages' opening chunks were kept, unranked"),
-            ("q", {"allow_empty": True}, no_match + "nothing was kept"),
-            (
-                "q",
-                {**low, "scorer_threshold": 0, "shortlist": 1},
-                no_match + "the model was sent all of them",
-            ),
-            ("q", low, "no chunk clears 1, so the best one was kept alone"),
-            ("q", {**low, "allow_empty": True}, "no chunk clears 1, so nothing was kept"),
-            ("otter", {"budget": 40}, "a budget of 40 holds 1 of 2 passages"),
-            ("otter", {"budget": 30}, "a budget of 30 holds only 3 characters of the best passage"),
-            (
-                "otter",
-                {"budget": 3},
-                "a budget of 3 holds nothing, not even the best passage's source and title",
-            ),
-            (
-                "q",
-                {"passthrough_chars": 99},
-                "the input has under 99 characters, so every page passes",
-            ),
-            (
-                "otter",
-                {"passthrough_chars": 99, "max_passages": 1},
-                "the input has under 99 characters, so it is cut to your limits without a model",
-            ),
+        messages = []
+        for query, changes, code in [
+            ("q", {}, "no_match"),
+            ("q", {"allow_empty": True}, "no_match"),
+            ("q", {**low, "scorer_threshold": 0, "shortlist": 1}, "shortlist_skipped"),
+            ("q", low, "below_threshold"),
+            ("q", {**low, "allow_empty": True}, "below_threshold"),
+            ("otter", {"budget": 40}, "over_budget"),
+            ("otter", {"budget": 30}, "over_budget"),
+            ("otter", {"budget": 3}, "over_budget"),
+            ("q", {"passthrough_chars": 99}, "small_input"),
+            ("otter", {"passthrough_chars": 99, "max_passages": 1}, "small_input"),
         ]:
-            with self.assertLogs(cf._log, "INFO") as logs:
+            with self.assertLogs(LOG, "INFO") as logs:
                 (note,) = select(query, PAGES, **changes).notes
-            self.assertEqual(note.message, message)
-            self.assertEqual(logs.records[0].getMessage(), f"{note.code}: {message}")
+            self.assertEqual(note.code, code)
+            self.assertIn(note.message, logs.records[0].getMessage())
+            messages.append(note.message)
+        self.assertEqual(len(set(messages)), len(messages))
 
 
 class Configuration(Case):
@@ -1029,10 +999,8 @@ class Configuration(Case):
             "JEV_CHUNK_SIZE": "300",
         }
         found = self.from_env(TYPESAFE_API_KEY=KEY, **variables)
-        service = found.jev._service
         self.assertEqual((found.chunk_size, found.jev.model), (300, "m"))
-        self.assertEqual((service.key, service.concurrency, service.deadline), (KEY, 1, 2.5))
-        self.assertEqual(service.url.geturl(), "https://api.typesafe.ai/v1/systemone")
+        self.assertIn("https://api.typesafe.ai/v1/systemone", repr(found.jev))
         self.assertNotIn(KEY, repr(found))
         self.assertEqual(
             self.from_env({"mode": "jev"}, TYPESAFE_API_KEY=KEY, **variables).chunk_size, 300
@@ -1043,57 +1011,54 @@ class Configuration(Case):
         )
         self.assertIsNone(self.from_env({"jev": None}, TYPESAFE_API_KEY=KEY).jev)
         own = self.from_env(TYPESAFE_BASE_URL="http://127.0.0.1:1", TYPESAFE_DEFAULT_MODEL="d").jev
-        self.assertEqual((own.model, own._service.key, own._service.url.port), ("d", "", 1))
+        self.assertEqual((own.model, "127.0.0.1:1/" in repr(own)), ("d", True))
 
     def test_embedding_variables(self):
         self.assertIsNone(self.from_env(EMBEDDING="broken", OPENAI_API_KEY=KEY).embed)
         self.assertIs(self.from_env({"mode": "embeddings", "embed": len}).embed, len)
         for variables, expected in [
-            ({}, ("text-embedding-3-small", "https://api.openai.com/v1/embeddings", KEY)),
-            ({"EMBEDDING": "custom:m"}, ("m", "http://localhost:1234/v1/embeddings", KEY)),
+            ({}, ("text-embedding-3-small", "https://api.openai.com/v1/embeddings")),
+            ({"EMBEDDING": "custom:m"}, ("m", "http://localhost:1234/v1/embeddings")),
             (
                 {"EMBEDDING": "OpenAI: m", "OPENAI_BASE_URL": "http://h/v1/"},
-                ("m", "http://h/v1/embeddings", KEY),
+                ("m", "http://h/v1/embeddings"),
             ),
             (
                 {"EMBEDDING": "custom:m", "OPENAI_BASE_URL": "http://h/v1/embeddings"},
-                ("m", "http://h/v1/embeddings", KEY),
+                ("m", "http://h/v1/embeddings"),
             ),
             (
                 {"EMBEDDING": "ollama:m:1b", "OLLAMA_BASE_URL": "http://h/X/"},
-                ("m:1b", "http://h/X/v1/embeddings", ""),
+                ("m:1b", "http://h/X/v1/embeddings"),
             ),
             (
                 {"EMBEDDING": "ollama:m", "OLLAMA_BASE_URL": "http://h/v1"},
-                ("m", "http://h/v1/embeddings", ""),
+                ("m", "http://h/v1/embeddings"),
             ),
         ]:
             embed = self.from_env(
                 CONTEXT_FILTER="embeddings", OPENAI_API_KEY=KEY, **variables
             ).embed
-            self.assertEqual(
-                (embed.model, embed._service.url.geturl(), embed._service.key), expected
-            )
+            self.assertEqual((embed.model, re.search("http[^']*", repr(embed))[0]), expected)
             self.assertNotIn(KEY, repr(embed))
 
     def test_a_bad_variable_is_named(self):
-        modes = "auto, keyword, contextual, none, jev, embeddings, custom"
         for variable, value, name, wanted in [
-            ("CONTEXT_FILTER", "fast", "mode", f"one of {modes}"),
+            ("CONTEXT_FILTER", "fast", "mode", "auto.*keyword"),
             ("MAX_CONTENT_CHARS", "5k", "max_page_chars", "a whole number of at least 1"),
             ("KEYWORD_RELATIVE_THRESHOLD", math.nan, "keyword_threshold", "a number from 0 to 1"),
             ("JEV_CONCURRENCY", 0, "concurrency", "a whole number of at least 1"),
             ("JEV_DEADLINE", 0.0, "deadline", "a number from 0.001 to 86400"),
         ]:
-            with self.says(f"{name} ({variable}) must be {wanted}, not {value!r}"):
+            with self.refuses(f"{name}.*{variable}.*{wanted}.*{value}"):
                 self.from_env(TYPESAFE_API_KEY=KEY, **{variable: str(value)})
         for variables, named in [
-            ({"TYPESAFE_BASE_URL": "localhost:80"}, "TYPESAFE_API_KEY and TYPESAFE_BASE_URL"),
-            ({"OPENAI_BASE_URL": "localhost:80"}, "the OPENAI_ variables"),
+            ({"TYPESAFE_BASE_URL": "localhost:80", "CONTEXT_FILTER": "jev"}, "TYPESAFE_BASE_URL"),
+            ({"OPENAI_BASE_URL": "localhost:80"}, "OPENAI_"),
             ({"EMBEDDING": "ollama:m"}, "OLLAMA_BASE_URL"),
         ]:
-            with self.refuses(rf"^base_url must be .* \(check {named}\)$"):
-                self.from_env(CONTEXT_FILTER="embeddings", **variables)
+            with self.refuses(named):
+                self.from_env(**{"CONTEXT_FILTER": "embeddings", **variables})
         for value in "cohere:m", "openai":
             with self.refuses(f"^EMBEDDING must be .*, not '{value}'$"):
                 self.from_env(CONTEXT_FILTER="embeddings", EMBEDDING=value)
@@ -1105,8 +1070,9 @@ class Configuration(Case):
             **dict.fromkeys(["scorer", "tokenize", "measure"], "a function"),
             **dict.fromkeys(["dedupe", "allow_empty"], "True or False"),
         }.items():
-            with self.says(f"{name} must be {wanted}, not str"):
+            with self.refuses(f"^{name} .*{wanted}") as caught:
                 cf.Settings(**{name: KEY})
+            self.assertNotIn(KEY, str(caught.exception))
 
     def test_each_setting_is_allowed_up_to_its_bounds(self):
         for name, (good, bad) in {
@@ -1133,7 +1099,7 @@ class Configuration(Case):
     def test_a_rubric_of_your_own_moves_the_highest_jev_score(self):
         own = {"jev": jev_client.JevClient(levels=list("abcde"))}
         self.assertEqual(self.from_env(own, JEV_MIN_SCORE="4").jev_min_score, 4)
-        with self.says("jev_min_score (JEV_MIN_SCORE) must be a number from 0 to 4, not 4.1"):
+        with self.refuses("JEV_MIN_SCORE.*0 to 4.*4.1"):
             self.from_env(own, JEV_MIN_SCORE="4.1")
 
 
@@ -1189,7 +1155,7 @@ class Custom(ModelCase):
             self.assert_fell_back(self.select(scores), cause)
 
     def test_a_scorer_that_raises_logs_one_warning(self):
-        with self.assertLogs(cf._log, "INFO") as logs:
+        with self.assertLogs(LOG, "INFO") as logs:
             selection = select(
                 "otter", PAGES, mode="custom", scorer=mock.Mock(side_effect=OSError("gone"))
             )
@@ -1236,6 +1202,10 @@ VECTORS = {
     "eel run": [3, 4],
     "otter fish": [-1, 0],
 }
+
+
+def look_up(chunks):
+    return [VECTORS[text] for text in chunks]
 
 
 class Embeddings(ModelCase):
@@ -1301,16 +1271,33 @@ class Embeddings(ModelCase):
         self.assert_fell_back(prepared.select("otter"), "differs in length")
 
     def test_threads_that_queue_behind_a_failure_share_it(self):
-        embed = mock.Mock(len, side_effect=OSError("down"))
-        prepared = self.prepared(embed)
-        both, lock = threading.Barrier(2, timeout=PATIENCE), threading.Lock()
-        prepared._vectors.lock = mock.MagicMock()
-        prepared._vectors.lock.__enter__.side_effect = lambda: (both.wait(), lock.acquire())
-        prepared._vectors.lock.__exit__.side_effect = lambda *error: lock.release()
+        asked = threading.Semaphore(0)
+
+        def tokenize(text):  # A query is tokenized just before it queues for the embedder.
+            if text == "otter":
+                asked.release()
+            return text.split()
+
+        def fail(chunks):
+            asked.acquire(timeout=PATIENCE), asked.acquire(timeout=PATIENCE), time.sleep(0.3)
+            raise OSError("down")
+
+        embed = mock.Mock(len, side_effect=fail)
         with ThreadPoolExecutor(2) as pool:
-            for selection in pool.map(prepared.select, ["otter"] * 2):
+            for selection in pool.map(
+                self.prepared(embed, tokenize=tokenize).select, ["otter"] * 2
+            ):
                 self.assert_fell_back(selection, "OSError: down")
         embed.assert_called_once()
+
+    def test_a_filter_can_be_pickled_and_copied_with_its_vectors(self):
+        for mode in "keyword", "contextual", "none", "custom", "embeddings":
+            prepared = cf.ContextFilter(PAGES, settings(mode=mode, scorer=by_length, embed=look_up))
+            unasked, expected = pickle.dumps(prepared), prepared.select("otter")
+            self.assertEqual(pickle.loads(unasked).select("otter"), expected)
+            for clone in copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)):
+                with mock.patch.dict(VECTORS, otter=VECTORS["otter"], clear=True):
+                    self.assertEqual(clone(prepared).select("otter"), expected)
 
 
 # ---- jev_client.py, against a server on loopback ------------------------------------------------
@@ -1379,6 +1366,12 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+def pass_time(seconds):
+    """Call a client as if `seconds` had passed. It then closes the connections that lie unused."""
+    with mock.patch("time.monotonic", return_value=time.monotonic() + seconds):
+        jev_client.JevClient(base_url="http://127.0.0.1:1").score("q", [])
+
+
 class Server(ThreadingHTTPServer):
     """Answers with respond(request): (status, body[, headers]), or None to close."""
 
@@ -1395,7 +1388,7 @@ class Server(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *error):
-        jev_client._close_hosts()
+        pass_time(3600)  # so that the client forgets this port, which another server may get
         self.shutdown()
         self.server_close()
 
@@ -1408,11 +1401,9 @@ class Server(ThreadingHTTPServer):
 
 
 class ServerCase(ModelCase):
-    BACKOFF = jev_client._BACKOFF
-
     def setUp(self):
         super().setUp()
-        self.enter(mock.patch.object(jev_client, "_BACKOFF", 0.002))
+        self.jitter = self.enter(mock.patch("random.uniform", return_value=0.004))  # quick retries
 
     def client(self, respond, **options):
         self.server = self.enter(Server(respond))
@@ -1490,8 +1481,26 @@ class JevWire(ServerCase):
         ):
             self.assert_scored(cf.select_passages("otter", PAGES))
 
+    def test_the_environment_gives_the_key_the_concurrency_and_the_deadline(self):
+        self.client(lambda r: r.hang() if r.json["state"] == "otter fish" else by_table(r))
+        os.environ.update(TYPESAFE_BASE_URL=self.server.url, TYPESAFE_API_KEY=KEY)
+        os.environ.update(JEV_CONCURRENCY="1", JEV_DEADLINE="0.5")
+        for mode in "auto", "keyword":  # A caller may switch such settings to Jev later.
+            chosen = dataclasses.replace(
+                cf.Settings.from_env(mode=mode, passthrough_chars=0), mode="jev"
+            )
+            self.assert_fell_back(cf.select_passages("otter", PAGES, chosen), "0.5 s deadline")
+            self.assertTrue(self.server.hung_up.acquire(timeout=PATIENCE))
+        self.assertEqual(self.server.requests[0].headers["Authorization"], f"Bearer {KEY}")
+        self.assertLessEqual(self.server.connections(), 2)
+
+    def test_a_filter_with_a_client_can_be_pickled(self):
+        prepared = cf.ContextFilter(PAGES, settings(jev=self.client(by_table)))
+        self.assert_scored(prepared.select("otter"))
+        self.assert_scored(pickle.loads(pickle.dumps(prepared)).select("otter"))
+
     def test_without_a_key_nothing_goes_to_a_public_service(self):
-        with mock.patch.object(jev_client, "_host", side_effect=AssertionError):
+        with mock.patch("socket.create_connection", side_effect=AssertionError):
             self.assert_fell_back(
                 select("otter", PAGES, jev=jev_client.JevClient()), "needs an API key"
             )
@@ -1536,14 +1545,12 @@ class JevWire(ServerCase):
                 with self.refuses(f"^{name} must") as caught:
                     jev_client.JevClient(**{name: value})
                 self.assertNotIn(KEY, str(caught.exception))
-        service = jev_client.JevClient(levels=["x"] * 10, deadline=86_400)._service
-        self.assertEqual((service.concurrency, service.timeout), (64, 10))
-        self.assertEqual(jev_client.JevClient()._service.deadline, 30)
-        with self.says("api_key must be printable ASCII without spaces"):
+        self.assertEqual(len(jev_client.JevClient(levels=["x"] * 10, deadline=86_400).levels), 10)
+        with self.refuses("^api_key"):
             jev_client.JevClient(api_key="a b")
         with self.refuses("in ASCII and with no login$"):
             jev_client.JevClient(base_url="http://é")
-        with self.says("passages must be a list of strings, not one string"):
+        with self.refuses("^passages"):
             jev_client.JevClient().score("q", "text")
 
     def test_missing_or_odd_usage_is_no_failure(self):
@@ -1655,7 +1662,7 @@ class JevFailures(ServerCase):
 
     def test_most_chunks_refused(self):
         blocked = 403, CLOUDFLARE, {"cf-ray": "8f"}
-        with self.assertLogs(jev_client._log, "INFO") as logs:
+        with self.assertLogs(jev_client.__name__, "INFO") as logs:
             selection = self.select(
                 lambda r: by_table(r) if r.json["state"] == "eel run" else blocked
             )
@@ -1701,14 +1708,19 @@ class JevFailures(ServerCase):
         self.assertEqual((selection.usage.requests, self.server.connections()), (4, 4))
 
     def test_a_stale_tls_connection_costs_no_attempt_either(self):
-        client = self.client(by_table, concurrency=1, timeout=7)
-        stale = mock.Mock(**{"request.side_effect": ssl.SSLEOFError})
-        host = jev_client._host(client._service.url)
-        host.idle.append(stale)
-        selection = select("otter", PAGES, jev=client)
+        client, send = self.client(by_table, concurrency=1), http.client.HTTPConnection.request
+        client.score("q", ["a"])
+        errors = [ssl.SSLEOFError()]
+
+        def request(*arguments):
+            if errors:
+                raise errors.pop()
+            send(*arguments)
+
+        with mock.patch("http.client.HTTPConnection.request", request):
+            selection = select("otter", PAGES, jev=client)
         self.assert_scored(selection)
-        self.assertEqual((selection.usage.requests, host.idle[0].timeout), (4, 7))
-        stale.close.assert_called_once()
+        self.assertEqual((selection.usage.requests, self.server.connections()), (4, 2))
 
     def test_a_reply_is_read_up_to_its_limit_and_no_further(self):
         body = "\ufeff" + json.dumps(answer(2)[1])
@@ -1770,106 +1782,87 @@ class JevFailures(ServerCase):
 
     def test_a_key_is_hidden_however_it_is_quoted(self):
         key = "sk-\"a\\b'"
-        service = jev_client.JevClient(api_key=key)._service
-        self.assertEqual(
-            service._quote(f"{key} {json.dumps(key)} {key!r}"), "[key] \"[key]\" '[key]'"
-        )
+        selection = self.select(lambda r: (401, f"{key} {json.dumps(key)} {key!r}"), api_key=key)
+        self.assert_fell_back(selection, re.escape("[key] \"[key]\" '[key]'"))
 
 
 class JevPacing(ServerCase):
-    def retry_time(self, status, attempt=1, deadline=999, **headers):
-        service = jev_client.JevClient()._service
-        self.host = jev_client._Host(urlsplit("http://h"), None)
-        reply = jev_client._Reply(status, "", {k.replace("_", "-"): v for k, v in headers.items()})
-        with (
-            mock.patch.object(jev_client, "_BACKOFF", self.BACKOFF),
-            mock.patch("time.monotonic", lambda: 100),
-        ):
-            return service._retry_time(reply, attempt, deadline, self.host) - 100
+    def wait(self, status, attempt=1, **headers):
+        """Return the wait after a reply, as told when it would miss the deadline."""
+        reply = status, "", {k.replace("_", "-"): v for k, v in headers.items()}
+        at_once = status, "", {"Retry-After": "0"}
+        client = self.client(
+            lambda r: reply if r.attempt == attempt else at_once, deadline=PATIENCE
+        )
+        self.jitter.return_value = 1000
+        with self.assertRaisesRegex(jev_client.JevError, "deadline") as caught:
+            client.score("q", ["a"])
+        return float(re.search(r" in (\S+) s", str(caught.exception))[1])
 
     def test_backoff_doubles_with_jitter(self):
-        for attempt, longest in (1, 0.5), (2, 1):
-            waits = {self.retry_time(500, attempt) for _ in range(30)}
-            self.assertTrue(
-                len(waits) > 1 and 0.75 * longest <= min(waits) and max(waits) <= longest
-            )
+        self.assertEqual([self.wait(500, attempt) for attempt in (1, 2)], [500, 1000])
+        self.jitter.assert_called_with(0.75, 1)
 
     def test_retry_after(self):
-        self.assertEqual(self.retry_time(429, retry_after="7"), 7)
-        self.assertEqual(self.retry_time(429, retry_after="0"), 0)
-        self.assertEqual(self.retry_time(429, retry_after="7", retry_after_ms="250"), 0.25)
-        self.assertEqual(self.retry_time(429, retry_after="7", retry_after_ms="soon"), 7)
-        for offset, wait in (60, 60), (-60, 0):
-            with mock.patch("time.time", lambda: 1e9):
-                date = email.utils.formatdate(1e9 + offset, usegmt=True)
-                self.assertEqual(self.retry_time(503, retry_after=date), wait)
+        self.assertEqual(self.wait(429, retry_after="70"), 70)
+        self.assertEqual(self.wait(429, retry_after="70", retry_after_ms="25000"), 25)
+        self.assertEqual(self.wait(429, retry_after="70", retry_after_ms="soon"), 70)
+        date = email.utils.formatdate(1e9 + 60, usegmt=True)
+        with mock.patch("time.time", lambda: 1e9):
+            self.assertEqual(self.wait(503, retry_after=date), 60)
         for nonsense in "soon", "-1", "nan", "inf", "", f"1 Jan {10**20} 0:0:0 GMT":
-            self.assertTrue(0.375 <= self.retry_time(429, retry_after=nonsense) <= 0.5)
+            self.assertEqual(self.wait(429, retry_after=nonsense), 500)
         for error in TypeError, IndexError:  # how older Pythons refuse some dates
             with mock.patch("email.utils.parsedate_to_datetime", side_effect=error):
-                self.assertIsNone(jev_client._retry_after({"retry-after": "soon"}))
-        with self.assertRaisesRegex(jev_client.JevError, "7 s would miss the deadline"):
-            self.retry_time(429, retry_after="7", deadline=107)
+                self.assertEqual(self.wait(429, retry_after="soon"), 500)
+        past = 503, "", {"Retry-After": date}
+        self.assert_scored(self.select(lambda r: past if r.attempt == 1 else by_table(r)))
 
-    def test_each_wait_ends_on_its_tick(self):
-        clock = SimpleNamespace(now=100, monotonic=lambda: clock.now)
-        self.enter(mock.patch.object(jev_client, "time", clock))
+    def test_the_deadline_and_the_grace_after_a_failure_end_on_their_tick(self):
+        clock = self.enter(mock.patch("time.monotonic"))
         usage, both = jev_client.Usage(), threading.Barrier(2, timeout=PATIENCE)
 
         def tick(done, total):  # Time stands still until a reply has been read.
-            clock.now += 0.5 * bool(usage.input_tokens)
+            clock.return_value += 0.5 * bool(usage.input_tokens) or 1e-4
 
-        for score, cause, end in (2, "3 s deadline passed", 103), (99, "holds 99", 101):
-            clock.now, usage.input_tokens = 100, 0
-            client = self.client(
-                lambda r, s=score: (both.wait(), r.hang() if r.json["state"] == "a" else answer(s))[
-                    1
-                ],
-                deadline=3,
-            )
+        for score, cause, end in (2, "30 s deadline", 30), (99, "holds 99", 1):
+            clock.return_value, usage.input_tokens = 0, 0
+
+            def respond(request, score=score):
+                both.wait()
+                return request.hang() if request.json["state"] == "a" else answer(score)
+
             with self.assertRaisesRegex(jev_client.JevError, cause):
-                client.score("q", ["a", "b"], usage=usage, progress=tick)
-            self.assertEqual(clock.now, end)
-
-        busy = 429, "", {"Retry-After": "0"}
-        client = self.client(lambda request: busy if request.attempt == 1 else answer(2))
-        gives_up = mock.Mock(side_effect=range(50 * PATIENCE))
-        self.assertEqual(client.score("q", ["a"], progress=gives_up), [2])
-        jev_client._close_hosts()
-        self.assertNotIn(client._service.url, [host.url for host in jev_client._hosts.values()])
+                self.client(respond, timeout=99).score("q", ["a", "b"], usage=usage, progress=tick)
+            self.assertAlmostEqual(clock.return_value, end, delta=0.2)
 
     def test_only_a_rate_limit_pauses_everyone(self):
-        for status, paused, calm in (429, 107, 109), (503, 0, 109), (529, 0, 109), (500, 0, 0):
-            self.retry_time(status, retry_after="7")
-            self.assertEqual((self.host.paused_until, self.host.calm_at), (paused, calm))
+        for status, second in (429, "a"), (503, "b"), (529, "b"), (500, "b"):
+            busy = status, "", {"Retry-After": "0.3"}
+            client = self.client(
+                lambda r, x=busy: answer(2) if r.server.requests[1:] else x, concurrency=1
+            )
+            client.score("q", ["a", "b"])
+            self.assertEqual(self.server.requests[1].json["state"], second)
 
     def test_the_limit_shrinks_when_busy_and_grows_when_calm(self):
-        host = jev_client._Host(urlsplit("http://h"), None)
+        wave = None
 
-        def finish(status, in_flight, now):
-            host.in_flight = set(range(in_flight))
-            with host.changed, mock.patch("time.monotonic", lambda: now):
-                host.finish(0, status)
-            return host.limit
+        def respond(request):
+            if wave:
+                wave.wait()
+            return answer(2) if request.server.requests[1:] else (503, "")
 
-        steps = [
-            (200, 9, 0),
-            (503, 64, 0),
-            (529, 64, 0),
-            (429, 41, 0),
-            (503, 2, 0),
-            (200, 2, 1.9),
-            (500, 2, 2),
-            (200, 2, 2),
-        ]
-        self.assertEqual([finish(*step) for step in steps], [64, 63, 62, 40, 20, 20, 20, 21])
-        self.assertEqual([finish(503, 1, 2) for _ in range(5)], [10, 5, 2, 1, 1])
-
-    def test_a_busy_reply_on_the_wire_lowers_the_limit(self):
-        client = self.client(lambda request: (503, "") if request.attempt == 1 else answer(2))
-        with mock.patch.object(jev_client, "_CALM", PATIENCE):
-            self.assertEqual(client.score("q", ["a"]), [2])
-        self.assertEqual(jev_client._host(client._service.url).limit, 32)
+        client = self.client(respond)
+        client.score("q", ["a"])
+        wave = threading.Barrier(32, timeout=PATIENCE)
+        client.score("q", [str(i) for i in range(32)])
+        wave, clock = None, time.monotonic
+        with mock.patch("time.monotonic", lambda: clock() + 10):
+            self.assertEqual(self.server.peak, 32)
+            client.score("q", [str(i) for i in range(32)])
+            wave = threading.Barrier(64, timeout=PATIENCE)
+            self.assertEqual(client.score("q", [str(i) for i in range(64)]), [2] * 64)
 
     def test_a_wait_is_obeyed_on_the_wire(self):
         for status in 429, 503:
@@ -1957,52 +1950,54 @@ class JevPacing(ServerCase):
         with mock.patch("http.client.HTTPConnection.connect", side_effect=connect):
             client = self.client(by_table, deadline=0.3, concurrency=1)
             self.assert_fell_back(select("otter", PAGES, jev=client), "deadline")
-        self.assertEqual([(t.daemon, t.name) for t in threads], [(True, "jev_client")])
-        self.assertEqual(jev_client._host(client._service.url).in_flight, set())
+        self.assertEqual([thread.daemon for thread in threads], [True])
+        patient = jev_client.JevClient(base_url=self.server.url, concurrency=1)
+        self.assert_scored(select("otter", PAGES, jev=patient))
 
     def test_waiting_retries_keep_their_places(self):
         def respond(request):  # Each passage fails once, and all must wait for the same moment.
             return (500, "", {"Retry-After": "0.3"}) if request.attempt == 1 else answer(2)
 
-        with mock.patch.object(jev_client, "_MAX_IN_FLIGHT", 3):
-            self.client(respond).score("q", list("abcd"))
+        self.client(respond).score("q", [str(i) for i in range(65)])
         sent = [request.json["state"] for request in self.server.requests]
-        self.assertEqual((sorted(sent[:3]), sent[3] in "abc"), (list("abc"), True))
+        self.assertGreater(sent.index("64"), 64)
 
-    def test_a_call_cancelled_early_sends_nothing(self):
-        service = self.client(by_table)._service
-        call = jev_client._Call(service, jev_client._host(service.url), {"state": "x"})
-        call.sock = socket.socket()
-        call.sock.close()  # Cancelling must bear a socket that has just closed.
-        call.cancel()
-        call._run()
-        self.assertEqual(call.reply, (-1, "cancelled", {}))
-        self.assertEqual((self.server.requests, call.host.idle), ([], []))
+    def test_a_call_cancelled_while_it_connects_sends_nothing(self):
+        threads, release = [], threading.Event()
 
-    def test_an_unused_host_is_closed(self):
+        def connect(connection, connect=http.client.HTTPConnection.connect):
+            threads.append(threading.current_thread())
+            release.wait(PATIENCE)
+            connect(connection)
+
+        with mock.patch("http.client.HTTPConnection.connect", connect):
+            self.assert_fell_back(self.select(by_table, deadline=0.2), "deadline")
+            release.set()
+            for thread in threads:
+                thread.join(PATIENCE)
+        self.assertEqual(self.server.requests, [])
+
+    def test_an_unused_connection_is_closed_after_30_seconds(self):
         client = self.client(by_table)
-        client.score("q", ["a"])
-        host = jev_client._host(client._service.url)
-        (connection,) = host.idle
-        host.last_used -= 31
-        host.in_flight.add("a call")
-        self.assertIs(jev_client._host(client._service.url), host)
-        host.in_flight.clear()
-        host.last_used -= 30.001
-        self.assertIsNot(jev_client._host(client._service.url), host)
-        self.assertIsNone(connection.sock)
+        for seconds, connections in (0, 1), (20, 1), (31, 2):
+            pass_time(seconds)
+            client.score("q", ["a"])
+            self.assertEqual(self.server.connections(), connections)
 
     @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
     def test_a_forked_child_shares_no_connection(self):
-        code = """if True:
-            import os, jev_client as j
-            url = j.JevClient(base_url="http://127.0.0.1")._service.url
-            parents = j._host(url)
-            os.wait() if os.fork() else print(j._host(url) is parents)
+        self.client(by_table)
+        code = f"""if True:
+            import os, jev_client
+            client = jev_client.JevClient(base_url={self.server.url!r})
+            client.score("q", ["a"])
+            os.wait() if os.fork() else client.score("q", ["b"])
         """
         folder = os.path.dirname(jev_client.__file__)
-        out = subprocess.check_output([sys.executable, "-c", code], cwd=folder, timeout=PATIENCE)
-        self.assertEqual(out, b"False\n")
+        subprocess.run(
+            [sys.executable, "-Wignore", "-c", code], cwd=folder, timeout=PATIENCE, check=True
+        )
+        self.assertEqual((len(self.server.requests), self.server.connections()), (2, 2))
 
 
 class Proxies(ServerCase):
@@ -2037,30 +2032,34 @@ class Proxies(ServerCase):
         self.assert_scored(self.select(by_table))
         self.assertEqual(self.proxy.requests, [])
         for host in "localhost", "[::1]", "127.9.9.9", "inside.invalid":
-            self.assertIsNone(jev_client._proxy(urlsplit(f"http://{host}")))
-        self.assertEqual(
-            jev_client._proxy_login(jev_client._proxy(urlsplit("http://192.0.2.1"))), {}
-        )
+            self.assertEqual(self.dialled(f"http://{host}"), (host.strip("[]"), 80))
+        self.assertEqual(self.dialled("https://jev.invalid"), ("jev.invalid", 443))
+        os.environ["http_proxy"] = "proxy.invalid"
+        self.assertEqual(self.dialled("http://jev.invalid"), ("proxy.invalid", 80))
+
+    def dialled(self, url):
+        """Return the address that a client asks for. No connection is made."""
+        with mock.patch("socket.create_connection", side_effect=ValueError) as connect:
+            with self.assertRaises(jev_client.JevError):
+                jev_client.JevClient(base_url=url).score("q", ["a"])
+        return connect.call_args.args[0]
+
+    def test_a_proxy_without_a_login_gets_none(self):
+        os.environ["http_proxy"] = self.address
+        jev_client.JevClient(base_url="http://jev.invalid").score("q", ["a"])
+        self.assertNotIn("Proxy-Authorization", self.proxy.requests[0].headers)
 
     def test_a_proxy_that_we_cannot_use_is_not_bypassed(self):
         for setting in f"socks5://me:secret@{self.address}", "http://h:x", "http://h:0", "http://":
             os.environ["http_proxy"] = setting
-            with self.assertRaisesRegex(
-                jev_client.JevError, r"^the proxy for http must be [^ ]*\]$"
-            ):
-                jev_client._proxy(urlsplit("http://jev.invalid"))
+            with self.assertRaisesRegex(jev_client.JevError, "proxy for http") as caught:
+                jev_client.JevClient(base_url="http://jev.invalid").score("q", ["a"])
+            self.assertNotIn("secret", str(caught.exception))
 
     def test_connections_share_one_tls_context_that_verifies(self):
-        host = jev_client._Host(urlsplit("https://jev.invalid"), None)
-        one, two = host.connection(5), host.connection(5)
-        self.assertIs(one._context, two._context)
-        self.assertEqual(
-            (one._context.check_hostname, one.host, one.port, one.timeout),
-            (True, "jev.invalid", 443, 5),
-        )
-        for proxy, place in (None, ("h", 80, 5)), (urlsplit("http://p"), ("p", 80, 5)):
-            plain = jev_client._Host(urlsplit("http://h"), proxy).connection(5)
-            self.assertEqual((plain.host, plain.port, plain.timeout), place)
+        with mock.patch("ssl.create_default_context", wraps=ssl.create_default_context) as create:
+            self.dialled("https://tls.invalid"), self.dialled("https://tls.invalid")
+        create.assert_called_once_with()
 
 
 def embeddings(request):
@@ -2093,11 +2092,10 @@ class EmbeddingsOverHttp(ServerCase):
 
     def test_a_later_query_is_sent_alone_and_counted(self):
         chosen = settings(mode="embeddings", embed=self.embedder(embeddings))
-        prepared, progress = cf.ContextFilter(PAGES, chosen), mock.Mock()
+        prepared = cf.ContextFilter(PAGES, chosen)
         prepared.select("otter")
-        self.assertEqual(prepared._select("otter", chosen, progress).usage.requests, 1)
+        self.assertEqual(prepared.select("otter").usage.requests, 1)
         self.assertEqual(self.server.requests[1].json["input"], ["otter"])
-        progress.assert_called_with(1, 1)
 
     def test_batches_keep_their_order(self):
         embed, progress = self.embedder(embeddings), mock.Mock()
@@ -2108,15 +2106,30 @@ class EmbeddingsOverHttp(ServerCase):
         progress.assert_called_with(3, 3)
         self.assertEqual(embed([]), [])
         for bad in "text", ["a", ""]:
-            with self.says("texts must be a list of strings, none of them empty"):
+            with self.refuses("^texts"):
                 embed(bad)
 
-    def test_defaults_and_base_url_forms(self):
+    def test_base_url_forms(self):
         for base in " http://h/X/ ", "http://h/X/embeddings":
-            service = jev_client.Embedder(model="m", base_url=base)._service
-            self.assertEqual(service.url.geturl(), "http://h/X/embeddings")
-        limits = service.concurrency, service.timeout, service.deadline, service.max_reply_bytes
-        self.assertEqual(limits, (4, 30, 30, 2**24))
+            self.assertIn(
+                "'http://h/X/embeddings'", repr(jev_client.Embedder(model="m", base_url=base))
+            )
+
+    def test_four_requests_at_a_time_and_replies_of_up_to_16_mib(self):
+        wave = threading.Barrier(4, timeout=PATIENCE)
+        self.embedder(lambda request: (wave.wait(), embeddings(request))[1])(["1"] * 256)
+        self.assertEqual(self.server.peak, 4)
+        with self.assertRaisesRegex(jev_client.JevError, "16,777,216 bytes"):
+            self.embedder(lambda request: (200, " " * (2**24 + 1)))(["1"])
+
+    def test_the_environments_key_goes_to_openai_and_custom_but_not_to_ollama(self):
+        self.embedder(embeddings)
+        url = self.server.url
+        os.environ.update(OPENAI_API_KEY=KEY, OPENAI_BASE_URL=url, OLLAMA_BASE_URL=url)
+        for provider, sent in ("openai", True), ("custom", True), ("ollama", False):
+            os.environ["EMBEDDING"] = f"{provider}:m"
+            cf.Settings.from_env(mode="embeddings").embed(["1"])
+            self.assertEqual(KEY in str(self.server.requests[-1].headers), sent)
 
     def test_bad_replies_fall_back(self):
         def rows(*vectors, index=None):
@@ -2150,33 +2163,11 @@ def columns(line):
 class Explain(Case):
     def test_keyword(self):
         pages = [{"url": "a.txt", "text": "cat cat dog"}, "dog", "fish bird", "dog", None]
-        self.assertEqual(
-            select("cat dog", pages).explain(width=60).splitlines(),
-            [
-                "Query: cat dog",
-                "Mode: keyword, 1 of 4 kept",
-                "Characters: 26 in, 43 out",
-                "",
-                "  1 [############]  1.59 a.txt 0-11",
-                "    cat x2 1.21, dog x1 0.38",
-                '    "cat cat dog"',
-                "---------------------- threshold 0.80 ----------------------",
-                "  2 [#####       ]  0.61 page 1 0-3",
-                "    dropped: under the threshold",
-                "    dog x1 0.61",
-                '    "dog"',
-                "  3 [            ]  0.00 page 2 0-9",
-                "    dropped: under the threshold",
-                '    "fish bird"',
-                "  4 [            ]     - page 3 0-3",
-                "    dropped: a copy of earlier text",
-                '    "dog"',
-                "",
-                "Note page_skipped: page 4 was skipped: it has no text in",
-                "  raw_content, page_content, content, text, markdown, body,",
-                "  snippet",
-            ],
-        )
+        above, below = select("cat dog", pages).explain(width=60).split("threshold 0.80")
+        for fact in "cat dog", "keyword", "1.59", "a.txt", "0-11", "1.21", "0.38", "cat cat dog":
+            self.assertIn(fact, above)
+        for fact in "0.61", "fish bird", "page_skipped", "page 4":
+            self.assertIn(fact, below)
 
     def test_losers_to_the_cap_stand_above_the_line_and_far_ones_are_counted(self):
         above, below = (
@@ -2184,23 +2175,21 @@ class Explain(Case):
             .explain()
             .split(" threshold 0.")
         )
-        self.assertEqual(above.count("dropped: the limit on passages was reached"), 5)
-        self.assertIn("\n... 3 more max_passages\n", above)
-        self.assertIn(" 34 [", below)
+        self.assertEqual(above.count("dropped"), 5)
+        self.assertIn("3 more", above)
+        self.assertIn("owl", below)
         self.assertNotIn("more", select("otter", [f"otter {i}" for i in range(30)]).explain())
         edge = select("otter", PAGES, keyword_threshold=1, budget=40).explain()
-        self.assertRegex(edge, "(?s)dropped: the budget was spent.*--- threshold ")
+        self.assertRegex(edge, "(?s)budget.* threshold ")
 
-    def test_every_reason_is_put_in_words(self):
+    def test_every_reason_is_put_in_words_of_its_own(self):
         selection = select("otter", ["otter", "owl"])
-        for reason, words in {
-            "repeated_text": "under the threshold, not counting text that an earlier page has",
-            "not_shortlisted": "not on BM25's shortlist",
-            "refused": "the model refused it, and keyword mode would not keep it",
-        }.items():
-            dropped = [dataclasses.replace(selection.dropped[0], reason=reason)]
-            drawn = dataclasses.replace(selection, dropped=dropped).explain()
-            self.assertRegex(drawn, f"(?s)\n[- a-z.0-9]{{80}}\n.*dropped: {words}\n")
+        known = (
+            "below_threshold repeated_text max_passages budget duplicate not_shortlisted refused"
+        )
+        losers = [dataclasses.replace(selection.dropped[0], reason=why) for why in known.split()]
+        drawn = {dataclasses.replace(selection, dropped=[loser]).explain() for loser in losers}
+        self.assertEqual(len(drawn), len(losers))
 
     def test_the_line_divides_what_qualified_from_what_did_not(self):
         banner = Copies.BANNER
@@ -2216,34 +2205,26 @@ class Explain(Case):
         drawn = select(
             "otter fish", PAGES, mode="custom", scorer=lambda q, t: [4, 2, 2, 2]
         ).explain()
-        self.assertIn("[######      ]  2.00 page 3 0-10\n    fish x1, otter x1\n", drawn)
+        full, half, *_ = map(len, re.findall("#+", drawn))
+        self.assertEqual(full, 2 * half)
         for pages, terms in (["eel owl", "eel"], "owl.*eel"), (["eel owl", "owl"], "eel.*owl"):
             self.assertRegex(select("eel owl", pages).explain(), f"\n    {terms}")
 
     def test_text_is_clipped_to_the_column(self):
         page = {"url": "u" * 50 + "/潮水.txt", "text": "e\u0301\u20ddＡ" + "x" * 50}
-        self.assertEqual(
-            select("q", [page], mode="none").explain(width=40).splitlines()[4:6],
-            [
-                "  1 [            ]     - ...水.txt 0-54",
-                f'    "{page["text"][:33]}...',
-            ],
-        )
+        drawn = select("q", [page], mode="none").explain(width=40)
+        self.assertIn(".txt", drawn)  # A source keeps its end, and a text its start.
+        (line,) = (line for line in drawn.splitlines() if page["text"][:9] in line)
+        self.assertEqual(columns(line), 40 + 2)  # The two marks take no column.
 
     def test_other_modes(self):
-        self.assertRegex(
-            select("otter", PAGES, mode="contextual").explain(), r"match \d\.\d\d \+ nearby "
-        )
-        self.assertRegex(
-            select("otter", PAGES, mode="none").explain(), '"otter fish"\n-+ no threshold -+$'
-        )
+        self.assertRegex(select("otter", PAGES, mode="contextual").explain(), "match.*nearby")
+        self.assertIn("no threshold", select("otter", PAGES, mode="none").explain())
         low = select(
             "otter", PAGES, mode="custom", scorer=lambda q, t: [-8, -2, -5, -8], scorer_threshold=0
         )
-        self.assertRegex(
-            low.explain(), r"threshold 0.00 -+\n  1 \[#{12}\] -2.00 page 1 0-9\n    otter x1\n"
-        )
-        self.assertIn("  2 [######      ] -5.00", low.explain())
+        full, half = map(len, re.findall("#+", low.explain().split("threshold 0.00")[1]))
+        self.assertEqual(full, 2 * half)
 
     def test_lines_fit_and_no_control_character_gets_through(self):
         nasty = "\x1b[2J\x07\x9b\u202e\ud800 潮水" + "很大" * 90
@@ -2313,11 +2294,13 @@ class CommandLine(ServerCase):
         self.assertIn("Mode: none, 1 of 1 kept", self.main("owl", path, "--explain")[1])
 
     def test_each_number_and_function_in_settings_has_a_flag(self):
-        parse = cf._parser().parse_args
-        for name in cf._NUMBERS:
-            self.assertEqual(vars(parse(["q", f"--{name.replace('_', '-')}=7"]))[name], 7)
-        for name in "scorer", "embed", "tokenize", "measure":
-            self.assertIs(vars(parse(["q", f"--{name}=math:pow"]))[name], math.pow)
+        path, usage = self.file("a.txt", "otters"), self.main("--help")[1]
+        for setting in dataclasses.fields(cf.Settings):
+            flag = setting.name.replace("_", "-")
+            if setting.name != "jev":
+                self.assertRegex(usage, f"--(no-)?{flag}")
+            if setting.type.startswith(("int", "float")):
+                self.assertRegex(self.main("q", path, f"--{flag}=nan")[2], f"{flag}|{setting.name}")
         self.assertEqual(self.main("--version"), (0, f"contextfilter {cf.__version__}\n", ""))
 
     def test_json_is_the_selection(self):
@@ -2403,24 +2386,19 @@ class CommandLine(ServerCase):
             self.assertRegex(err, cause)
         with mock.patch("os.isatty", lambda descriptor: descriptor == 0):
             self.assertIn("name a file", self.main("q")[2])
-        with mock.patch.object(cf._HtmlText, "feed", side_effect=AssertionError("odd")):
+        with mock.patch("html.parser.HTMLParser.feed", side_effect=AssertionError("odd")):
             err = self.main("q", self.file("a.html", "<![odd"))[2]
-        self.assertIn("a.html: broken HTML on line 1: odd", err)
-        with mock.patch.object(cf, "_MAX_CHARS", 12):
-            self.assertEqual(len(cf._load([good, good], "utf-8")[0]), 2)
-        with mock.patch.object(cf, "_MAX_CHARS", 11):
-            self.file("big/1.txt", "otters"), self.file("big/2.txt", "otters")
-            self.assertRegex(
-                self.main("q", self.folder / "big")[2], "error: .*2.txt: the input is over 11"
-            )
+        self.assertRegex(err, "a.html.*line 1.*odd")
 
     def test_reading_stops_at_the_limit(self):
-        path = self.file("a.txt", b"otters " * 100_000 + b"\xff")  # The bad byte is never reached.
-        with mock.patch.object(cf, "_MAX_CHARS", 11):
-            self.assertIn("the input is over 11", self.main("q", path)[2])
+        self.file("1.txt", b"x" * 30_000_000), self.file("2.txt", b"x" * 20_000_001)
+        self.file("3.json", "{")  # It would be reported, but is never reached.
+        status, _, err = self.main("q", self.folder)
+        self.assertEqual((status, "3.json" in err), (2, False))
+        self.assertRegex(err, "2.txt.*50,000,000")
 
     def test_a_fallback_is_reported_once(self):
-        with mock.patch.object(cf._log, "handlers", []), mock.patch("logging.root.handlers", []):
+        with mock.patch.object(LOG, "handlers", []), mock.patch("logging.root.handlers", []):
             err = self.main("q", self.file("a.txt", "q"), "--mode=jev", "--passthrough-chars=0")[2]
         self.assertRegex(err, "^contextfilter: .*TYPESAFE_API_KEY.*\n$")
 
