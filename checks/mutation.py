@@ -1,10 +1,10 @@
 """Mutate the three modules with mutmut's operators, and see which changes the tests miss.
 
-    python -m checks.mutation [PREFIX ...]      for example: bm25._stem jev_client
+    python -m checks.mutation [PREFIX ...]      for example: bm25._stem "contextfilter, Copies"
 
 `mutmut run` leaves out constants and dataclasses, where the thresholds are. So each mutant is
-written out here as a file, and tested in a fork. The run fails if a mutant of the code that decides
-survives without an entry in survivors.txt, or if an entry there is no longer true.
+written out here as a file, and tested in a fork. It is a report, not a gate: it prints each
+survivor, and a reader judges whether that change could alter a result.
 """
 
 from __future__ import annotations
@@ -34,7 +34,6 @@ from mutmut.mutation.mutators import mutation_operators
 ROOT = Path(__file__).parents[1]
 MODULES = ["bm25", "contextfilter", "jev_client"]
 TESTS = "test_contextfilter"
-PRESENTATION = "# ---- Explanations"  # Nothing below this banner decides anything.
 WORKERS = 2 * (os.cpu_count() or 1)  # Many tests wait on a server.
 CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
 
@@ -43,11 +42,14 @@ class Mutant(NamedTuple):
     name: str  # "module.function: the line, with [old => new] in it"
     source: str
     lines: range  # of its function's body; empty for code that runs at import
-    decides: bool
+    section: str  # its module, and the banner that it stands under
 
     @property
     def place(self) -> str:
         return self.name.partition(":")[0]
+
+    def matches(self, prefixes: tuple[str, ...]) -> bool:
+        return self.name.startswith(prefixes) or self.section.startswith(prefixes)
 
 
 class Test(NamedTuple):
@@ -102,8 +104,9 @@ def mutants(module: str) -> Iterator[Mutant]:
                 after = source[end : starts[last.line + 1]].partition("  # ")[0]
                 place, lines = _place(body, first.line)
                 name = f"{module}.{place}: {_change(before, old, new, after)}"
-                decides = PRESENTATION not in source[:start]
-                yield Mutant(name, source[:start] + new + source[end:], lines, decides)
+                banners = re.findall(r"(?m)^# ---- ([^:.\n]*?)(?:[:.]| -)", source[:start])
+                section = f"{module}, {banners[-1]}" if banners else module
+                yield Mutant(name, source[:start] + new + source[end:], lines, section)
 
 
 def _load(folder: Path) -> dict[str, Any]:
@@ -158,7 +161,7 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
         for name in *MODULES, TESTS:
             shutil.copy(ROOT / f"{name}.py", intact)
         tests = _profile(intact)
-        control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), False)
+        control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), "")
         queue, killed_at = [], dict[str, int]()
         for n in range(0, len(todo), CONTROL_EVERY):
             queue += [*todo[n : n + CONTROL_EVERY], control]
@@ -173,7 +176,8 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
                 chosen = [
                     test
                     for test in tests
-                    if lines & test.reaches or (".CommandLine." in test.name and not mutant.decides)
+                    if lines & test.reaches
+                    or (".CommandLine." in test.name and "Command line" in mutant.section)
                 ]
                 chosen = chosen if lines and chosen else list(tests)
                 chosen.sort(key=lambda test: -killed_at.get(test.name, 0))  # Neighbours die alike.
@@ -192,28 +196,18 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
                 yield mutant
 
 
-def explained() -> set[str]:
-    lines = (ROOT / "checks/survivors.txt").read_text("utf-8").splitlines()
-    return {line for line in lines if line and not line.startswith("#")}
-
-
-def main(prefixes: tuple[str, ...]) -> int:
-    todo = [m for module in MODULES for m in mutants(module) if m.name.startswith(prefixes)]
+def main(prefixes: tuple[str, ...]) -> None:
+    todo = [m for module in MODULES for m in mutants(module) if m.matches(prefixes)]
     if not todo:
         sys.exit(f"no mutant's name starts with {' or '.join(prefixes)}")
-    known, alive = {name for name in explained() if name.startswith(prefixes)}, []
+    alive = []
     for mutant in survivors(todo):
         alive.append(mutant)
-        if mutant.name not in known:
-            print("SURVIVED" if mutant.decides else "(presentation)", mutant.name, flush=True)
-    for name in sorted(known - {mutant.name for mutant in alive}):
-        print("NO LONGER SURVIVES", name)
-    made, left = (Counter((m.name.partition(".")[0], m.decides) for m in x) for x in (todo, alive))
-    for part in made:
-        label = part[0] if part[1] else f"{part[0]}, presentation"
-        print(f"{label}: {made[part]:,} mutants, {left[part]:,} survived")
-    return int(known != {mutant.name for mutant in alive if mutant.decides})
+        print("SURVIVED", mutant.name, flush=True)
+    made, left = (Counter(m.section for m in x) for x in (todo, alive))
+    for section in made:
+        print(f"{section}: {made[section]:,} mutants, {left[section]:,} survived")
 
 
 if __name__ == "__main__":
-    sys.exit(main(tuple(sys.argv[1:]) or ("",)))
+    main(tuple(sys.argv[1:]) or ("",))

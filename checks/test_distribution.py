@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,21 +19,31 @@ FILES = [*MODULES, "test_contextfilter.py"]
 QUESTION = ["What causes spring tides?", str(ROOT / "examples" / "pages")]
 BARE = [sys.executable, "-S"]  # no site-packages
 
-NO_SOCKET = """
+OFFLINE = """
 import sys
-sockets = []
-sys.addaudithook(lambda event, arguments: event.startswith("socket.") and sockets.append(event))
 import contextfilter as cf
 pages = [f"otter {i} " * 90 for i in range(30)]
+own = {"embed": lambda texts: [[1]] * len(texts), "scorer": lambda query, texts: map(len, texts)}
+for mode in "keyword", "contextual", "none", "custom", "embeddings":
+    settings = cf.Settings.from_env(mode=mode, **own)
+    assert cf.select_passages("otter", pages, settings).mode == mode
+    assert cf.build_context([("otter", pages)], settings)
 for mode in "keyword", "contextual", "none":
-    settings = cf.Settings.from_env(mode=mode)
-    assert settings.jev and cf.build_context([("otter", pages)], settings)
     assert cf.main([*sys.argv[1:], "--mode", mode]) == 0
-assert cf.select_context("otter", pages, cf.Settings()) and cf.select_context("otter", pages[:1])
-offline = len(sockets)
-cf.select_context("otter", pages)  # auto with a key, to show that the hook sees sockets
-print("sockets", offline, bool(sockets))
+assert cf.select_context("otter", pages, cf.Settings())
+network = {"socket", "_socket", "ssl", "http.client", "subprocess", "ctypes"}
+offline = network & sys.modules.keys()
+try:  # auto with a server, to show that the test can see network code
+    cf.select_context("otter", pages)
+    print(offline, "socket" in sys.modules)
+except ValueError as error:
+    print(offline, error)
 """
+SERVER = {
+    "TYPESAFE_API_KEY": "key",
+    "TYPESAFE_BASE_URL": "http://127.0.0.1:1",
+    "JEV_DEADLINE": "0.3",
+}
 
 
 class Distribution(unittest.TestCase):
@@ -99,15 +110,28 @@ class Distribution(unittest.TestCase):
             self.run_here(*BARE, "-B", "-c", code)
             (self.folder / name).unlink()
 
-    def test_offline_modes_open_no_socket_even_with_a_key(self):
+    def test_offline_modes_load_no_network_code_even_with_a_key(self):
         self.copy(MODULES)
-        variables = {
-            "TYPESAFE_API_KEY": "key",
-            "TYPESAFE_BASE_URL": "http://127.0.0.1:1",
-            "JEV_DEADLINE": "0.3",
-        }
-        out = self.run_here(*BARE, "-c", NO_SOCKET, *QUESTION, **variables)
-        self.assertEqual(out.splitlines()[-1], "sockets 0 True")
+        out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, **SERVER)
+        self.assertEqual(out.splitlines()[-1], "set() True")
+
+    def test_offline_use_needs_two_files_and_a_server_names_the_third(self):
+        self.copy(MODULES[:2])
+        out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, **SERVER)
+        self.assertRegex(out.splitlines()[-1], r"^set\(\) .*jev_client\.py")
+
+    def test_bm25_without_its_last_section_gives_the_same_selection(self):
+        self.copy(MODULES[:2])
+        command = *BARE, "-B", "contextfilter.py", *QUESTION, "--mode=contextual", "--json"
+        whole = self.run_here(*command)
+        plain, _ = (ROOT / "bm25.py").read_text("utf-8").split("# ---- A faster index")
+        (self.folder / "bm25.py").write_text(plain, "utf-8")
+        self.assertEqual(self.run_here(*command), whole)
+
+    def test_no_module_uses_anothers_private_names(self):
+        for path in [*ROOT.glob("*.py"), *ROOT.glob("evals/**/*.py"), *ROOT.glob("examples/*.py")]:
+            source = re.sub("`.*?`", "", path.read_text("utf-8"))
+            self.assertNotRegex(source, r"\b(bm25|jev_client|contextfilter|cf|search)\._[A-Za-z]")
 
     def test_results_do_not_depend_on_the_hash_seed_or_locale(self):
         command = (

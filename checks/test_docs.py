@@ -20,9 +20,10 @@ def read(name):
 class Docs(unittest.TestCase):
     def test_the_readme_shows_real_output(self):
         arguments = shlex.split(re.search("```sh\npython (.*)", read("README.md"))[1])
-        command = [sys.executable, *arguments, "--mode=keyword"]
+        command = [sys.executable, *arguments, "--mode=keyword", "--explain"]
         output = subprocess.check_output(command, cwd=ROOT, text=True)
-        self.assertIn(f"```text\n{output}```", read("README.md"))
+        shown = re.search(r"(?s)```text\n(.*?)\.\.\.\n```", read("README.md"))[1]
+        self.assertEqual(output[: len(shown)], shown)
 
     def test_the_audit_names_real_functions_and_tests(self):
         rows = re.findall(r"\| `(?:(\w+)\.)?(\w+)` \| `(test_\w+)` \|", read("docs/audit.md"))
@@ -35,8 +36,11 @@ class Docs(unittest.TestCase):
         source = read("contextfilter.py")
         classes = contextfilter.Settings, contextfilter.Selection, contextfilter.Passage
         names = [field.name for kind in classes for field in dataclasses.fields(kind)]
-        names += [*contextfilter.__all__, *contextfilter._REASONS]
-        names += re.findall(r'Note\(\s*"(\w+)"', source) + re.findall(r'"([A-Z]+_[A-Z_]+)"', source)
+        names += contextfilter.__all__
+        names += re.findall(r'(?m)^    "(\w+)": "', source)  # the reasons
+        names += re.findall(r'(?i)note\(\s*"(\w+)"', source) + re.findall(
+            r'"([A-Z]+_[A-Z_]+)"', source
+        )
         self.assertEqual(
             [name for name in names if f"`{name}" not in read("docs/reference.md")], []
         )

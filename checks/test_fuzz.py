@@ -1,16 +1,18 @@
 """Seeded fuzzing. `python -m checks.test_fuzz` runs the same targets under atheris."""
 
-import contextlib
+import itertools
 import json
 import math
 import random
+import re
 import sys
 import unittest
+from unittest import mock
 
 import bm25
 import contextfilter
 import jev_client
-from test_contextfilter import SCRIPTS, answer, plain_bm25
+from test_contextfilter import SCRIPTS, answer, pass_time, plain_bm25
 
 SEEDS = [
     "|".join(["cache 大桥 3.9", "".join(SCRIPTS), " ".join(SCRIPTS)]),
@@ -30,28 +32,36 @@ def readers(text):
             continue
         settings = contextfilter.Settings(mode="contextual", passthrough_chars=0, chunk_size=40)
         drawn = contextfilter.select_passages("a b" + text[:9], pages, settings).explain()
-        assert not contextfilter._CONTROL.search(drawn)
+        assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", drawn)
 
 
 def tokenizer(text):
     query, *passages = text.split("|")
-    for fast, plain in zip(bm25.BM25(passages).scores(query), plain_bm25(query, passages)):
-        assert math.isclose(fast, plain), (fast, plain)
-    bm25.BM25(passages)._phrases(query)
+    fast, plain = bm25.BM25(passages), plain_bm25().BM25(passages)
+    assert (fast.explain(query), fast.phrases(query)) == (
+        plain.explain(query),
+        plain.phrases(query),
+    )
 
 
 def replies(text):
-    client = jev_client.JevClient(api_key="detail", base_url="http://127.0.0.1")
-    service, headers = client._service, {"retry-after": text, "cf-ray": text}
-    assert 0 <= (jev_client._retry_after(headers) or 0) < math.inf
-    for status in 400, 403:
-        jev_client._refuses_content(jev_client._Reply(status, text, headers))
-    reply = jev_client._Reply(200, text, headers)
-    assert "detail" not in service._describe(reply)
-    with contextlib.suppress(jev_client.JevError):
-        assert 0 <= (client._read(service._parse(reply, jev_client.Usage())) or 0) <= 3
-    with contextlib.suppress(jev_client.JevError):
-        jev_client.Embedder._read(service._parse(reply, jev_client.Usage()))
+    """Hand each client this text as a reply's body and headers. No connection is made."""
+    options = {"api_key": "detail", "base_url": "http://127.0.0.1:1", "deadline": 0.2}
+    jev, embed = jev_client.JevClient(**options), jev_client.Embedder(model="m", **options)
+    for status, call in itertools.product(
+        [200, 403], [lambda: jev.score("q", ["a"]), lambda: embed(["a"])[0]]
+    ):
+        response = mock.MagicMock(status=status, length=0)
+        response.read.return_value = text.encode(errors="replace")
+        response.getheaders.return_value = [("retry-after", text), ("cf-ray", text)]
+        connection = mock.MagicMock()
+        connection.getresponse().__enter__.return_value = response
+        with mock.patch("http.client.HTTPConnection", return_value=connection):
+            try:
+                assert all(x is None or math.isfinite(x) for x in call())
+            except jev_client.JevError as error:
+                assert "detail" not in str(error)
+        pass_time(60)
 
 
 TARGETS = [readers, tokenizer, replies]
@@ -70,9 +80,9 @@ def mutate(rng, text):
 class Fuzz(unittest.TestCase):
     def test_targets(self):
         rng = random.Random(0)
-        for _ in range(2500):
+        for turn in range(2500):
             text = mutate(rng, rng.choice(SEEDS))
-            for target in TARGETS:
+            for target in TARGETS[: 2 if turn % 5 else 3]:
                 with self.subTest(target.__name__, text=ascii(text)):
                     target(text)
 

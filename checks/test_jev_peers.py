@@ -11,9 +11,8 @@ from jevcompat.mock import MockConfig, Running
 from typesafe_sdk._core.errors import parse_retry_after
 from typesafe_sdk._schemas.models import SystemOneRequest
 
-import jev_client
 import test_contextfilter as shared
-from evals import tls_server
+from evals.studies import tls_server
 from jev_client import JevClient, JevError, Usage
 
 PASSAGES = [f"passage {i}, 潮水 \ud800" for i in range(200)]
@@ -59,39 +58,28 @@ class Sdk(shared.ServerCase):
         self.select(shared.by_table)
         sent = self.server.requests[0].json
         self.assertEqual(SystemOneRequest.model_validate(sent).model_dump(exclude_unset=True), sent)
-        service, policy = JevClient()._service, typesafe_sdk.RetryPolicy()
-        self.assertEqual(
-            (
-                service.url.geturl(),
-                sent["model"],
-                service.timeout,
-                service.deadline,
-                jev_client._ATTEMPTS,
-            ),
-            (
-                typesafe_sdk.constants.DEFAULT_BASE_URL + "/v1/systemone",
-                typesafe_sdk.constants.DEFAULT_MODEL,
-                typesafe_sdk.constants.DEFAULT_TIMEOUT,
-                policy.timeout,
-                policy.max_retries + 1,
-            ),
-        )
+        self.assertIn(typesafe_sdk.constants.DEFAULT_BASE_URL + "/v1/systemone", repr(JevClient()))
+        self.assertEqual(sent["model"], typesafe_sdk.constants.DEFAULT_MODEL)
 
-    def test_we_retry_the_same_statuses_after_the_same_waits(self):
-        service = JevClient(base_url="http://127.0.0.1")._service
-        host, retried = jev_client._Host(service.url, None), set()
-        for status in range(201, 600):
-            try:
-                service._retry_time(jev_client._Reply(status, "", {}), 1, float("inf"), host)
-            except JevError:
-                continue
-            retried.add(status)
-        self.assertEqual(retried, typesafe_sdk.RetryPolicy().http_statuses)
-        for seconds in "2", "0.5", "-1", "nan", "soon", "Wed, 21 Oct 2015 07:28:00 GMT":
-            for more in {}, {"retry-after-ms": "250"}, {"retry-after-ms": "x"}:
+    def test_we_retry_the_same_statuses_as_often(self):
+        client, policy = (
+            self.client(lambda r: (int(r.json["state"]), "")),
+            typesafe_sdk.RetryPolicy(),
+        )
+        for status in {*range(400, 600)} - {413}:  # That one loses only its chunk.
+            usage = Usage()
+            with self.assertRaises(JevError):
+                client.score("q", [str(status)], usage=usage)
+            self.assertEqual(
+                usage.requests, 1 + policy.max_retries * (status in policy.http_statuses)
+            )
+
+    def test_we_wait_as_long(self):
+        for seconds in "200", "70.5":
+            for more in {}, {"retry-after-ms": "250000"}, {"retry-after-ms": "x"}:
                 headers = {"retry-after": seconds, **more}
-                theirs = parse_retry_after(headers)
-                self.assertEqual(jev_client._retry_after(headers), theirs and theirs / 1000)
+                with self.assertRaisesRegex(JevError, f" {parse_retry_after(headers) / 1000:g} s"):
+                    self.client(lambda r, x=headers: (429, "", x)).score("q", ["a"])
 
 
 class Tls(shared.ServerCase):

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import contextfilter
 from jev_client import JevError
 
-from . import abstain, judge, plot, replay, scale, strategies, tasks, thresholds
+from . import judge, replay, strategies, table, tasks
 from .journal import Journal
+from .studies import abstain, plot, scale, thresholds
 
 
 def _positive(text: str) -> int:
@@ -132,15 +132,15 @@ def _run(options: argparse.Namespace) -> None:
         scale.run()
     # The rest need packages, so they are imported only when asked for.
     elif options.command == "fit":
-        from . import fit
+        from .studies import fit
 
         fit.run(_labelled(options.files), _labelled(options.guard))
     elif options.command == "speed":
-        from . import speed
+        from .studies import speed
 
         speed.run(_labelled(options.files), options.chars, options.queries)
     else:
-        from . import transport
+        from .studies import transport
 
         transport.run()
 
@@ -154,7 +154,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"evals: {error}; checks/requirements.txt lists what to install", file=sys.stderr)
         return 2
     except (ValueError, OSError, JevError) as error:
-        print(contextfilter._printable(f"evals: {error}"), file=sys.stderr)
+        print(table.printable(f"evals: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(

@@ -54,7 +54,7 @@ class Chat:
         self, base_url: str, api_key: str, model: str, max_tokens: int | None, journal: Journal
     ) -> None:
         url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        self._service = jev_client._Service(url, api_key, 1, 600, 1800, 2**24)
+        self._service = jev_client.Service(url, api_key, 1, 600, 1800, 2**24)
         self._options = {"model": model, **({"max_tokens": max_tokens} if max_tokens else {})}
         self._journal = journal
 
@@ -110,7 +110,10 @@ def _write(task: Task, outcome: replay.Outcome, writer: Chat, judge: Chat, rate:
         passages += [
             replace(read[n], text=read[n].text[s:e]) for n, s, e in call["kept"] if n in read
         ]
-    report = writer.ask(WRITE.format(query=task.query, context=contextfilter._format(passages)))
+    records = [{"url": p.url, "title": p.title, "text": p.text} for p in passages]
+    unfiltered = contextfilter.Settings(mode="none", max_page_chars=None)
+    context = contextfilter.select_context(task.query, records, unfiltered)
+    report = writer.ask(WRITE.format(query=task.query, context=context))
     prompts = [RATE.format(query=task.query, passage=p.text) for p in passages if rate]
     grading = GRADE.format(query=task.query, answers="; ".join(task.answers), report=report)
     grade = verdict(judge.ask(grading), "yes", "no") if task.answers else None

@@ -7,9 +7,9 @@ from statistics import fmean
 
 from contextfilter import Settings, select_passages
 
-from . import metrics, table
-from .journal import progress
-from .tasks import Task
+from .. import metrics, table
+from ..journal import progress
+from ..tasks import Task
 
 EDGES = [3.0, 3.5, 4.0]
 BINS = ["under 3", "3 to 3.5", "3.5 to 4", "4 and over"]

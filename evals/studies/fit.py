@@ -9,24 +9,24 @@ from __future__ import annotations
 
 import re
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from scipy.optimize import minimize
 
-import contextfilter
 from contextfilter import Passage, Settings, select_passages
 
-from . import metrics, table
-from .journal import progress
-from .tasks import Span, Task, span_of
+from .. import metrics, table
+from ..journal import progress
+from ..tasks import Span, Task, span_of
 
 CANDIDATES = 40  # chunks of a task that take part; at most 25 can be kept
 SOFTNESS = 0.1
 SHRINKAGE = 0.001
 SLACK, GUARD_SLACK = 0.01, 0.005  # recall that may be lost against keyword mode without penalty
 MARGINS = np.linspace(0.4, 1.6, 61)
-SIGNALS = list(contextfilter._WEIGHTS)
+_SAMPLE = select_passages("a", ["a"], Settings(mode="contextual", passthrough_chars=0))
+SHIPPED = {signal.name: signal.weight for signal in _SAMPLE.passages[0].signals}
+SIGNALS = list(SHIPPED)
 REJECTED = ["page", "answer shape", "opening"]
 _ASKS_FOR_NUMBER = re.compile(r"(?i)\b(when|how (many|much|long|old|big|large)|what (year|size))\b")
 
@@ -152,12 +152,9 @@ def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
     if len(main) < 2:
         raise ValueError("leaving a set out needs at least two sets")
 
-    def prepare() -> dict[str, Data]:
-        return {k: _prepare(k, tasks, k in guards) for k, tasks in {**main, **guards}.items()}
-
-    sets = prepare()
+    sets = {k: _prepare(k, tasks, k in guards) for k, tasks in {**main, **guards}.items()}
     weights = _fit(list(sets.values()), SIGNALS)
-    shipped = contextfilter._WEIGHTS.items()
+    shipped = SHIPPED.items()
     table.show(
         ["signal", "fitted", "shipped"], [[n, f"{w:.2f}", s] for (n, s), w in zip(shipped, weights)]
     )
@@ -166,8 +163,6 @@ def run(main: dict[str, list[Task]], guards: dict[str, list[Task]]) -> None:
     variants |= {f"without {name}": [s for s in SIGNALS if s != name] for name in SIGNALS}
     variants |= {f"with {name}": [*SIGNALS, name] for name in REJECTED}
     found = {name: _left_out(sets, variants[name]) for name in progress("ablation", list(variants))}
-    with mock.patch.object(contextfilter, "_is_echo", lambda *arguments: False):
-        found["without the echo rule"] = _left_out(prepare(), SIGNALS)
     table.show(
         ["set left out", "keyword P / R", "contextual P / R"],
         [

@@ -11,7 +11,7 @@ from functools import partial
 
 from contextfilter import Settings, select_passages
 
-from . import table
+from .. import table
 
 
 def _prose(size: int) -> tuple[str, list[str]]:

@@ -13,9 +13,9 @@ import rank_bm25
 
 from contextfilter import ContextFilter, Settings, split_text
 
-from . import peer, table
-from .journal import progress
-from .tasks import Page, Task
+from .. import peer, table
+from ..journal import progress
+from ..tasks import Page, Task
 
 Job = tuple[list[str], list[Page]]
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from contextfilter import Settings, select_passages
 
-from . import metrics, models, table
-from .journal import Journal, progress
-from .strategies import LOGIT_MARGIN, NotRun
-from .tasks import Span, Task, span_of
+from .. import metrics, models, table
+from ..journal import Journal, progress
+from ..strategies import LOGIT_MARGIN, NotRun
+from ..tasks import Span, Task, span_of
 
 Point = tuple[float, float]  # precision, recall
 Ranked = list[tuple[float, Span]]  # best first

@@ -14,8 +14,9 @@ from gpt_researcher.context import jev_filter
 from contextfilter import Settings, select_passages
 from jev_client import JevClient
 
-from . import table, tls_server
-from .journal import progress
+from .. import table
+from ..journal import progress
+from . import tls_server
 
 CHUNKS, REPLY, HANDSHAKE, RUNS = 640, 0.15, 0.06, 5
 FLOOR = HANDSHAKE + REPLY * math.ceil(CHUNKS / 64)
