@@ -71,6 +71,32 @@ class Others(shared.Case):
         self.assertTrue(page.startswith(found.page_content, found.metadata["start_index"]))
         self.assertIn("hornbeam", found.page_content)
 
+    def test_langchain_filters_small_input_and_keeps_an_offset(self):
+        text = "Owls hoot. " * 90 + "\n\nOtters eat fish."
+        documents = [Document("Herons wade."), Document(text, metadata={"start_index": 500})]
+        for compressor in ContextFilterCompressor(), ContextFilterCompressor(settings=Settings()):
+            (found,) = compressor.compress_documents(documents, "otters")
+            self.assertEqual(found.metadata["start_index"], 500 + text.index("Otters"))
+
+    def test_other_frameworks_documents(self):
+        os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
+        import haystack
+        from llama_index.core import schema
+
+        about = {"file_path": "zoo.txt", "title": "Zoo"}
+        node = schema.TextNode(text="otters", metadata=about)
+        for page in [
+            haystack.Document(content="otters", meta=about),
+            haystack.Document(content="otters", meta=about).to_dict(flatten=False),
+            schema.Document(text="otters", metadata=about),
+            schema.Document(text="otters", metadata=about).model_dump(),
+            schema.NodeWithScore(node=node, score=0.5),
+            schema.NodeWithScore(node=node, score=0.5).model_dump(),
+            (Document("otters", metadata=about), 0.5),
+        ]:
+            context = select_context("otter", [page], Settings())
+            self.assertEqual(context, "Source: zoo.txt\nTitle: Zoo\nContent: otters\n")
+
     def test_research_then_chat(self):
         queries = ["wooden gears", "wooden teeth", "marram grass"]
         prompt = asyncio.run(

@@ -25,7 +25,8 @@ class Journal:
         if not b'{"format": '.startswith(data[:11]):
             raise ValueError(f"{path} is not a journal; name another file with --journal")
         for line in data.splitlines():
-            with contextlib.suppress(ValueError):  # A kill can tear a line. That work is redone.
+            # A kill can tear a line. Work whose line is no whole entry is redone.
+            with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
                 entry = json.loads(line)
                 self._values[entry["key"]] = entry["value"]
         self._separator = "\n" if data and not data.endswith(b"\n") else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from dataclasses import replace
@@ -73,10 +74,13 @@ class Chat:
 
 
 def _content(reply: Any) -> str:
-    try:
-        return str(reply["choices"][0]["message"]["content"] or "")
-    except (LookupError, TypeError):
-        raise jev_client.JevError("the chat reply has no choices[0].message.content") from None
+    with contextlib.suppress(LookupError, TypeError):
+        if isinstance(content := reply["choices"][0]["message"]["content"], str):
+            return content
+    # A model that spends its tokens on reasoning sends null. That is no report.
+    raise jev_client.JevError(
+        "the chat reply has no choices[0].message.content; try more --max-tokens"
+    )
 
 
 def verdict(reply: str, *options: str) -> str:

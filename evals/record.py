@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ __all__ = ["Recorder"]
 
 
 class Recorder:
-    """Writes one run to FOLDER/ID.json, anew after each call, so a crash loses none."""
+    """Writes one run to FOLDER/ID.json, which is whole JSON after each call."""
 
     def __init__(
         self,
@@ -33,8 +34,7 @@ class Recorder:
         if self.path.exists():
             raise ValueError(f"{self.path} is already recorded; choose another id, or delete it")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._calls: list[object] = []
-        self._run = {"id": id, "query": query, "kind": kind, "answer": answer, "calls": self._calls}
+        self._run: object = {"id": id, "query": query, "kind": kind, "answer": answer, "calls": []}
         self._lock = threading.Lock()
 
     def wrap(self, select: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,9 +54,24 @@ class Recorder:
             {"url": page.url, "title": page.title, "raw_content": page.text}
             for page in whole_pages(query, pages)
         ]
+        call = _encode({"query": query, "pages": saved})
         with self._lock:
-            self._calls.append({"query": query, "pages": saved})
-            text = json.dumps(self._run, ensure_ascii=False)
-            partial = self.path.with_suffix(".partial")
-            partial.write_text(text, "utf-8", "backslashreplace")  # a surrogate's escape is JSON's
-            partial.replace(self.path)
+            if not self.path.exists():
+                self.path.write_bytes(_encode(self._run))
+            # The file ends in "]}". Writing over only that keeps a long run's time linear.
+            with self.path.open("r+b", buffering=0) as file:
+                end = file.seek(-3, os.SEEK_END) + 1
+                more = (b"" if file.read(1) == b"[" else b", ") + call + b"]}"
+                try:
+                    if file.write(more) != len(more):
+                        raise OSError(f"{self.path}: the disk is full")
+                except BaseException:  # Keep the earlier calls readable.
+                    file.seek(end)
+                    file.write(b"]}")
+                    file.truncate()
+                    raise
+
+
+def _encode(value: object) -> bytes:
+    # A lone surrogate's escape is JSON's too.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")

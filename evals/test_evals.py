@@ -133,6 +133,22 @@ class Files(Case):
             with self.refuses(cause):
                 Recorder(self.folder / "runs", id=name, query="q")
 
+    def test_a_recorder_writes_each_call_once_and_survives_a_full_disk(self):
+        recorder = Recorder(self.folder, id="r", query="q")
+        select = recorder.wrap(lambda query, pages: None)
+        select("first", ["a"])
+        recorder.path.write_text(recorder.path.read_text().replace("first", "mark!"))
+        select("second", ["b"])
+
+        class Full(io.FileIO):
+            def write(self, data):
+                return super().write(data[:9])
+
+        with mock.patch.object(Path, "open", lambda path, *_, **__: Full(path, "r+")):
+            self.assertRaises(OSError, select, "third", ["c"])
+        calls = json.loads(recorder.path.read_text())["calls"]
+        self.assertEqual([call["query"] for call in calls], ["mark!", "second"])
+
     def test_gpt_researchers_recordings_have_more_fields_and_failed_pages(self):
         failed = {"url": "u", "title": None, "raw_content": None}
         calls = [{"query": "fish", "pages": [failed, *PAGES]}]
@@ -248,7 +264,7 @@ class Replay(Case):
         self.assertEqual(Journal(self.journal).once("k", 1, lambda: "kept"), "kept")
         with self.assertRaises(KeyboardInterrupt):
             Journal(self.journal).once("k", 2, mock.Mock(side_effect=KeyboardInterrupt))
-        self.journal.write_bytes(self.journal.read_bytes() + b'{"format": 1, "ki\xe6')
+        self.journal.write_bytes(self.journal.read_bytes() + b'123\n{}\n[]\n{"format": 1, "ki\xe6')
         Journal(self.journal).once("k", 2, lambda: "later")
         again = Journal(self.journal)
         self.assertEqual([again.once("k", n, self.fail) for n in (1, 2)], ["kept", "later"])
@@ -354,6 +370,7 @@ class Judge(Case):
         for reply, cause in (
             ((401, "bad key"), "401"),
             ((200, {}), "no choices"),
+            ((200, {"choices": [{"message": {"content": None}}]}), "no choices"),
             ((413, ""), "refused"),
         ):
             server = self.enter(shared.Server(lambda request, reply=reply: reply))
