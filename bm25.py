@@ -79,9 +79,9 @@ class BM25:
         k1 = self._k1
         return idf * f * (k1 + 1) / (f + k1 * self._length_factors[passage])
 
-    def terms(self, query: str) -> list[str]:
-        """Return a query's terms in order. Ours drops English stop words, unless all are such."""
-        return self._index.terms(query)
+    def terms(self, query: str, *, starts: bool = True) -> list[str]:
+        """Return a query's terms in order. Ours drops stop words, and may add words' `starts`."""
+        return self._index.terms(query, starts)
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
         """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
@@ -154,7 +154,7 @@ class _InvertedIndex:
             for term, f in Counter(terms).items():
                 self.inverted.setdefault(term, {})[passage] = f
 
-    def terms(self, query: str) -> list[str]:
+    def terms(self, query: str, starts: bool = True) -> list[str]:
         return list(self.tokenize(query))
 
     def postings(self, term: str) -> Mapping[int, int]:
@@ -171,8 +171,10 @@ class _InvertedIndex:
 
 # ---- The tokenizer: normalise, cut into words, spell each word, stem ----------------------------
 
-_IN_WORDS = ".+#"  # Other punctuation ends a word. "3.9", "C++" and "C#" need these.
+_IN_WORDS = ".+#%,:/_-"  # Other punctuation ends a word. 3.9, C++, %j and Wi-Fi need these.
 _RUN = re.compile(f"[^ {_IN_WORDS}]+")
+_BROKEN_LINE = re.compile(r"[-\xad\u2010](?<=\w.)[ \t]*\r?\n[ \t]*")  # ther-(newline)mocouple
+_NOT_IN_PHRASES = re.compile("[%,:/_-]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
@@ -188,12 +190,15 @@ _SAME_LETTER = dict(
 _CJK = "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _THAI = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # with Lao, Myanmar and Khmer
 _HANGUL = "\uac00-\ud7a3"
-_OTHER = f"[^ .+#{_CJK}{_THAI}{_HANGUL}]"  # not \w, which leaves out Indic vowel signs
+_OTHER = f"[^{_CJK}{_THAI}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
 _UNSPACED = re.compile(f"[{_CJK}{_THAI}]+")
 _SCRIPT_RUN = re.compile(
     rf"([{_CJK}]+)|([{_THAI}]+)|([{_HANGUL}]+)"
     rf"|({_OTHER}+(?:(?<=\d)\.(?=\d){_OTHER}+)*(?:\+\+|(?<=(?<![A-Za-z\d])[A-Za-z])#)?)"
 )
+# Pieces with one mark of punctuation between them, perhaps behind the - or % of an option.
+_PIECE = rf"{_OTHER}+(?:(?<=\d)\.(?=\d){_OTHER}+)*"
+_COMPOUND = re.compile(rf"(%|(?<![\w-])--?)?({_PIECE}(?:[.,:/_-]{_PIECE})*)")
 # Where a compound comes apart: max|Age, HTTP|Server, python|3.9, 500|mg, v|2. H1N1 stays whole.
 _JOINT = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
@@ -203,6 +208,10 @@ _JOINT = re.compile(
 _ARABIC_ARTICLE = re.compile("^(?:[\u0648\u0628\u0643\u0641]?\u0627\u0644|\u0644\u0644)(?=..)")
 _SHORT_SYLLABLE = re.compile("[^aeiou]*[aeiou][^aeiouwxy]|ag|us")  # hop(e), plan(e), us(e)
 _VOWEL = re.compile("[aeiouy]")
+# Where the rules for a final s would join two words (news, new) or part one (buses, bus).
+_ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
+_ODD_PLURALS.update((word, word) for word in "news lens goods odds windows".split())
+_CYRILLIC_VOWELS = "аеиоуыэюяьйіїє"  # Most endings are made of these.
 _NOT_A_WORD = re.compile("[0-9+]")
 
 _STOP_WORDS = frozenset(
@@ -237,8 +246,9 @@ def _normalise(text: str) -> str:
     """Give one form to what looks alike, and turn whatever ends a word into a space.
 
     >>> _normalise("Straße, oﬃce (３.９)")
-    'Strasse  office  3.9 '
+    'Strasse, office  3.9 '
     """
+    text = _BROKEN_LINE.sub("-", text)
     text = _unicode_form("NFKC", text)  # unites composed, decomposed, full-width, ligature forms
     return text.translate({ord(char): _usual_form(char) for char in set(text)})
 
@@ -252,6 +262,8 @@ def _unicode_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
 def _usual_form(char: str) -> str:
     if char.isascii():
         return char if char.isalnum() or char in _IN_WORDS else " "
+    if char == "\u2010":
+        return "-"
     kind = unicodedata.category(char)
     if kind[0] not in "LMN":
         # Format characters, such as a soft hyphen, sit inside words. U+200B sits between them.
@@ -264,7 +276,8 @@ def _usual_form(char: str) -> str:
 
 
 def _word_terms(word: str) -> list[str]:
-    return [_stem(spelling) for spelling in _spellings(word)]
+    stems = [_stem(spelling) for spelling in _spellings(word) + _compounds(word)]
+    return [term for stem in stems for term in [stem, *_start(stem)]]
 
 
 def _spellings(word: str) -> list[str]:
@@ -295,6 +308,27 @@ def _spellings(word: str) -> list[str]:
     return found
 
 
+def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
+    """Return pieces that punctuation joins, written closed: the whole, and runs of a few pieces.
+
+    >>> [_compounds(word) for word in ["Wi-Fi", "U.K.", "60,000-mile", "--no-ff", "%J", "1-5"]]
+    [['wifi'], ['uk'], ['60000mile', '60000', '000mile'], ['--noff', 'noff'], ['%J'], []]
+    """
+    found = []
+    for sign, compound in _COMPOUND.findall(word):
+        pieces = re.findall(_PIECE, compound)
+        whole = "".join(pieces)
+        if sign and whole[0].isalpha():
+            found.append(sign + (whole if len(whole) == 1 else _fold(whole)))  # -d is not -D
+        closed = [whole] if len(pieces) > 1 else []
+        for n in runs:
+            if n < len(pieces):
+                closed += ["".join(pieces[i : i + n]) for i in range(len(pieces) - n + 1)]
+        # A short number stays open, or 1-5 and 1,5 would be 15.
+        found += [_fold(form) for form in closed if len(form) > 3 or not form.isdigit()]
+    return found
+
+
 def _fold(word: str) -> str:
     word = word.casefold()
     if word.isascii():
@@ -313,17 +347,20 @@ def _bare(text: str) -> str:
 
 
 def _stem(word: str) -> str:
-    """Strip an English plural or verb ending, then keep six letters, which suits any language.
+    """Strip an English plural or verb ending, or the final vowels of a Cyrillic word.
 
     A stem is the start of its word, but for a final "e" or "y". `_SearchIndex` relies on that.
     """
-    if len(word) < 4 or (not word.isalpha() and _NOT_A_WORD.search(word)):
+    if len(word) < 4 or _NOT_A_WORD.search(word):
         return word
+
     if word[-1] not in "sdge":
-        return word[:6]
+        return word[:4] + word[4:].rstrip(_CYRILLIC_VOWELS)
+    if word in _ODD_PLURALS:
+        return _ODD_PLURALS[word]
     if word.endswith(("ies", "ied", "ie")):
         root = word[: word.rindex("ie")]
-        return (root + "y" if len(root) > 1 else root + "ie")[:6]  # studies, movie(s); died
+        return root + "y" if len(root) > 1 else root + "ie"  # studies, movie(s); died
     if word.endswith("s") and not word.endswith("ss"):
         word = word[:-1]
     root = word.removesuffix("ing" if word.endswith("ing") else "ed")
@@ -338,10 +375,16 @@ def _stem(word: str) -> str:
         word = word[:-1]  # cache joins caching and box(es) box, but plane stays apart from plan
     if word.endswith(("us", "ias")):
         word = word[:-1]  # "virus" lost its s as "menus" did, so "viruses" must lose it too
-    return word[:6]
+    return word
 
 
-def _query_terms(query: str) -> list[str]:
+def _start(stem: str) -> list[str]:
+    """Return a long word's first six letters as a term, to stand for its forms in any language."""
+    is_long_word = len(stem) >= 6 and not _NOT_A_WORD.search(stem) and stem[0] not in "-%"
+    return [stem[:6] + "*"] if is_long_word else []
+
+
+def _query_stems(query: str) -> list[str]:
     words = _normalise(_CLITIC.sub("", query)).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
@@ -351,11 +394,11 @@ def _query_terms(query: str) -> list[str]:
         named = not shouted and (len(word) > 1 or bool(kept))
         kept = [
             _stem(spelling)
-            for spelling in _spellings(word)
+            for spelling in _spellings(word) + _compounds(word, runs=())
             if spelling.lower() not in _STOP_WORDS or (named and spelling.isupper())
         ]
         terms += kept
-    return terms or tokenize(query)
+    return terms or [_stem(spelling) for word in words for spelling in _spellings(word)]
 
 
 def _length(text: str) -> int:
@@ -379,8 +422,18 @@ class _WordIndex(_InvertedIndex):
         self.texts = [_normalise(passage) for passage in passages]
         self.lengths = [_length(text) for text in self.texts]
 
-    def terms(self, query: str) -> list[str]:
-        return _query_terms(query)
+    def terms(self, query: str, starts: bool = True) -> list[str]:
+        """Ask for each word whole, and also by its start where the whole word is not enough.
+
+        It is enough if some passage holds it and it is in ASCII, whose endings `_stem` knows best.
+        So "internet" does not find "internal", unless no passage has "internet".
+        """
+        terms = []
+        for stem in _query_stems(query):
+            terms.append(stem)
+            if starts and _start(stem) and not (stem.isascii() and self.postings(stem)):
+                terms += filter(self.postings, _start(stem))
+        return terms
 
     def postings(self, term: str) -> Mapping[int, int]:
         if _UNSPACED.match(term):
@@ -395,31 +448,36 @@ class _WordIndex(_InvertedIndex):
             counts = [text.count(term) for text in self.texts]
         return {passage: f for passage, f in enumerate(counts) if f}
 
-    @functools.cached_property
-    def bare_texts(self) -> list[str]:
-        return [f" {_bare(text)} " for text in self.texts]
-
     def phrases(self, query: str) -> list[set[int]]:
-        """Leave out pairs of two stop words. The second word counts by its first five letters.
-
-        Without spaces, a phrase is any three characters of Chinese or Japanese, or six of Thai.
-        """
-        words = [_bare(word).rstrip(".") for word in _normalise(query).split()]
-        phrases = {}
+        """Leave out pairs of two stop words. Without spaces, take 3 characters, or 6 of Thai."""
+        text = _NOT_IN_PHRASES.sub(" ", _normalise(query))
+        words = [word.rstrip(".") for word in text.split()]
+        found = {}
         for first, second in zip(words, words[1:]):
-            phrase = f" {first} {second[:5]}"
-            if first and second and {first, second} - _STOP_WORDS and not _UNSPACED.search(phrase):
-                # "vitamin d" is not "vitamin dose"
-                phrases[phrase] = [phrase] if len(second) > 3 else [phrase + " ", phrase + "."]
-        for run in _UNSPACED.findall(" ".join(words)):
+            pair = _bare(f"{first} {second}")
+            if first and second and set(pair.split()) - _STOP_WORDS and not _UNSPACED.search(pair):
+                found[pair] = self.side_by_side(first, second)
+        for run in _UNSPACED.findall(text):
             size = 6 if run < "\u3000" else 3
-            phrases.update(
-                {run[i : i + size]: [run[i : i + size]] for i in range(len(run) - size + 1)}
-            )
-        return [
-            {i for i, text in enumerate(self.bare_texts) for form in forms if form in text}
-            for forms in phrases.values()
+            for i in range(len(run) - size + 1):
+                found[run[i : i + size]] = set(self.postings(run[i : i + size]))
+        return list(found.values())
+
+    def side_by_side(self, first: str, second: str) -> set[int]:
+        """Of the passages that hold both words, return those where the second follows the first."""
+        holders = [
+            {passage for term in self.terms(word) for passage in self.postings(term)}
+            for word in (first, second)
+            if word.lower() not in _STOP_WORDS
         ]
+        phrase = f" {_bare(first)} {_bare(second)[:5]}"  # five letters, so that endings may differ
+        # A short word must end there: "vitamin d" is not "vitamin dose".
+        forms = [phrase] if len(second) > 3 else [phrase + " ", phrase + "."]
+        both = set.intersection(*holders) if holders else set()
+        return {passage for passage in both for form in forms if form in self.phrase_text(passage)}
+
+    def phrase_text(self, passage: int) -> str:
+        return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.texts[passage]))} "
 
 
 _OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
@@ -427,15 +485,16 @@ _OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
 # ---- A faster index. Delete from here to the end, and every result stays the same ---------------
 
 _ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(256))
+_PHRASE_BYTES = bytes(32 if _NOT_IN_PHRASES.match(chr(c)) else c for c in range(256))
 _RUN_BYTES = bytes(ord("x" if c > 127 or chr(c).isalnum() else " ") for c in range(256))
 
 
 class _SearchIndex(_WordIndex):
     """The same postings, found when they are asked for. Most words are never tokenized.
 
-    Invariant: if a word yields a term, then `_bare(word)` holds `_bare(term)`, but for a final "e"
-    or "y". So a search of the vocabulary finds every word that can yield it, and the tokenizer
-    decides among those. For "study", the search for "stud" finds "Studies" and "student":
+    Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)`, but for a final
+    "e", "y" or "*". So a search of the vocabulary finds every word that can yield the term, and the
+    tokenizer decides among those. For "study", a search for "stud" finds "Studies" and "student":
 
     >>> dict(_SearchIndex(["Studies study", "A student"]).postings("study"))
     {0: 2}
@@ -444,6 +503,7 @@ class _SearchIndex(_WordIndex):
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
         self.lengths = [_length_quickly(text) for text in self.texts]
+        self.phrase_texts: dict[int, str] = {}
         self.found: dict[str, Mapping[int, int]] = {}  # the terms asked for so far
 
     @functools.cached_property
@@ -453,7 +513,7 @@ class _SearchIndex(_WordIndex):
         for passage, text in enumerate(self.texts):
             for word in text.split():
                 places[word].append(passage)
-        return places, list(places), _bare(" ".join(places)) + " "
+        return places, list(places), _closed(" ".join(places)) + " "
 
     def postings(self, term: str) -> Mapping[int, int]:
         postings = self.found.get(term)
@@ -466,7 +526,8 @@ class _SearchIndex(_WordIndex):
 
     def search(self, term: str) -> Counter[int]:
         places, words, bare = self.vocabulary
-        probe = _bare(term[:-1] if len(term) > 2 and term[-1] in "ey" else term)
+        probe = _closed(term)
+        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey*" else probe
         postings: Counter[int] = Counter()
         number = position = 0  # `position` is in words[number], or on the space after it
         while (hit := bare.find(probe, position)) >= 0:
@@ -476,9 +537,21 @@ class _SearchIndex(_WordIndex):
                 postings.update(places[words[number]])
         return postings
 
+    def phrase_text(self, passage: int) -> str:
+        if passage not in self.phrase_texts:
+            text = self.texts[passage].encode().translate(_PHRASE_BYTES).decode()
+            self.phrase_texts[passage] = f" {_bare(text)} "
+        return self.phrase_texts[passage]
+
 
 def _normalise_quickly(text: str) -> str:
-    return text.encode().translate(_ASCII_FORMS).decode() if text.isascii() else _normalise(text)
+    if not text.isascii():
+        return _normalise(text)
+    return _BROKEN_LINE.sub("-", text).encode().translate(_ASCII_FORMS).decode()
+
+
+def _closed(text: str) -> str:
+    return _bare(text.encode().translate(None, b".%,:/_-").decode())
 
 
 def _length_quickly(text: str) -> int:
