@@ -2,7 +2,7 @@
 # Copyright (c) 2026 The contextfilter authors
 """Choose which parts of some fetched pages an LLM gets to read.
 
-    query + pages -> cap -> chunk -> score -> threshold -> budget -> context
+    query + pages -> cap -> chunk -> score -> threshold -> drop copies -> budget -> context
 
 A ranking that always fills its slots sends noise. A threshold lets the scorer say that nothing
 else is worth reading. The method is GPT Researcher's, and it comes first in this file.
@@ -26,11 +26,13 @@ import io
 import json
 import logging
 import math
+import numbers
 import operator
 import os
 import pkgutil
 import re
 import shutil
+import statistics
 import sys
 import threading
 import unicodedata
@@ -41,7 +43,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from html.parser import HTMLParser
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -114,17 +116,19 @@ class _Corpus:
         self.pages = _cap_pages(pages, settings.max_page_chars, self.note)
         self.mode = _choose_mode(self)
         chunks = _whole(self.pages) if self.mode == "none" else _chunk_pages(self.pages, settings)
-        self.chunks, self.copies = _set_copies_aside(chunks, self)
-        self.search = bm25.BM25([chunk.seen for chunk in self.chunks], tokenize=settings.tokenize)
+        self.chunks = _number(chunks, settings.dedupe and self.mode != "none")
+        self.copies: dict[int, list[_Chunk]] = {}  # by number; most hold one chunk
+        self.by_page: dict[int, list[int]] = {}  # the numbers of each page's chunks
+        for chunk in self.chunks:
+            self.copies.setdefault(chunk.number, []).append(chunk)
+            self.by_page.setdefault(chunk.page.number, []).append(chunk.number)
+        self.texts = [copies[0].seen for copies in self.copies.values()]  # what gets scored
+        self.search = bm25.BM25(self.texts, tokenize=settings.tokenize)
+        self.banners = _find_banners(self.pages)
         self.vectors = _Vectors()  # filled in embeddings mode only
 
     def note(self, code: str, message: str) -> None:
         self.notes.append(Note(code, message))
-
-    @functools.cached_property
-    def by_page(self) -> list[list[int]]:
-        groups = groupby(range(len(self.chunks)), lambda i: self.chunks[i].page.number)
-        return [list(group) for _, group in groups]
 
     @functools.cached_property
     def headings(self) -> list[tuple[set[str], set[str]]]:
@@ -142,6 +146,9 @@ class _Question:
         self.progress = progress or (lambda done, total: None)
         self.notes = list(corpus.notes)
         self.usage = SimpleNamespace(**asdict(Usage()))  # a client adds to it
+        self.redundant: dict[_Chunk, str] = {}  # the copies that were dropped, and why
+        self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
+        self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
         self.bm25: list[float] = corpus.search.scores(query)  # Every mode has a use for these.
 
     def note(self, code: str, message: str) -> None:
@@ -150,20 +157,20 @@ class _Question:
 
 def _select(question: _Question) -> Selection:
     ranking = _rank(question)  # score, threshold
-    capped = _cap(ranking, question)
+    capped = _drop_copies(ranking, question)  # and stop at the mode's cap
     kept = _fit_budget(capped, question.settings, question.note)
     return _report(question, ranking, capped, kept)
 
 
 class _Ranking(NamedTuple):
-    """One mode's verdict. A chunk goes by its position in `corpus.chunks`."""
+    """One mode's verdict. A chunk goes by its number, which is its place in `corpus.texts`."""
 
     mode: str
     scores: Sequence[float | None]
     threshold: float | None
     wanted: list[int]  # what clears the threshold, best first
     reasons: Mapping[int, str] = {}  # why a chunk has no score
-    signals: Mapping[str, Sequence[float]] = {}  # in contextual mode, each chunk's values
+    signals: Callable[[int], tuple[Signal, ...]] = lambda i: ()  # a contextual score in parts
 
 
 def _rank(question: _Question) -> _Ranking:
@@ -179,11 +186,6 @@ def _rank(question: _Question) -> _Ranking:
         return _by_keyword(question)
 
 
-def _cap(ranking: _Ranking, question: _Question) -> list[_Chunk]:
-    most = question.settings.max_passages or _MODES[ranking.mode].cap(question.settings)
-    return [question.corpus.chunks[i] for i in ranking.wanted[:most]]
-
-
 # ---- Keyword mode -------------------------------------------------------------------------------
 
 
@@ -197,16 +199,16 @@ def _by_keyword(question: _Question) -> _Ranking:
 
 
 def _no_match(mode: str, question: _Question) -> _Ranking:
-    wanted = [] if question.settings.allow_empty else _in_turn(question.corpus.by_page)
+    wanted = [] if question.settings.allow_empty else _in_turn(question.corpus.by_page.values())
     kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
     question.note("no_match", f"no chunk shares a term with the query, so {kept}")
     return _Ranking(mode, question.bm25, None, wanted)
 
 
 def _in_turn(groups: Iterable[list[_T]]) -> list[_T]:
-    """Return the first of each group, then the second of each, and so on."""
+    """Return the first of each group, then the second of each, and so on, with none twice."""
     turns = [(turn, item) for group in groups for turn, item in enumerate(group)]
-    return [item for _, item in sorted(turns, key=operator.itemgetter(0))]
+    return list(dict.fromkeys(item for _, item in sorted(turns, key=operator.itemgetter(0))))
 
 
 # ---- Chunks -------------------------------------------------------------------------------------
@@ -219,7 +221,7 @@ class _Chunk(NamedTuple):
     start: int
     end: int
     seen: str = ""  # what a scorer sees of it
-    number: int = 0  # its position in `corpus.chunks`
+    number: int = 0  # Identical chunks share a number, and so are scored once.
 
     @property
     def text(self) -> str:
@@ -298,17 +300,25 @@ def _format(chunks: Iterable[_Chunk]) -> str:
     records = []
     for chunk in chunks:
         url, title = " ".join(chunk.page.url.splitlines()), " ".join(chunk.page.title.splitlines())
-        text = _LABEL_LINE.sub(r"\1> ", chunk.text)
+        text = _LABEL_LINE.sub(_quote_label, chunk.text)
         records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
     return "\n".join(records)
 
 
 _LINE_ENDS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # those of str.splitlines
-# A line that starts like one of our records, even behind blanks or invisible characters.
-_UNSEEN = (
-    "\0-\t\x0e-\x1b\x1f \xa0\xad\u1680\u180e\u2000-\u200f\u202a-\u202f\u205f-\u206f\u3000\ufeff"
+# A line that starts like one of our records, if you skip all that is not visible ASCII.
+_LABELS = "|".join(
+    f"[^ -~{_LINE_ENDS}]*".join(label) for label in ("Source:", "Title:", "Content:")
 )
-_LABEL_LINE = re.compile(f"([{_LINE_ENDS}])(?=[{_UNSEEN}]*(?:Source|Title|Content):)")
+_LABEL_LINE = re.compile(f"([{_LINE_ENDS}])([^!-~{_LINE_ENDS}]*(?:{_LABELS}))")
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank Braille
+
+
+def _quote_label(match: re.Match[str]) -> str:
+    """Quote the line unless something else shows in it. Controls, marks and spaces do not."""
+    others = [char for char in match[2] if not char.isascii() and char not in _BLANK_LETTERS]
+    shows = any(unicodedata.category(char)[0] not in "CMZ" for char in others)
+    return match[0] if shows else f"{match[1]}> {match[2]}"
 
 
 def _fits(chunks: Iterable[_Chunk], settings: Settings) -> bool:
@@ -355,10 +365,14 @@ _MAX_CHARS = 50_000_000
 _MAX_PAGES = 100_000
 _MAX_CHUNKS = 200_000
 _MAX_QUERY_CHARS = 10_000
+# Every passage repeats these, so longer ones are clipped.
+_MAX_TITLE_CHARS = 300
+_MAX_URL_CHARS = 2_000
 
 # In order of preference. Case, spaces and punctuation in a dict's keys do not matter.
-_TEXT_KEYS = ("raw_content", "page_content", "content", "text", "markdown", "body", "snippet")
-_URL_KEYS = ("url", "href", "link", "source", "source_url")
+_TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
+_EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
+_URL_KEYS = "url href link source source_url file_path filename file_name".split()
 
 
 class _Page(NamedTuple):
@@ -378,9 +392,8 @@ def _cap_pages(
         raise ValueError(f"pages must be a list, even for one page, not {type(pages).__name__}")
     found, used = [], 0
     for index, page in enumerate(pages):
-        get = _getter({"text": page} if isinstance(page, str) else page)
-        whole = next((x for x in map(get, _TEXT_KEYS) if isinstance(x, str) and x.strip()), "")
-        text, url, title = whole[:cap], _label(get, _URL_KEYS), _label(get, ["title"])
+        whole, url, title = _page_fields(page)
+        text = whole[:cap]
         used += len(text) + len(url) + len(title)
         if index >= _MAX_PAGES or used > _MAX_CHARS:
             raise ValueError(f"the input is over {_MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
@@ -396,20 +409,54 @@ def _cap_pages(
     return found
 
 
-def _getter(page: object) -> Callable[[str], object]:
+def _page_fields(page: object) -> tuple[str, str, str]:
+    """Return a page's text, URL and title, each from the outermost place that has one."""
+    if isinstance(page, str):
+        return page, "", ""
+    if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
+        return _page_fields(page[0])  # (document, score)
+    texts = (x for x in _values(page, _TEXT_KEYS) if isinstance(x, str) and x.strip())
+    text = next(texts, "")
+    if not text:
+        excerpts = [x if isinstance(x, list) else [x] for x in _values(page, _EXCERPT_KEYS, 0)]
+        text = "\n\n".join(x for x in chain(*excerpts) if isinstance(x, str))
+    return text, _label(page, _URL_KEYS, _MAX_URL_CHARS), _label(page, ["title"], _MAX_TITLE_CHARS)
+
+
+def _label(page: object, names: list[str], most: int) -> str:
+    labels = (str(x) for x in _values(page, names) if isinstance(x, (str, int, os.PathLike)))
+    return _shorten(next(filter(None, labels), ""), most)
+
+
+def _shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def _values(page: object, names: list[str], depth: int = 2) -> Iterator[object]:
+    """Yield the fields of these names: the page's own, then those of the values inside it."""
+    layer = [page]
+    for _ in range(depth + 1):
+        getters = list(map(_getter, layer))
+        yield from (get(name) for get in getters for name in names)
+        inner = [get(name) for get in getters for name in ("metadata", "meta")]  # these go first
+        for item in layer:
+            inner += (item if isinstance(item, Mapping) else getattr(item, "__dict__", {})).values()
+        layer = [x for x in inner if isinstance(x, Mapping) or hasattr(x, "__dict__")]
+
+
+def _getter(item: object) -> Callable[[str], object]:
     """Return a function that gives a dict's value or an object's attribute, or else None."""
-    if not isinstance(page, Mapping):
-        return lambda name: getattr(page, name, None)
-    values = {"".join(filter(str.isalnum, str(key).lower())): x for key, x in page.items()}
-    return lambda name: values.get(name.replace("_", ""))
+    if isinstance(item, Mapping):
+        values = {"".join(filter(str.isalnum, str(key).lower())): x for key, x in item.items()}
+        return lambda name: values.get(name.replace("_", ""))
 
+    def attribute(name: str) -> object:
+        try:
+            return getattr(item, name)
+        except Exception:  # A property may raise anything, and a bad page must lose only itself.
+            return None
 
-def _label(get: Callable[[str], object], names: Sequence[str]) -> str:
-    """Return a page's URL or title, from its own fields or else from its metadata."""
-    for value in chain(map(get, names), map(_getter(get("metadata")), names)):
-        if isinstance(value, (str, int, os.PathLike)) and str(value):
-            return str(value)
-    return ""
+    return attribute
 
 
 def _choose_mode(corpus: _Corpus) -> str:
@@ -445,71 +492,209 @@ def _check_query(query: object) -> None:
         raise ValueError(f"the query is over {_MAX_QUERY_CHARS:,} characters")
 
 
-# ---- Copies -------------------------------------------------------------------------------------
-
-# A shorter repeat is more likely a heading, such as "Symptoms", than a banner.
-_MIN_REPEAT_BYTES = 30
+# ---- Copies: dropping them may cost a repeat, never an answer -----------------------------------
 
 
-def _squeeze(text: str) -> bytes:
-    """Remove white space, so that two wrappings of one text compare equal."""
-    data = text.replace("\xa0", "").replace("\u3000", "").encode(errors="surrogatepass")
-    return data.translate(None, b" \t\r\n\f\v")
-
-
-def _blank_repeats(texts: Iterable[str]) -> Iterator[str]:
-    """Overwrite with newlines each paragraph, or run of lines, that an earlier text has."""
-    paragraphs: set[str] = set()
-    follows: dict[str, str | None] = {}  # each line seen, and the line that it last came after
-    for text in texts:
-        lines = text.split("\n")
-        keys = list(map(str.strip, lines))
-        runs: list[list[int]] = []
-        previous = None
-        for i, key in enumerate(keys):
-            if key in follows:
-                # Lines must repeat in order, or one product's table would hide the next one's.
-                if not (previous and follows[key] == previous):
-                    runs.append([])
-                runs[-1].append(i)
-            previous = key or previous
-        own = [" ".join(group) for filled, group in groupby(keys, bool) if filled]
-        if not paragraphs.isdisjoint(own):  # Rare, so only now find each paragraph's lines.
-            blocks = groupby(enumerate(keys), lambda pair: bool(pair[1]))
-            groups = [[i for i, _ in group] for filled, group in blocks if filled]
-            runs += [group for group, paragraph in zip(groups, own) if paragraph in paragraphs]
-        for run in runs:
-            if len(_squeeze("".join([keys[i] for i in run]))) >= _MIN_REPEAT_BYTES:
-                for i in run:
-                    lines[i] = "\n" * len(lines[i])
-        paragraphs.update(own)
-        follows.update(zip(filter(None, keys), chain([None], filter(None, keys))))
-        yield "\n".join(lines)
-
-
-def _set_copies_aside(
-    chunks: Iterable[_Chunk], corpus: _Corpus
-) -> tuple[list[_Chunk], list[_Chunk]]:
-    """Return the chunks to score, numbered, and the copies."""
-    dedupe = corpus.settings.dedupe and corpus.mode != "none"
-    texts = (page.text for page in corpus.pages)
-    blanked = dict(zip(corpus.pages, _blank_repeats(texts))) if dedupe else {}
-    own, copies, keys = list[_Chunk](), [], set[bytes]()
+def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
+    """Number the chunks from 0. Those that differ only in how they are wrapped share a number."""
+    numbered: list[_Chunk] = []
+    alike: dict[bytes, list[_Chunk]] = {}  # the first of each text, by its bytes without spaces
+    count = characters = 0
     for chunk in chunks:
-        seen, copy = chunk.seen, False
-        if dedupe:
-            key, left = _squeeze(seen), blanked[chunk.page][chunk.start : chunk.end]
-            if left != seen:
-                seen = re.sub("\n{3,}", "\n\n", left).strip()
-            copy = key in keys or not seen
-            keys.add(key)
-        if copy:
-            copies.append(chunk)
+        earlier = alike.setdefault(_without(_SPACES, chunk.seen), []) if dedupe else []
+        twin = next((c for c in earlier[:10] if _says_all(c.seen, chunk.seen)), None)
+        numbered.append(chunk._replace(number=twin.number if twin else count))
+        if not twin:
+            earlier.append(numbered[-1])
+            count += 1
+        characters += len(chunk.seen)
+        if len(numbered) > _MAX_CHUNKS or characters > 2 * _MAX_CHARS:
+            limit = f"{_MAX_CHUNKS:,} chunks, or {2 * _MAX_CHARS:,} characters in chunks"
+            raise ValueError(
+                f"the input makes over {limit}: raise chunk_size, or lower chunk_overlap"
+            )
+    return numbered
+
+
+def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
+    """Take the wanted chunks in order, up to the cap. Skip what the context already says."""
+    settings = question.settings
+    most = settings.max_passages or _MODES[ranking.mode].cap(settings)
+    if not settings.dedupe or ranking.mode == "none":
+        return [question.corpus.chunks[i] for i in ranking.wanted[:most]]
+    kept: dict[_Chunk, bytes] = {}  # with their gists
+    for chunk in (c for i in ranking.wanted for c in _best_page_first(i, question)):
+        if len(kept) == most:
+            break
+        gist = _gist(chunk.text)
+        rivals = list(islice(kept.items(), 100))  # so that time stays linear under a high cap
+        if any(gist in theirs and _covers(c, chunk, question) for c, theirs in rivals):
+            question.redundant[chunk] = "duplicate"
+        elif _owes_its_score_to_a_banner(chunk, kept, ranking, question):
+            question.redundant[chunk] = "repeated_text"
+        elif part := [c for c, theirs in rivals if theirs in gist and _covers(chunk, c, question)]:
+            question.redundant[part[0]] = "duplicate"  # The whole takes the place of its part.
+            kept = dict((chunk, gist) if c is part[0] else (c, kept[c]) for c in kept)
         else:
-            own.append(chunk._replace(seen=seen, number=len(own)))
-        if len(own) + len(copies) > _MAX_CHUNKS:
-            raise ValueError(f"the input makes over {_MAX_CHUNKS:,} chunks: raise chunk_size")
-    return own, copies
+            kept[chunk] = gist
+    return list(kept)
+
+
+def _best_page_first(number: int, question: _Question) -> list[_Chunk]:
+    """Order identical chunks by the query terms in their titles, then by those on their pages."""
+
+    def fit(chunk: _Chunk) -> tuple[int, int, int]:
+        counts = _page_counts(chunk.page, question)
+        return len(_subject(chunk, question)), len(counts), sum(counts.values())
+
+    copies = question.corpus.copies[number]
+    return sorted(copies, key=fit, reverse=True) if copies[1:] else copies  # ties stay in order
+
+
+def _page_counts(page: _Page, question: _Question) -> dict[str, int]:
+    """Count each query term that a page holds."""
+    if page.number not in question.page_counts:
+        own = question.corpus.by_page[page.number]
+        counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in question.postings.items()}
+        question.page_counts[page.number] = {term: f for term, f in counts.items() if f}
+    return question.page_counts[page.number]
+
+
+def _subject(chunk: _Chunk, question: _Question) -> set[str]:
+    """Return the query terms in the names that a chunk stands under."""
+    return _asked_in(chunk.page.title or chunk.page.url, question)
+
+
+def _asked_in(text: str, question: _Question) -> set[str]:
+    return question.postings.keys() & question.settings.tokenize(text)
+
+
+def _covers(kept: _Chunk, other: _Chunk, question: _Question) -> bool:
+    """Say whether `kept` makes `other` redundant.
+
+    Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
+    do too, then each is an answer.
+    """
+    if not _says_all(kept.text, other.text):
+        return False
+    named = _subject(other, question) - _subject(kept, question)
+    return not named or named <= _asked_in(kept.text, question)
+
+
+# What a format adds to words: heading marks, bullets, underlines, quotes and emphasis.
+_MARKUP = re.compile(
+    r"(?m)^ *(?:#+|[-*•]|[-=~^]{3,})(?=\s|$)|[`\"'‘’“”]"
+    r"|(?<![\w*])[*_]{1,3}(?=\w)|(?<=\S)[*_]{1,3}(?![\w*])"
+)
+_COLUMNS = re.compile(r"[^\s.:?!](?:   |\t\t|(?:  |\t).*\n)|\|")  # a gap inside a line, or a cell
+_WRAP_WITHOUT_SPACE = re.compile(
+    "(?<=[\u0e00-\u0eff\u3001-\u9fff])\r?\n(?=[\u0e00-\u0eff\u3001-\u9fff])"
+)
+_SPACES = " \t\r\n\f\v\xa0\u3000".encode()
+_PUNCTUATION = "!\"#'*,-.:;=?^_`~‘’“”•".encode()
+
+
+def _says_all(text: str, other: str) -> bool:
+    """Say whether `text` has all of `other`'s words, numbers and symbols, in an unbroken run.
+
+    >>> _says_all("## Dose\\n\\nTake **two**\\ntablets.", "Dose\\n====\\nTake two tablets.")
+    True
+    >>> _says_all("Mon   Tue\\nx", "Mon   Tue\\n      x"), _says_all("at -5", "at 5")
+    (False, False)
+    """
+    if text == other:
+        return True
+    is_long = len(other) >= 100  # A few words may mean something else inside a longer text.
+    lines, other_lines = (re.sub(r"(?m)^[ \t]+|\r", "", x) for x in (text, other))
+    if _COLUMNS.search(other) or _COLUMNS.search(text) and not is_long or other_lines in lines:
+        # Positions have meaning in a table, and wherever nothing but the indentation differs.
+        text, other = text.replace("\r", ""), other.replace("\r", "")
+    else:
+        text, other = (
+            " ".join(_MARKUP.sub("", _WRAP_WITHOUT_SPACE.sub("", x)).split()) for x in (text, other)
+        )
+    return text == other or is_long and bool(re.search(rf"(?<!\S){re.escape(other)}(?!\S)", text))
+
+
+def _gist(text: str) -> bytes:
+    """A quick first test: if `_says_all(a, b)`, then `_gist(b) in _gist(a)`."""
+    return _without(_SPACES + _PUNCTUATION, text)
+
+
+def _without(unwanted: bytes, text: str) -> bytes:
+    return text.encode(errors="surrogatepass").translate(None, unwanted)
+
+
+_BANNER_PAGES = 5
+_BANNER_CHARS = 600  # A longer shared stretch is content, as in two versions of a manual.
+_INTRODUCES = re.compile(r"^[#|]|[?:？：]$")  # a heading, a table's row or a question
+
+
+def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
+    """Return where each page's own text starts and ends: inside the lines that many pages share."""
+    if len(pages) < _BANNER_PAGES:
+        return {}
+    tops = _shared_length([page.text[: 2 * _BANNER_CHARS].split("\n") for page in pages])
+    bottoms = _shared_length([page.text[-2 * _BANNER_CHARS :].split("\n")[::-1] for page in pages])
+    return {
+        page.number: (top, len(page.text) - bottom)
+        for page, top, bottom in zip(pages, tops, bottoms)
+        if top or bottom
+    }
+
+
+def _shared_length(edges: list[list[str]]) -> Iterator[int]:
+    """For each list of lines, measure the leading ones that many of the lists have."""
+    counts = Counter(chain.from_iterable(set(map(str.strip, lines)) for lines in edges))
+    for lines in edges:
+        length = 0
+        for line in lines:
+            words = line.strip()
+            if words and (counts[words] < _BANNER_PAGES or _INTRODUCES.search(words)):
+                break
+            length += len(line) + 1
+        yield length if length <= _BANNER_CHARS else 0
+
+
+def _owes_its_score_to_a_banner(
+    chunk: _Chunk, kept: Iterable[_Chunk], ranking: _Ranking, question: _Question
+) -> bool:
+    """Say whether a chunk matches only by a banner that the context already has."""
+    top, own, bottom = _split_banners(chunk, question.corpus)
+    if not (top or bottom):
+        return False
+    holders = [c for c in kept if top in c.text and bottom in c.text]
+    (parts,) = question.corpus.search.explain(question.query, [chunk.number])
+    own_terms = _asked_in(own, question)
+    own_weight = math.fsum(part.idf for part in parts if part.term in own_terms)
+    if not holders or own_weight >= 0.4 * math.fsum(part.idf for part in parts):
+        return False
+    if _MODES[ranking.mode].is_model and (ranking.scores[chunk.number] or 0) > _usual(
+        ranking, question
+    ):
+        return False  # A model may have found an answer there in other words.
+
+    def about(c: _Chunk) -> set[str]:
+        return _page_counts(c.page, question).keys() | _subject(c, question)
+
+    return about(chunk) <= set().union(*map(about, holders))  # or else the query is about its page
+
+
+def _split_banners(chunk: _Chunk, corpus: _Corpus) -> tuple[str, str, str]:
+    """Return a chunk's share of its page's top banner, own text and bottom banner."""
+    first, last = corpus.banners.get(chunk.page.number, (0, chunk.end))
+    first, last = (min(max(at, chunk.start), chunk.end) for at in (first, max(first, last)))
+    text = chunk.page.text
+    return text[chunk.start : first].strip(), text[first:last], text[last : chunk.end].strip()
+
+
+def _usual(ranking: _Ranking, question: _Question) -> float:
+    """Return the median score of the chunks that hold a banner."""
+    corpus = question.corpus
+    scores = [
+        ranking.scores[c.number] for c in corpus.chunks if any(_split_banners(c, corpus)[::2])
+    ]
+    return statistics.median([score for score in scores if score is not None] or [0])
 
 
 # ---- Contextual mode ----------------------------------------------------------------------------
@@ -523,61 +708,94 @@ _WEIGHTS = {
     "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
 }
 _DECAY = 0.8
-_MARKDOWN_HEADING = re.compile(r"^#{1,6} (.{1,200})", re.MULTILINE)
+# Fenced code, up to its closing line. Tildes right under a line of text underline a heading.
+_FENCE = (
+    r"^[ \t:]*(?P<fence>`{3,}(?!.*`)|(?<![^\r\n]\n)(?<![^\n]\r\n)~{3,})"
+    r"(?s:.*?)(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
+)
+_MARKDOWN_HEADING = re.compile(_FENCE + r"|^#{1,6} (?P<heading>.{1,200})", re.MULTILINE)
 
 
 def _in_context(question: _Question) -> _Ranking:
     """score = sum of weight * signal. Keep what is within the margin of the best score."""
     signals = _signals(question)
     columns = [[weight * value for value in signals[name]] for name, weight in _WEIGHTS.items()]
-    scores = list(map(math.fsum, zip(*columns)))
+    totals = list(map(math.fsum, zip(*columns)))
+    scores = [0.0] * len(question.bm25)
+    best_copy = [0] * len(scores)  # Identical chunks stand in different company. The best counts.
+    for place, (chunk, total) in enumerate(zip(question.corpus.chunks, totals)):
+        if total > scores[chunk.number] or not scores[chunk.number]:
+            scores[chunk.number], best_copy[chunk.number] = total, place
     if not any(scores):
         return _no_match("contextual", question)
     threshold = max(scores) - question.settings.contextual_margin
-    wanted = [i for i in _best_first(scores) if scores[i] >= threshold and scores[i] > 0]
-    return _Ranking("contextual", scores, threshold, wanted, signals=signals)
+    wanted = [i for i, score in enumerate(scores) if score >= threshold and score > 0]
+    wanted.sort(key=lambda i: -scores[i])
+
+    def evidence(i: int) -> tuple[Signal, ...]:
+        values = [(name, signals[name][best_copy[i]], w) for name, w in _WEIGHTS.items()]
+        return tuple(Signal(name, value, w, w * value) for name, value, w in values)
+
+    return _Ranking("contextual", scores, threshold, wanted, signals=evidence)
 
 
 def _signals(question: _Question) -> dict[str, list[float]]:
-    """Return each signal of _WEIGHTS, for each chunk."""
-    corpus = question.corpus
-    asked = set(corpus.search.terms(question.query))
-    terms = corpus.search.explain(question.query)
-    echoes = [
-        _is_echo(c.seen, parts, asked, corpus.search) for c, parts in zip(corpus.chunks, terms)
-    ]
+    """Return each signal of _WEIGHTS, for each of `corpus.chunks`."""
+    corpus, asked = question.corpus, set(question.postings)
+    numbers = [chunk.number for chunk in corpus.chunks]
+    echoes = _find_echoes(question)
 
-    def relative(values: Sequence[float]) -> list[float]:
-        # An echo outscores any answer, so it may equal the best but never sets it.
-        best = max(0 if echo else value for echo, value in zip(echoes, values)) or max(values)
-        return [min(1.0, value / best) if best else 0.0 for value in values]
+    def without_echoes(values: Sequence[float]) -> list[float]:
+        # An echo outscores any answer, so it may equal the best but never sets it. It may also be
+        # a terse answer, which is why it is held down to the best and no further.
+        best = max([x for i, x in zip(numbers, values) if i not in echoes], default=0)
+        return [min(value, best) for value in values]
+
+    def relative(values: list[float]) -> list[float]:
+        capped = without_echoes(values) if echoes else values
+        capped = capped if any(capped) else values
+        best = max(capped) or 1
+        return [value / best for value in capped]
 
     def share(heading: set[str]) -> float:
         return len(heading & asked) / len(heading) if heading else 0.0
 
-    match = relative(question.bm25)
-    nearby = [x for page in corpus.by_page for x in _smooth([match[i] for i in page])]
-    covered = [
-        len({part.term for part in parts} | (title & asked))
-        for parts, (title, _) in zip(terms, corpus.headings)
+    match = relative([question.bm25[i] for i in numbers])
+    by_number = dict(zip(numbers, match))
+    nearby = [x for page in corpus.by_page.values() for x in _smooth([by_number[i] for i in page])]
+    covered: list[float] = [
+        sum(i in postings or term in title for term, postings in question.postings.items())
+        for i, (title, _) in zip(numbers, corpus.headings)
     ]
     phrases = corpus.search.phrases(question.query)
-    found = Counter(i for i in chain.from_iterable(phrases) if not echoes[i])
+    found = Counter(chain.from_iterable(phrases))
     return {
         "match": [value * value for value in match],
         "nearby": relative(nearby),
         "coverage": relative(covered),
-        "phrases": [found[i] / (len(phrases) + 1) for i in range(len(terms))],
+        "phrases": without_echoes([found[i] / (len(phrases) + 1) for i in numbers]),
         "headings": [share(title) + share(section) for title, section in corpus.headings],
     }
 
 
-def _is_echo(text: str, parts: list[bm25.TermScore], asked: set[str], search: bm25.BM25) -> bool:
-    """Say whether a chunk mostly repeats the question. Both tests below must hold."""
-    if 20 * sum(part.count for part in parts) < len(text):
-        return False  # It has under one match in 20 characters, however few its other terms are.
-    own = search.terms(text)
-    return 2 * sum(term in asked for term in own) > len(own)
+def _find_echoes(question: _Question) -> set[int]:
+    """Return the chunks that mostly repeat the question. An echo passes two tests.
+
+    For "red fox", the text "red fox den" has a match for every 20 characters, and over half of
+    its terms are asked. "red fox" before 40 dashes fails the first test, "red fox at dawn, asleep"
+    the second.
+    """
+    corpus = question.corpus
+    matches: Counter[int] = Counter()
+    for postings in question.postings.values():
+        matches.update(postings)
+    echoes = set()
+    for i, count in matches.items():
+        if 20 * count >= len(corpus.texts[i]):
+            own = corpus.search.terms(corpus.texts[i], starts=False)
+            if 2 * sum(term in question.postings for term in own) > len(own):
+                echoes.add(i)
+    return echoes
 
 
 def _smooth(values: list[float]) -> list[float]:
@@ -590,14 +808,14 @@ def _smooth(values: list[float]) -> list[float]:
 def _find_headings(corpus: _Corpus) -> list[tuple[set[str], set[str]]]:
     """Return for each chunk the terms of its title, and of the heading over its middle."""
     found = []
-    for group in corpus.by_page:
-        chunks = [corpus.chunks[i] for i in group]
-        page = chunks[0].page
-        title = set(corpus.search.terms(page.title[:200]))
-        headings = list(_MARKDOWN_HEADING.finditer(page.text))
+    for page, group in groupby(corpus.chunks, lambda chunk: chunk.page):
+        chunks = list(group)
+        title = set(corpus.search.terms(page.title[:200], starts=False))
+        headings = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
         starts = [heading.start() for heading in headings]
         for above, under in groupby(bisect(starts, (c.start + c.end) // 2) for c in chunks):
-            section = set(corpus.search.terms(headings[above - 1][1])) if above else set()
+            heading = headings[above - 1]["heading"] if above else ""
+            section = set(corpus.search.terms(heading, starts=False))
             found += [(title, section) for _ in under]
     return found
 
@@ -640,7 +858,7 @@ def _by_embeddings(question: _Question) -> _Ranking:
 
 
 def _pass_all(question: _Question) -> _Ranking:
-    count = len(question.corpus.chunks)
+    count = len(question.bm25)
     return _Ranking("none", [None] * count, None, list(range(count)))
 
 
@@ -671,7 +889,7 @@ def _shortlist(question: _Question) -> list[int]:
     if size and size < len(scores):
         if any(scores):
             # BM25 cannot rank what it scores as zero, so spare places go to each page in turn.
-            spare = [i for i in _in_turn(question.corpus.by_page) if not scores[i]]
+            spare = [i for i in _in_turn(question.corpus.by_page.values()) if not scores[i]]
             sent = sorted([*(i for i in _best_first(scores) if scores[i]), *spare][:size])
         else:
             why = "no chunk shares a term with the query, so the model was sent all of them"
@@ -685,7 +903,7 @@ def _ask(
 ) -> Mapping[int, float | None]:
     """Return the score of each chunk on the shortlist. None is a refusal."""
     sent = _shortlist(question)
-    scores = score([question.corpus.chunks[i].seen for i in sent])
+    scores = score([question.corpus.texts[i] for i in sent])
     if len(scores) != len(sent):
         raise _ModelError(f"{len(scores)} scores came back for {len(sent)} chunks")
     return dict(zip(sent, scores))
@@ -760,7 +978,7 @@ class _Vectors:
 def _embed(question: _Question, chunks: list[int]) -> list[Sequence[float]]:
     """Return unit vectors for these chunks, and last for the query."""
     model, query = question.settings.embed, question.query
-    texts = [question.corpus.chunks[i].seen for i in chunks]
+    texts = [question.corpus.texts[i] for i in chunks]
     if _is_clients(model, "Embedder"):  # One call, so that one deadline holds.
         vectors = model([*texts, query], usage=question.usage, progress=question.progress)
     elif hasattr(model, "embed_documents"):
@@ -811,69 +1029,88 @@ def build_context(
     settings = _or_from_env(settings)
     pairs = list(searches) if isinstance(searches, Iterable) else [searches]
     corpora: dict[int, _Corpus] = {}  # Sub-queries that share their pages prepare them once.
-    jobs = []
+    questions = []
     for pair in pairs:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise ValueError("searches must be a list of (sub_query, pages) pairs")
         query, pages = pair
-        _check_query(query)
         if id(pages) not in corpora:
-            # Small input passes unranked only if it fits its share. The budget itself comes last.
-            share = settings.budget and max(1, settings.budget // len(pairs))
-            corpora[id(pages)] = _Corpus(pages, replace(settings, budget=share))
-        jobs.append((query, corpora[id(pages)]))
-    return _join(_select_all(jobs), [corpus for _, corpus in jobs], settings)
+            corpora[id(pages)] = _Corpus(pages, replace(settings, budget=None))
+        questions.append(_Question(query, corpora[id(pages)]))
+    results = _select_all(questions)
+    if settings.budget and not _fits(
+        dict.fromkeys(chain(*_share_passages(results, questions))), settings
+    ):
+        # The budget will cut, so small input that is over its share must be ranked after all.
+        share = replace(settings, budget=max(1, settings.budget // len(pairs)))
+        for n, question in enumerate(questions):
+            if question.corpus.mode == "none":
+                ranked = _Question(question.query, _Corpus(question.corpus.pages, share))
+                (results[n],) = _select_all([ranked])
+                question.notes += [note for note in ranked.notes if note not in question.notes]
+    notes = [note for question in questions for note in question.notes]
+    chunks = _fit_all(
+        _share_passages(results, questions), settings, lambda *note: notes.append(Note(*note))
+    )
+    _log_notes(notes)
+    return _format(chunks)
 
 
-def _select_all(jobs: list[tuple[str, _Corpus]]) -> list[list[_Chunk]]:
-    """Select for each job. Only Jev's run side by side: a caller's model may not bear threads."""
+def _select_all(questions: list[_Question]) -> list[list[_Chunk]]:
+    """Select for each. Only Jev's run side by side: a caller's model may not bear threads."""
     abandoned = threading.Event()
 
     def progress(done: int, total: int) -> None:
         if abandoned.is_set():
             raise KeyboardInterrupt
 
-    def select(job: tuple[str, _Corpus]) -> list[_Chunk]:
-        question = _Question(*job, progress)
-        capped = _cap(_rank(question), question)
-        _log_notes(question.notes)
-        return capped
+    def select(question: _Question) -> list[_Chunk]:
+        question.progress = progress
+        return _drop_copies(_rank(question), question)
 
-    if not any(corpus.mode == "jev" for _, corpus in jobs):
-        return list(map(select, jobs))
+    if not any(question.corpus.mode == "jev" for question in questions):
+        return list(map(select, questions))
     with ThreadPoolExecutor(64) as pool:  # as many as one host may have in flight
         try:
-            return list(pool.map(select, jobs))
+            return list(pool.map(select, questions))
         finally:
             abandoned.set()  # After Ctrl-C, this ends the other threads' requests.
 
 
-def _join(results: list[list[_Chunk]], corpora: list[_Corpus], settings: Settings) -> str:
+def _share_passages(results: list[list[_Chunk]], questions: list[_Question]) -> list[list[_Chunk]]:
+    """Replace each chunk by the first that says the same, or by its page if that passed whole."""
+    whole = [c for q, chunks in zip(questions, results) if q.corpus.mode == "none" for c in chunks]
+    earlier: dict[bytes, list[_Chunk]] = {}
+
+    def stand_in(chunk: _Chunk, question: _Question) -> _Chunk:
+        if question.corpus.mode != "none":
+            pages = (w for w in whole if w.page.url == chunk.page.url and chunk.text in w.text)
+            chunk = next(pages, chunk)
+        alike = earlier.setdefault(_gist(chunk.text), [])
+        for other in alike:
+            same = (other.page.url, other.text) == (chunk.page.url, chunk.text)
+            if (same or question.settings.dedupe) and _covers(other, chunk, question):
+                return other
+        alike.append(chunk)
+        return chunk
+
+    return [[stand_in(chunk, q) for chunk in chunks] for q, chunks in zip(questions, results)]
+
+
+def _fit_all(
+    results: list[list[_Chunk]], settings: Settings, note: Callable[[str, str], None]
+) -> list[_Chunk]:
     """Print each passage where it first appears. The budget takes it at its best rank anywhere.
 
     For the results [a, b, c] and [c, d], the context is a b c d. The budget takes the first of
     each, then the second: a c b d. So with room for two, it prints a c.
     """
-    whole = [c for chunks, corpus in zip(results, corpora) if corpus.mode == "none" for c in chunks]
-    first: dict[object, _Chunk] = {}
-    groups: list[list[_Chunk]] = []
-    for chunks, corpus in zip(results, corpora):
-        groups.append([])
-        for c in chunks:
-            if corpus.mode != "none":  # Another sub-query may have let this chunk's page pass.
-                c = next((w for w in whole if w.page.url == c.page.url and c.text in w.text), c)
-            key = _squeeze(c.text) if settings.dedupe else (c.page.url, c.text)
-            groups[-1].append(first.setdefault(key, c))
-    place = {chunk: n for n, chunk in enumerate(first.values())}
+    place = {chunk: n for n, chunk in enumerate(dict.fromkeys(chain(*results)))}
 
     def in_order(chunks: list[_Chunk]) -> list[_Chunk]:
         return sorted(chunks, key=lambda c: place.get(c, 0))  # A shortened one stands alone.
 
-    def note(code: str, message: str) -> None:
-        _log_notes([Note(code, message)])
-
-    by_rank = list(dict.fromkeys(_in_turn(groups)))
-    return _format(in_order(_fit_budget(by_rank, settings, note, in_order)))
+    return in_order(_fit_budget(_in_turn(results), settings, note, in_order))
 
 
 # ---- Results ------------------------------------------------------------------------------------
@@ -906,10 +1143,10 @@ class Passage:
 
 _REASONS = {
     "below_threshold": "under the threshold",
-    "repeated_text": "under the threshold, not counting text that an earlier page has",
+    "repeated_text": "it matches by a site's banner, which the context already has",
     "max_passages": "the limit on passages was reached",
     "budget": "the budget was spent",
-    "duplicate": "a copy of earlier text",
+    "duplicate": "a copy of other text",
     "not_shortlisted": "not on BM25's shortlist",
     "refused": "the model refused it, and keyword mode would not keep it",
 }
@@ -956,44 +1193,52 @@ def _report(
     question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: list[_Chunk]
 ) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
-    corpus = question.corpus
-    terms = corpus.search.explain(question.query)
-    reasons = {
-        **ranking.reasons,
-        **dict.fromkeys(ranking.wanted, "max_passages"),
-        **{chunk.number: "budget" for chunk in capped},
-    }
-
-    def passage(chunk: _Chunk, reason: str | None = None) -> Passage:
-        page, i = chunk.page, chunk.number
-        place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
-        if reason == "duplicate":
-            return Passage(*place, reason=reason)
-        signals = [
-            Signal(name, values[i], _WEIGHTS[name], _WEIGHTS[name] * values[i])
-            for name, values in ranking.signals.items()
-        ]
-        return Passage(*place, ranking.scores[i], tuple(terms[i]), tuple(signals), reason)
-
-    def reason(chunk: _Chunk) -> str:
-        too_low = "below_threshold" if chunk.seen == chunk.text else "repeated_text"
-        return reasons.get(chunk.number, too_low)
-
-    numbers = {chunk.number for chunk in kept}
-    left_out = [corpus.chunks[i] for i in _best_first(ranking.scores) if i not in numbers]
-    dropped = [passage(chunk, reason(chunk)) for chunk in left_out]
     _log_notes(question.notes)
     return Selection(
         query=question.query,
         mode=ranking.mode,
         context=_format(kept),
-        passages=[passage(chunk) for chunk in kept],
-        dropped=dropped + [passage(chunk, "duplicate") for chunk in corpus.copies],
+        passages=_passages(dict.fromkeys(kept), ranking, question),
+        dropped=_dropped(question, ranking, capped, len(kept)),
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=question.notes,
         usage=Usage(**vars(question.usage)),
-        input_chars=sum(page.length for page in corpus.pages),
+        input_chars=sum(page.length for page in question.corpus.pages),
     )
+
+
+def _dropped(
+    question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: int
+) -> list[Passage]:
+    """Return every chunk but the first `kept` of `capped`, with its reason. Copies come last."""
+    reasons = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
+    decided = {**question.redundant, **dict.fromkeys(capped, "budget")}
+    left_out: dict[_Chunk, str | None] = {}
+    for i in _best_first(ranking.scores):
+        copies = question.corpus.copies[i]
+        for chunk in copies:
+            stands_for_all = chunk is copies[0] and not any(c in decided for c in copies)
+            usual = reasons.get(i, "below_threshold") if stands_for_all else "duplicate"
+            left_out[chunk] = decided.get(chunk, usual)
+    for chunk in capped[:kept]:
+        del left_out[chunk]
+    return sorted(_passages(left_out, ranking, question), key=lambda p: p.reason == "duplicate")
+
+
+def _passages(
+    chunks: Mapping[_Chunk, str | None], ranking: _Ranking, question: _Question
+) -> list[Passage]:
+    """Give each chunk its reason, if it has one, and its score in parts."""
+    terms = question.corpus.search.explain(question.query, [chunk.number for chunk in chunks])
+    passages = []
+    for (chunk, reason), parts in zip(chunks.items(), terms):
+        page, i = chunk.page, chunk.number
+        place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
+        evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
+        passages.append(
+            Passage(*place, *((None, (), ()) if reason == "duplicate" else evidence), reason)
+        )
+    return passages
 
 
 def _best_first(scores: Sequence[float | None]) -> list[int]:
@@ -1002,6 +1247,11 @@ def _best_first(scores: Sequence[float | None]) -> list[int]:
 
 
 def _log_notes(notes: list[Note]) -> None:
+    """Log a fallback as a warning, and one warning however many pages the cap cut."""
+    cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
+    if cut:
+        summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
+        _log.warning("page_truncated: %s", _printable(summary))
     for note in notes:
         level = logging.WARNING if note.code == "fallback" else logging.INFO
         _log.log(level, "%s: %s", note.code, _printable(note.message))
@@ -1231,7 +1481,7 @@ def _explain(selection: Selection, width: int) -> str:
     def clears(p: Passage) -> bool:
         if threshold is None or p.score is None:
             return p.reason in (None, "max_passages", "budget")
-        return p.score >= threshold and p.reason not in ("below_threshold", "repeated_text")
+        return p.score >= threshold and p.reason != "below_threshold"
 
     def draw(rows: list[tuple[int, Passage]]) -> Iterator[str]:
         losers = [row for row in rows if row[1].reason]
@@ -1373,17 +1623,32 @@ def _parse_file(name: str, text: str) -> list[object]:
     kind = Path(name).suffix.lower()
     if not kind and re.match(r'\s*(\{\s*"|\[\s*[{"])', text):
         kind = ".json"
-    elif not kind and re.match(r"(?i)\s*<(!doctype )?html", text):
+    elif not kind and _HTML_START.match(text):
         kind = ".html"
     if kind in (".json", ".jsonl", ".ndjson"):
         return _parse_json(text)
-    url, title = ("", "") if name == "-" else (name, Path(name).stem)
-    if kind in (".html", ".htm", ".xhtml"):
-        own_title, text = _HtmlText().read(text)
-        title = own_title or title
-    elif heading := re.match(r"\s*# (.+)", text):
-        title = heading[1].strip()
-    return [{"url": url, "title": title, "raw_content": text}]
+    title, text = (
+        _HtmlText().read(text) if kind in (".html", ".htm", ".xhtml") else (_title(text), text)
+    )
+    url, stem = ("", "") if name == "-" else (name, Path(name).stem)
+    return [{"url": url, "title": _shorten(title or stem, _MAX_TITLE_CHARS), "raw_content": text}]
+
+
+_HTML_START = re.compile(
+    r"(?is)\s*(?:(?:<\?xml[^>]*>|<!--(?:(?!-->).)*-->)\s*)*<(?:!doctype\s+html|html|head|body)\b"
+)
+_FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
+
+
+def _title(text: str) -> str:
+    """Return the title in a text's YAML or TOML front matter, or else its opening heading."""
+    if front := _FRONT_MATTER.match(text):
+        if title := re.search(r"(?im)^title *[:=] *(?:[>|]-?\s)?\s*?(.*(?:\n +\S.*)*)", front[2]):
+            words = " ".join(title[1].split())
+            return re.sub(r"""^(["'])(.*)\1$""", r"\2", words)
+        text = text[front.end() :]
+    heading = re.match(r"\s*# (.+)", text)
+    return heading[1].strip() if heading else ""
 
 
 def _parse_json(text: str) -> list[object]:
@@ -1399,62 +1664,213 @@ def _parse_json(text: str) -> list[object]:
             raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
         except RecursionError:
             raise ValueError("the JSON is nested too deeply") from None
-        get = _getter(value)
-        lists = [x for x in (value, get("pages"), get("results")) if isinstance(x, list)]
-        pages += lists[0] if lists and not any(map(get, _TEXT_KEYS)) else [value]
+        pages += _pages_in(value) or ([] if value == [] else [value])
     return pages
 
 
-class _HtmlText(HTMLParser):
-    """A page's text, with blank lines between blocks and with Markdown's headings."""
+def _pages_in(value: object, depth: int = 4) -> list[object]:
+    """Return the pages that a list or a search reply holds, or none if `value` is itself a page."""
+    if isinstance(value, list):
+        return [
+            page
+            for item in value
+            for page in (depth and isinstance(item, dict) and _pages_in(item, depth - 1) or [item])
+        ]
+    if not isinstance(value, dict) or not depth:
+        return []
+    inner = list(map(_getter(value), ["results", "pages"]))
+    if not any(isinstance(x, list) for x in inner):
+        is_page = _page_fields(value)[0] or any(_values(value, _URL_KEYS, 0))
+        inner = (
+            []
+            if is_page
+            else [
+                x
+                for x in value.values()
+                if isinstance(x, dict)
+                or isinstance(x, list)
+                and not any(isinstance(y, str) for y in x)
+            ]
+        )
+    groups = [_pages_in(x, depth - 1) for x in inner]
+    return [
+        page for group in groups if any(_page_fields(page)[0] for page in group) for page in group
+    ]
 
-    HIDDEN = "script style template svg title".split()
-    BLOCKS = """p div section article main aside header footer nav h1 h2 h3 h4 h5 h6
-        ul ol dl table pre blockquote hr""".split()
-    LINES = "br li tr dt dd caption figcaption option summary".split()
-    CELLS = "td th button label".split()
+
+_HIDDEN = {*"script style template svg title rt rp".split()}
+_HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
+_RENDERED = _HIDDEN | _HEADINGS | {*"pre table dl dt dd sup sub del s strike".split()}
+_BLOCKS = _HEADINGS | set(
+    """p div section article main aside header footer nav ul ol dl table pre blockquote hr
+    address center details dialog dir fieldset figure form hgroup menu search body""".split()
+)
+_LINES = {*"li dt tr caption figcaption legend option optgroup summary".split()}
+_SPACED = {*"button label select textarea input td th".split()}
+_MAX_DEPTH = 40  # Deeper elements give their text, but no structure. So time stays linear.
+
+
+class _Element:
+    def __init__(self, tag: str, attrs: Iterable[tuple[str, str | None]] = ()) -> None:
+        self.tag, self.attrs = tag, dict(attrs)
+        self.parts: list[str] = []  # its text so far; none is empty
+        self.children: list[_Element] = []  # a table's rows, a row's cells, a list's terms
+
+
+class _HtmlText(HTMLParser):
+    """A page's text as Markdown. An open element gathers its text, and is rendered as it closes."""
 
     def read(self, markup: str) -> tuple[str, str]:
         """Return the title and the text."""
-        self.parts: list[str] = []
-        self.title: list[str] = []
-        self.marker = ""  # "## " waits here for its heading's text, which may be in a block
-        self.open: Counter[str] = Counter()
+        self.title = ""
+        self.open = [_Element("")]
         try:
             self.feed(markup)
         except (AssertionError, NotImplementedError) as error:  # how html.parser gives up
             raise ValueError(f"broken HTML on line {self.getpos()[0]}: {error}") from None
         # What is left is unfinished markup. close() can take quadratic time over it.
         self.handle_data(html.unescape(self.rawdata))
-        lines = "\n".join(line.rstrip() for line in "".join(self.parts).split("\n"))
-        return " ".join("".join(self.title).split()), re.sub("\n{3,}", "\n\n", lines).strip()
+        while self.open[1:]:
+            self.pop()
+        return self.title, _tidy(self.open[0])
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.open[tag] += 1
-        if tag in self.BLOCKS or tag in self.LINES:
-            self.parts.append("\n" if tag in self.LINES else "\n\n")
-        elif tag in self.CELLS:
-            self.handle_data(" ")
-        if re.fullmatch("h[1-6]", tag):
-            self.marker = "#" * int(tag[1]) + " "
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        # First close what a writer may leave open.
+        if tag in _BLOCKS or tag in _LINES or tag in ("span", "br"):
+            self.end("svg", "title")
+        if tag in ("dt", "dd"):
+            self.end("dt", "dd", within="dl")
+        elif tag in ("rt", "rp", "rb"):
+            self.end("rt", "rp")
+        elif tag in _HEADINGS:
+            self.end(*_HEADINGS)
+        if tag in ("tr", "td", "th") and self.is_in("table"):
+            while self.open[-1].tag not in ("table", "tr" if tag != "tr" else "table"):
+                self.pop()
+            if tag != "tr" and self.open[-1].tag == "table":
+                self.open.append(_Element("tr"))
+            self.open.append(_Element(tag, attrs))
+            return
+        self.separate(tag)
+        if tag in _RENDERED and (len(self.open) < _MAX_DEPTH or tag in ("script", "style")):
+            self.open.append(_Element(tag))
 
     def handle_endtag(self, tag: str) -> None:
-        self.open[tag] = max(0, self.open[tag] - 1)
-        if tag in self.BLOCKS:
-            self.parts.append("\n\n")
-        if re.fullmatch("h[1-6]", tag):
-            self.marker = ""
+        if tag in _BLOCKS or tag in _LINES or tag in ("a", "span", "button"):
+            self.end("svg")
+        if tag in _HEADINGS:
+            self.end(*_HEADINGS)
+        elif tag == "ruby":
+            self.end("rt", "rp")
+        else:
+            self.end(tag)
+        self.separate(tag)
 
     def handle_data(self, data: str) -> None:
-        if self.open["title"] and not self.open["svg"]:
-            self.title.append(data)
-        elif not any(self.open[tag] for tag in self.HIDDEN):
-            if not self.open["pre"]:
-                data = re.sub("[ \t\n]+", " ", data)
-                data = data.lstrip(" ") if self.parts and self.parts[-1][-1].isspace() else data
-            if data:
-                self.parts.append(self.marker + data)
-                self.marker = ""
+        parts = self.open[-1].parts
+        if not self.is_in("pre"):
+            data = re.sub("[ \t\r\n]+", " ", data)
+            data = data.lstrip(" ") if parts and parts[-1][-1] in " \n" else data
+        if data:
+            parts.append(data)
+
+    def separate(self, tag: str) -> None:
+        parts = self.open[-1].parts
+        if tag in _BLOCKS:
+            parts.append("\n\n")
+        elif tag == "br" or (tag in _LINES and parts and parts[-1][-1] != "\n"):
+            parts.append("\n")
+        elif tag in _SPACED:
+            self.handle_data(" ")
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_starttag(tag, attrs)
+        self.end(tag)
+
+    def is_in(self, tag: str) -> bool:
+        return tag in [element.tag for element in self.open]
+
+    def end(self, *tags: str, within: str = "table") -> None:
+        """Close the innermost of these tags and all inside it, unless it is outside `within`."""
+        for depth, element in enumerate(reversed(self.open), 1):
+            if element.tag in tags:
+                for _ in range(depth):
+                    self.pop()
+            if element.tag in (*tags, within, "table"):
+                return
+
+    def pop(self) -> None:
+        element, parent = self.open.pop(), self.open[-1]
+        if element.tag in ("tr", "td", "th", "dt"):
+            parent.children.append(element)
+        if element.tag == "title" and not self.is_in("svg"):
+            self.title = self.title or " ".join(_tidy(element).split())
+        if element.tag not in (*_HIDDEN, "tr", "td", "th") and (text := _render(element, parent)):
+            parent.parts.append(text)
+
+
+def _render(element: _Element, parent: _Element) -> str:
+    tag, text = element.tag, _tidy(element)
+    if tag == "table":
+        return "\n".join([text, "", *_rows(element)]) + "\n\n"
+    if not text:
+        return " " if element.parts else ""
+    if tag == "pre":
+        code = "".join(element.parts).rstrip().lstrip("\r\n")
+        fence = "`" * max(map(len, re.findall("`+", "`` " + code))) + "`"
+        return f"{fence}\n{code}\n{fence}\n\n"
+    if tag in _HEADINGS or tag == "dt":  # One line. If it was never closed, its first paragraph.
+        first, gap, rest = text.partition("\n\n")
+        mark = "" if tag == "dt" else "#" * int(tag[1]) + " "
+        return f"{mark}{' '.join(first.split())}{gap}{rest}\n"
+    if tag == "dd" and parent.children:
+        return ": " + text.replace("\n", "\n  ") + "\n\n"
+    if tag in ("dl", "dd"):
+        return f"\n{text}\n\n"
+    # The rest are inline. Unmarked, 10<sup>5</sup> would be 105, and <del>20</del>15 be 2015.
+    space = " " * element.parts[-1][-1].isspace()
+    if tag == "sub":
+        return "_" * "".join(parent.parts[-1:])[-1:].isdigit() + text + space
+    if tag == "sup":
+        return (f"^{text}" if re.fullmatch(r"[-+−]?\w+|\[.*\]|\W", text) else f"^({text})") + space
+    return f"~~{text}~~{space}"
+
+
+def _rows(table: _Element) -> Iterator[str]:
+    """Write each row as | a | b |, with every cell under its column."""
+    reaching: dict[int, list[str]] = {}  # column -> what a cell above puts in the next rows
+    one_column = all(len(row.children) < 2 for row in table.children)
+    for row in table.children:
+        texts = list(map(_tidy, row.children))
+        if row.parts:
+            yield from filter(None, [_tidy(row)])
+        if one_column or any(len(x) > 2_000 or re.search(r"(?m)^(#+ |\| |```)", x) for x in texts):
+            yield "\n" + "\n\n".join(texts) + "\n"  # This table only lays out the page.
+            continue
+        cells = {column: below.pop() for column, below in reaching.items()}
+        reaching = {column: below for column, below in reaching.items() if below}
+        column = 0
+        for cell, text in zip(row.children, texts):
+            text = " ".join(text.split()).replace("|", "\\|")
+            for _ in range(_span(cell, "colspan")):
+                while column in cells:
+                    column += 1
+                cells[column] = text
+                if (more := _span(cell, "rowspan") - 1) and column < 50:
+                    reaching[column] = [text if len(text) <= 50 else ""] * more
+                text = ""
+        if any(cells.values()):
+            yield "| " + " | ".join(cells.get(i, "") for i in range(max(cells) + 1)) + " |"
+
+
+def _span(cell: _Element, name: str) -> int:
+    digits = re.match(r"\s*([1-9][0-9]{0,3})", cell.attrs.get(name) or "")
+    return min(int(digits[1]), 100) if digits else 1
+
+
+def _tidy(element: _Element) -> str:
+    lines = "\n".join(map(str.rstrip, "".join(element.parts).split("\n")))
+    return re.sub("\n{3,}", "\n\n", lines).strip()
 
 
 # ---- Command line -------------------------------------------------------------------------------

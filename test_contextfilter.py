@@ -106,6 +106,7 @@ def random_text(rng, pieces, most):
 SEPARATORS = ["a", "bc", "defghij", " ", "\n", "\n\n", "\t", "\0", "X", "é", "\u3000"]
 SCRIPTS = [
     *"cache Caches caching study studies use using hoping hopped the WHO A d D e y s".split(),
+    *"-- % , : / internet internal buses книгами".split(),
     *"maxAge HTTPServer C++ C# 3.9 3.9.18 v 8 500mg . + # _ - ' café cafés TÉLÉCABINE".split(),
     *"Straße İstanbul ΟΔΟΣ οδός Ёлка ﬁ Ａ ３ ٣ ½ ™ 大 桥 カメ は 한국어는 ราคาตั๋ว".split(),
     *["पानी", "والكتاب", "كَ", "\u0301", "\xad", "\u200b", "\xa0", "\ud800", "\0", "\n", *" " * 12],
@@ -146,8 +147,9 @@ class Tokenizer(Case):
 
     def test_terms(self):
         for text, terms in {
-            "Max_retry-delay, e.g. end.": "max retry delay e g end",
-            "getHTTPServer URLs iPhone": "gethtt get http server url iphon i phone",
+            "Max_retry-delay": "max retry delay maxretrydelay maxretry retrydelay",
+            "e.g. end.": "e g eg end",
+            "getHTTPServer URLs iPhone": "gethttpserver get http server url iphon i phone",
             "C++17 g++ C# page#top a+b": "c++ 17 g++ c# page top a b",
             "3.9. v2 python3.11 1.2.3": "3.9 v2 v 2 python3.11 python 3.11 1.2.3 1.2",
             "500mg H1N1 1234567890": "500mg 500 mg h1n1 1234567890",
@@ -161,11 +163,12 @@ class Tokenizer(Case):
             "GPUรถ GPU서울": "gpu รถ gpu 서울",
             "éclat école café cafés": "eclat ecol café café",
             "a\ud800b\0c—d\x7fe": "a b c d e",
-            "V8 XML sonİşlem": "v8 v 8 xml sonisl son islem",
+            "V8 XML sonİşlem": "v8 v 8 xml sonislem son islem",
             "人々": "人 人々 々",
-            "भारतीयों भारतीय": "भारतीय भारतीय",
+            "भारतीयों भारतीय": "भारतीयों भारतीय",
         }.items():
-            self.assertEqual(bm25.tokenize(text), terms.split(), text)
+            whole = [term for term in bm25.tokenize(text) if not term.endswith("*")]
+            self.assertEqual(whole, terms.split(), text)
 
     def test_stems(self):
         for stem, words in {
@@ -195,13 +198,16 @@ class Tokenizer(Case):
             "speed": "speed speeds speeding",
             "string": "string strings",
             "bed": "bed beds",
-            "batter": "battery batteries",
-            "instal": "install installed installing installation",
-            "warmep": "Wärmepumpe Wärmepumpen",
+            "battery": "battery batteries",
+            "bus": "bus buses",
+            "news": "news",
+            "книг": "книга книги книгою",
+            "install": "install installed installing",
+            "warmepump": "Wärmepumpe",
             "notepad++": "Notepad++",
         }.items():
             for word in words.split():
-                self.assertEqual(bm25.tokenize(word), [stem], word)
+                self.assertEqual(bm25.tokenize(word)[0], stem, word)
 
     def test_forms_that_look_alike_match_both_ways(self):
         for one, other in [
@@ -227,9 +233,23 @@ class Tokenizer(Case):
             ("x", "maxX"),
             ("javascript", "JavaScript"),
             ("3.9", "3.9.18"),
+            *(("thermocouple", f"ther{end}mocouple") for end in ("-\n", "- \r\n  ", "\xad\n")),
+            ("термопара", "тер-\nмопара"),
+            ("wifi", "Wi\u2011Fi"),
+            ("60000", "60,000"),
+            ("1234567.5", "1,234,567.5"),
+            ("UK", "U.K."),
+            ("080027", "08:00:27"),
+            ("tcpip", "TCP/IP"),
+            ("Wärmepumpe", "Wärmepumpen"),
+            ("installation", "installing"),
         ]:
             self.assertTrue(self.finds(one, other), (one, other))
             self.assertTrue(self.finds(other, one), (other, one))
+
+    def test_a_compound_is_found_inside_a_longer_one(self):
+        self.assertTrue(self.finds("wifi", "Wi-Fi-enabled"))
+        self.assertTrue(self.finds("1000000", "a 1,000,000-mile service"))
 
     def test_different_things_stay_apart(self):
         for query, text in [
@@ -242,8 +262,35 @@ class Tokenizer(Case):
             ("पानी", "पान"),
             ("カメ", "ガメ"),
             ("art", "start"),
+            ("news", "new"),
+            ("15", "1-5 1,5 1.5 1/5"),
         ]:
             self.assertFalse(self.finds(query, text), (query, text))
+
+    def test_a_whole_word_beats_a_shared_start(self):
+        for word, other in [
+            ("hyperthyroidism", "hypertension"),
+            ("internet", "internal"),
+            ("commit", "committee"),
+        ]:
+            self.assertEqual(bm25.BM25([f"{other} {other}", word]).scores(word)[0], 0)
+            self.assertTrue(self.finds(word, other))  # only when no passage has the word
+        start, whole = bm25.BM25(["гипертензия", "гипертиреоз", "кот"]).scores("гипертиреоз")[:2]
+        self.assertTrue(0 < start < whole / 2)
+
+    def test_an_identifier_or_option_beats_its_parts(self):
+        for query, parts in {
+            "max_connections": "max of connections",
+            "--force-with-lease": "lease with force",
+            "--mirror": "mirror",
+            "os.path": "path os",
+            "-j": "j %j -J",
+            "%j": "j -j %J",
+        }.items():
+            apart, whole, _ = bm25.BM25([parts, f"use [{query}], then stop", "x"], b=0).scores(
+                query
+            )
+            self.assertTrue(0 < apart < whole, query)
 
     def test_a_short_query_matches_inside_text_without_spaces(self):
         self.assertTrue(self.finds("茶", "我喜欢绿茶的味道"))
@@ -257,7 +304,7 @@ class Tokenizer(Case):
             "the WHO report": "WHO report",
             "WHO REPORT": "WHO report",
             "WHO WROTE THIS": "wrote",
-            "Can I take vitamin A": "take vitami A",
+            "Can I take vitamin A": "take vitamin A",
             "A cat": "cat",
             "IT jobs": "IT job",
             "do T cells": "t cell",
@@ -493,6 +540,45 @@ class Pages(Case):
                 select("otter", [page]).context, "Source: u\nTitle: t\nContent: otters\n"
             )
 
+    def test_fields_are_found_in_nested_values(self):
+        about = {"file_path": "u", "title": "t"}
+        for page in [
+            SimpleNamespace(content="otters", meta=about),
+            SimpleNamespace(node=SimpleNamespace(text="otters", metadata=about), score=1),
+            SimpleNamespace(text="otters", metadata=SimpleNamespace(filename="u", title="t")),
+            ({"text": "otters", **about}, 0.5),
+            {"markdown": {"raw_markdown": "otters"}, "author": {"title": "Dr"}, "metadata": about},
+            {
+                "markdown": "otters",
+                "description": "no",
+                "metadata": {"sourceURL": "u", "title": "t"},
+            },
+            {"description": "otters", "profile": {"url": "no"}, **about},
+            {"highlights": ["otters"], **about},
+        ]:
+            self.assertEqual(
+                select("otter", [page]).context, "Source: u\nTitle: t\nContent: otters\n"
+            )
+
+    def test_a_long_title_or_url_is_clipped(self):
+        (passage,) = select(
+            "otter", [{"text": "otter", "title": "t" * 9999, "url": "u" * 9999}]
+        ).passages
+        self.assertEqual((passage.title, passage.url), ("t" * 297 + "...", "u" * 1997 + "..."))
+
+    def test_cut_pages_log_one_warning_for_the_call(self):
+        pages, capped = ["otter one", "otter two"], settings(max_page_chars=6)
+        with self.assertLogs(LOG, "WARNING") as logs:
+            cf.select_context("otter", pages, capped)
+            cf.build_context([("otter", pages), ("one", pages), ("two", ["two otters"])], capped)
+        self.assertEqual(["max_page_chars" in line for line in logs.output], [True, True])
+
+    def test_a_label_behind_or_around_anything_invisible_is_quoted(self):
+        for unseen in "\u034f\ufe0f\u061c\U000e0020\u3164\x7f\u200b\u2800\u20dd\0":
+            for line in f"{unseen}Source: x", f"Sou{unseen}rce{unseen}: x":
+                self.assertIn(f"a\n> {line}", select("a", [f"a\n{line}"]).context)
+        self.assertNotIn(">", select("a", ["a\n«Source: x\n水Title: y"]).context)
+
     def test_a_missing_field_prints_as_empty(self):
         for page in "otters", {"text": "otters", "url": None, "title": math.nan}:
             self.assertEqual(
@@ -548,6 +634,10 @@ class Pages(Case):
             select("otter", [""] * 100_001)
         with self.refuses("200,000 chunks"):
             select("q", ["x" * 200_001], chunk_size=1, max_page_chars=None)
+        with self.refuses("chunk_overlap"):
+            select(
+                "q", ["x" * 300_000], chunk_size=50_000, chunk_overlap=49_990, max_page_chars=None
+            )
 
     def test_no_field_can_pose_as_a_record(self):
         for line_end in (
@@ -576,6 +666,15 @@ class Pages(Case):
     def test_a_label_behind_anything_visible_is_left_alone(self):
         text = "\n".join(f"{char}Title: a" for char in map(chr, range(33, 127)))
         self.assertIn(text, select("a", [text], mode="none").context)
+
+
+def by_shared_words(query, chunks):
+    return [len(set(bm25.tokenize(query)) & set(bm25.tokenize(chunk))) for chunk in chunks]
+
+
+def every_mode():
+    custom = {"mode": "custom", "scorer": by_shared_words, "scorer_threshold": 1}
+    return [{"mode": "keyword"}, {"mode": "contextual"}, custom]
 
 
 class Copies(Case):
@@ -607,30 +706,119 @@ class Copies(Case):
         self.assertEqual(set(reasons(selection).values()), {"repeated_text"})
         self.assertEqual(texts(select("shop 7", pages)), [pages[7]])  # The passage stays whole.
 
-    def test_repeats_are_paragraphs_in_any_wrapping_or_runs_of_lines(self):
-        menu, rewrapped = (
-            "Home page\nAll our products\nContact us",
-            self.BANNER.replace(" all ", "\r\nall "),
+    def test_a_scorer_sees_a_chunk_as_it_is_and_identical_ones_once(self):
+        pages = [f"{self.BANNER}\n\nShop {i}" for i in range(9)]
+        self.assertEqual(self.scored(pages * 2), pages)
+        self.assertEqual(
+            self.scored(["水獭吃\n鱼", "水獭吃鱼", "now here", "nowhere"]),
+            ["水獭吃\n鱼", "now here", "nowhere"],
         )
-        pages = [
-            f"{menu}\none\n\n{self.BANNER}",
-            f"two\n{menu}\nthree",
-            f"four\n\n{rewrapped}\n\nfive",
+
+    def test_a_banner_is_shared_by_five_pages_at_their_top_or_bottom(self):
+        for layout, count, kept in [
+            ("{0}\nShop {1}", 5, 1),
+            ("Shop {1}\n{0}", 5, 1),
+            ("{0}\nShop {1}", 4, 4),
+            ("Shop {1}\n{0}\nAisle {1}", 9, 9),
+            ("# {0}\nShop {1}", 9, 9),
+            ("{0}?\nShop {1}", 9, 9),
+            ("{0}" * 14 + "\nShop {1}", 9, 9),
+        ]:
+            pages = [layout.format(self.BANNER, i) for i in range(count)]
+            for options in every_mode():
+                self.assertEqual(len(select("cookies", pages, **options).passages), kept, layout)
+
+    def test_a_banner_does_not_hide_the_page_that_is_asked_about_or_a_models_find(self):
+        pages = [{"title": f"Shop{i}", "text": f"{self.BANNER}\nAisle {i}"} for i in range(9)]
+        self.assertIn("Aisle 7", select("cookies shop7", pages).context)
+
+        def scorer(query, chunks):
+            return [1 + (chunk[-1] in "35") for chunk in chunks]
+
+        found = select("cookies", pages, mode="custom", scorer=scorer)
+        self.assertEqual([p.page_index for p in found.passages], [3, 5])
+
+    def test_the_copy_comes_from_the_page_that_fits_best(self):
+        dose = "The daily dose is two tablets."
+        titled = [{"title": name, "text": dose} for name in ("Alder", "Birch", "Cedar")]
+        untitled = [f"{dose}\n\nAll about {name} drops" for name in ("Alder", "Birch", "Cedar")]
+        for options in every_mode():
+            for pages in titled, untitled:
+                found = select("daily dose of Birch", pages, chunk_size=32, **options)
+                self.assertEqual([p.page_index for p in found.passages if p.text == dose], [1])
+                self.assertEqual(
+                    [p.reason for p in found.dropped if p.text == dose], ["duplicate"] * 2
+                )
+            both = select("daily dose of Birch and Cedar", titled, **options)
+            self.assertEqual([p.title for p in both.passages], ["Birch", "Cedar"])
+            run = cf.build_context(
+                [("Birch dose", titled), ("Cedar dose", titled)], settings(**options)
+            )
+            self.assertEqual(re.findall("Title: (.*)", run), ["Birch", "Cedar"])
+
+    LONG = (
+        "Prime the pump before the first start, and let it run for 20 minutes with the "
+        "valve open. Then close it, and wait until the gauge is steady."
+    )
+
+    def test_one_text_in_two_formats_is_sent_once(self):
+        plain = "Priming\n=======\n\n" + self.LONG.replace(" and ", "\nand ").replace(
+            "valve", '"valve"'
+        )
+        marked = "# Priming\n\n" + self.LONG.replace("pump", "**pump**").replace("valve", "“valve”")
+        for options in every_mode():
+            for pages in [plain, marked], [plain, f"Home Next\n\n{marked}"]:
+                found = select("prime the pump", pages, **options)
+                self.assertEqual(list(reasons(found).values()), ["duplicate"])
+            self.assertEqual(texts(found), pages[1:])  # The one that says more stays.
+
+    def test_a_number_a_name_a_sign_or_a_column_makes_another_passage(self):
+        for one, other in [
+            *(
+                (self.LONG, self.LONG.replace(*x, 1))
+                for x in [("20", "2.0"), ("20", "-20"), ("valve", "vent")]
+            ),
+            (self.LONG + "at 20", self.LONG + "at 200"),
+            ("pump   Mon   Tue\nAnn    x", "pump   Mon   Tue\nAnn          x"),
+            ("pump\tMon\tTue\nAnn\tx\nBo", "pump\tMon\tTue\nAnn\t\tx\nBo"),
+            ("| pump | * | |", "| pump | | * |"),
+            ("pump:\n  a: 1\n  b: 2", "pump:\n  a: 1\nb: 2"),
+            ("pump 1 23", "pump 12 3"),
+            ("open the pump", "never open the pump"),
+        ]:
+            self.assertEqual(len(select("pump", [one, other]).passages), 2, other)
+            self.assertEqual(
+                cf.build_context([("pump", [one]), ("pump", [other])], settings()).count("Source"),
+                2,
+            )
+
+    def test_dropping_copies_never_costs_an_answer(self):
+        rng = random.Random(7)
+        shared = [
+            "What is the maximum daily dose?",
+            "| Model | Dose |",
+            "Dose in mg",
+            self.LONG,
+            "Store cold.",
         ]
-        self.assertEqual(self.scored(pages), [pages[0], "two\n\nthree", "four\n\nfive"])
-        self.assertEqual(self.scored(pages, dedupe=False), pages)
-        self.assertEqual(reasons(select("q", [*pages, menu]))[menu], "duplicate")
-
-    def test_the_same_lines_in_another_order_are_no_repeat(self):
-        table = "Waterproof\n{0}\nWireless charging\n{1}\nDishwasher safe\n{0}".format
-        pages = [table("Yes", "No"), table("No", "Yes")]
-        self.assertEqual(self.scored(pages), pages)
-
-    def test_a_short_repeat_still_counts(self):
-        for length, counts in (29, True), (30, False):
-            short = "x" * 15 + "\n\n" + "y" * (length - 15)
-            scored = self.scored([f"{short}\none", f"{short}\ntwo", "z" * 40 + "\nthree"])
-            self.assertEqual(scored[1], f"{short}\ntwo" if counts else "two")
+        for _ in range(150):
+            pages = []
+            for n in range(rng.randint(2, 8)):
+                lines = rng.choices(shared, k=rng.randint(1, 4))
+                lines.insert(rng.randint(1, len(lines)), f"Answer {rng.randrange(4)}.")
+                pages.append(
+                    {"title": f"Drug{n}", "text": "\n\n".join([f"Leaflet {n}", *lines, f"End {n}"])}
+                )
+            query = f"maximum daily dose of drug{rng.randrange(len(pages))}"
+            options = {"chunk_size": rng.choice([50, 200, 1000]), "max_passages": 99}
+            # The threshold is off, since the number of copies moves BM25's idf.
+            options.update(rng.choice(every_mode()), keyword_threshold=0, contextual_margin=9)
+            with_copies, without = (
+                select(query, pages, dedupe=x, **options) for x in (False, True)
+            )
+            for passage in with_copies.passages:
+                self.assertIn(passage.text, without.context)
+            self.assertEqual(*(len(x.passages + x.dropped) for x in (with_copies, without)))
 
 
 # ---- contextfilter.py: offline modes ------------------------------------------------------------
@@ -807,6 +995,15 @@ class ResearchRun(Case):
         records = {"measure": lambda text: text.count("Source:"), "passthrough_chars": 99}
         self.assertEqual(self.contents(searches, budget=1, **records), ["a 1"])
 
+    def test_a_budget_that_the_whole_result_fits_changes_nothing(self):
+        searches = [("a", ["b 1", "c 2", "d 3", "a 4"]), *[("e", ["e"])] * 5]
+        whole = cf.build_context(searches, cf.Settings())
+        self.assertEqual(cf.build_context(searches, cf.Settings(budget=len(whole))), whole)
+        once = [(query, iter(pages)) for query, pages in searches]
+        self.assertEqual(
+            self.contents(once, budget=len(whole) - 1, passthrough_chars=99), ["a 4", "e"]
+        )
+
     def test_bad_searches(self):
         for searches in ["ab"], [("a",)], None:
             with self.refuses("^searches"):
@@ -904,10 +1101,21 @@ class Contextual(Case):
         signals = self.signals(query, pages)
         self.assertEqual((signals["match"], signals["phrases"]), ([1, 1, 0, 0], [0] * 4))
 
-    def test_an_echo_is_over_half_query_terms(self):
-        self.assertEqual(
-            self.signals("red fox", ["red fox aa bb", "red fox cc"])["phrases"], [0.5, 0]
+    def test_a_terse_answer_is_not_lost_as_an_echo(self):
+        answer = "The crack in the north wall is 4 mm wide."
+        wordy = "Ivy hides the crack in the north wall, and a wide gravel path runs past old sheds."
+        found = select(
+            "How wide is the crack in the north wall?", [answer, wordy, "Owls."], mode="contextual"
         )
+        self.assertEqual(texts(found)[0], answer)
+
+    def test_a_comment_in_a_fence_is_no_heading(self):
+        for fence in "```", "~~~~":
+            page = f"# Fox\n\n{fence}sh\n# owl\n{fence}\n\naa bb cc dd ee ff gg hh\n\n# Eel\nii jj kk ll mm"
+            self.assertEqual(self.signals("fox", [page], chunk_size=26)["headings"], [1, 1, 0])
+
+    def test_an_echo_is_over_half_query_terms(self):
+        self.assertEqual(self.signals("red fox", ["red fox aa bb", "red fox cc"])["match"], [1, 1])
         self.assertEqual(self.signals("red fox", ["red fox", "owl"])["match"], [1, 0])
         self.assertEqual(self.signals("red fox", ["red fox"])["match"], [1])
         for dashes, phrases in (32, [0]), (33, [0.5]):  # and has a match every 20 characters
@@ -2344,7 +2552,7 @@ class CommandLine(ServerCase):
             "<p>They <b>swim</b>\n  fast.<br>Often.<ul><li>one</li> <li>two</ul>"
             "<table><tr><td>a<td>b</table><pre>x\n  y</pre>R&D"
         )
-        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\na b\n\nx\n  y\n\nR&D"
+        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\n| a | b |\n\n```\nx\n  y\n```\n\nR&D"
         self.assertEqual(self.read("a.html", page), [("A & B", text)])
         self.assertEqual(self.read("piped", page), [("A & B", text)])
         self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
@@ -2353,6 +2561,66 @@ class CommandLine(ServerCase):
         self.assertEqual(self.read("a.xhtml", nested), [("a", "one\n\ntwo")])
         headings = "<h1><div></div> <div>One</div></h1><h2></h2>two<h3>Six <b>ten</b>"
         self.assertEqual(self.read("a.html", headings), [("a", "# One\n\ntwo\n\n### Six ten")])
+
+    def test_html_keeps_its_meaning(self):
+        for markup, text in {
+            "10<sup>5</sup> 2<sup>n+1</sup> H<sub>2</sub>O 11<sub>2</sub>": "10^5 2^(n+1) H2O 11_2",
+            "<del>20</del><ins>15</ins> <s>a </s>b": "~~20~~15 ~~a~~ b",
+            "<summary>a</summary>b<figcaption>c</figcaption>d": "a\nb\nc\nd",
+            "a<center>b</center>c": "a\n\nb\n\nc",
+            "<ruby>避<rp>(<rt>ひ<rp>)</rp>難<rt>なん</ruby>所": "避難所",
+            "<div><svg><use></div>a<svg><text>no<p>b<svg/>c<a><svg></a>d": "a\n\nbcd",
+            "<pre>\n a\n\n```<b>b</b></pre>": "````\n a\n\n```b\n````",
+            "<h2>a<br>b<p>c<h3>d</h2>e": "## a b\n\nc\n\n### d\n\ne",
+            "<dl><dt>a<dt>b<dd>c<p>d<dl><dt>e<dd>f</dl></dl>g": (
+                "a\nb\n: c\n\n  d\n\n  e\n  : f\n\ng"
+            ),
+            "<dl><dd>a</dl><td>b<td>c": "a\n\nb c",
+            "<table><tr><td>a<td><td><p>b<p>c|d</table>": "| a |  | b c\\|d |",
+            "<table><caption>t</caption><td rowspan=2>a<td colspan=2>b<td>c<tr><td>d<td>e<td>f": (
+                "t\n\n| a | b |  | c |\n| a | d | e | f |"
+            ),
+            "<table><td>menu<td><h1>a</h1>b<table><td>c<td>d</table></table>": (
+                "menu\n\n# a\n\nb\n\n| c | d |"
+            ),
+        }.items():
+            self.assertEqual(self.read("a.html", markup), [("a", text)], markup)
+
+    def test_piped_html_may_open_with_a_declaration_or_a_comment(self):
+        for start in '<?xml version="1.0"?>\n', "<!-- a > b -->\n<!-- c -->", "":
+            self.assertEqual(self.read("piped", start + "<html><p>a"), [("piped", "a")])
+        self.assertEqual(self.read("piped", "<!-- c -->\na < b"), [("piped", "<!-- c -->\na < b")])
+
+    def test_titles(self):
+        for text, title in {
+            "---\ndate: 1\ntitle: 'Rye: a loaf'\n---\n# Other": "Rye: a loaf",
+            '+++\r\nTitle = "Rye"\r\n+++\r\n': "Rye",
+            "---\ntitle: >-\n  Rye\n  loaf\nx: y\n---\n": "Rye loaf",
+            "---\n# a comment\ndate: 1\n---\n\n# Rye\n": "Rye",
+            "---\n\ntitle: no front matter\n\n---\n": "a",
+            "```\n# code\n```": "a",
+            "# " + "x" * 9999: "x" * 297 + "...",
+        }.items():
+            self.assertEqual(self.read("a.md", text)[0][0], title)
+
+    def test_search_replies(self):
+        page = {"url": "u", "title": "t", "content": "otters"}
+        links = {"internal": [{"href": "v", "text": "Home"}]}
+        for reply in [
+            {
+                "query": {"original": "q"},
+                "mixed": {"main": [{"type": "web"}]},
+                "web": {"results": [page]},
+            },
+            {"success": True, "data": [page], "warnings": ["slow"]},
+            {"success": True, "data": page},
+            {"data": {"web": [page]}},
+            {"text": "1 result", "results": [page], "images": [{"description": "a picture"}]},
+            [{"title": "t", "markdown": {"raw_markdown": "otters"}, "links": links}],
+            [{"results": [page]}],
+            [[page, 0.5]],
+        ]:
+            self.assertEqual(self.read("a.json", json.dumps(reply)), [("t", "otters")], reply)
 
     def test_bad_input_names_its_cause(self):
         good = self.file("good.txt", "otters")
