@@ -103,6 +103,10 @@ class BM25:
         """Return, for each distinct pair of adjacent query words, the passages that hold it."""
         return self._index.phrases(query)
 
+    def holds(self, word: str) -> bool:
+        """Say whether some passage has this word, in any form. A stop word counts as held."""
+        return self._index.holds(word)
+
 
 def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:
     """Return the positions that score at least `fraction` of the best, best first.
@@ -168,6 +172,9 @@ class _InvertedIndex:
                 found[pair].add(passage)
         return list(found.values())
 
+    def holds(self, word: str) -> bool:
+        return all(map(self.postings, self.terms(word)))
+
 
 # ---- The tokenizer: normalise, cut into words, spell each word, stem ----------------------------
 
@@ -211,6 +218,7 @@ _VOWEL = re.compile("[aeiouy]")
 # Where the rules for a final s would join two words (news, new) or part one (buses, bus).
 _ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
 _ODD_PLURALS.update((word, word) for word in "news lens goods odds windows".split())
+_SUFFIX = re.compile("(?<=[a-z]{6})(?:at(?:ion|or|iv)?|ion|iv|ment|ly|er|or)$")
 _CYRILLIC_VOWELS = "аеиоуыэюяьйіїє"  # Most endings are made of these.
 _NOT_A_WORD = re.compile("[0-9+]")
 
@@ -225,7 +233,7 @@ _STOP_WORDS = frozenset(
     and or but nor if then than so because while not no only also just very too more most
     """.split()
 )
-_CLITIC = re.compile(r"(?<=\w)['\u2019](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_CLITIC = re.compile(r"\b\w+n['\u2019]t\b|(?<=\w)['\u2019](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
 
 
 def tokenize(text: str) -> list[str]:
@@ -347,10 +355,19 @@ def _bare(text: str) -> str:
 
 
 def _stem(word: str) -> str:
-    """Strip an English plural or verb ending, or the final vowels of a Cyrillic word.
+    """Strip an ending, and then a suffix that makes one English word of another.
+
+    >>> [_stem(word) for word in "configured configuration internal internet".split()]
+    ['configur', 'configur', 'internal', 'internet']
 
     A stem is the start of its word, but for a final "e" or "y". `_SearchIndex` relies on that.
     """
+    stem = _strip_ending(word)
+    return _SUFFIX.sub("", stem) if len(stem) > 6 else stem
+
+
+def _strip_ending(word: str) -> str:
+    """Strip an English plural or verb ending, or the final vowels of a Cyrillic word."""
     if len(word) < 4 or _NOT_A_WORD.search(word):
         return word
 
@@ -398,7 +415,7 @@ def _query_stems(query: str) -> list[str]:
             if spelling.lower() not in _STOP_WORDS or (named and spelling.isupper())
         ]
         terms += kept
-    return terms or [_stem(spelling) for word in words for spelling in _spellings(word)]
+    return terms
 
 
 def _length(text: str) -> int:
@@ -429,7 +446,7 @@ class _WordIndex(_InvertedIndex):
         So "internet" does not find "internal", unless no passage has "internet".
         """
         terms = []
-        for stem in _query_stems(query):
+        for stem in _query_stems(query) or [t for t in tokenize(query) if t[-1] != "*"]:
             terms.append(stem)
             if starts and _start(stem) and not (stem.isascii() and self.postings(stem)):
                 terms += filter(self.postings, _start(stem))
@@ -462,6 +479,16 @@ class _WordIndex(_InvertedIndex):
             for i in range(len(run) - size + 1):
                 found[run[i : i + size]] = set(self.postings(run[i : i + size]))
         return list(found.values())
+
+    def holds(self, word: str) -> bool:
+        stems = [] if word.lower() in _STOP_WORDS else _query_stems(word)
+        if stems and not "".join(stems).isascii():  # A start, or a pair of characters, will do.
+            return any(map(self.postings, [t for t in self.terms(word) if len(t) > 1] or stems))
+        closed = [_stem(form) for form in _compounds(word, runs=())]
+        if closed and ("_" in word or word[0] in "-%"):  # An identifier is more than its parts.
+            return bool(self.postings(closed[0]))
+        parts = [stem for stem in stems if stem not in closed]
+        return all(map(self.postings, parts)) or any(map(self.postings, closed or stems[:1]))
 
     def side_by_side(self, first: str, second: str) -> set[int]:
         """Of the passages that hold both words, return those where the second follows the first."""

@@ -19,6 +19,7 @@ not: it leaves a note. All network code is in jev_client.py, which offline use c
 from __future__ import annotations
 
 import argparse
+import fnmatch
 import functools
 import html
 import importlib
@@ -64,6 +65,7 @@ __all__ = [
     "Signal",
     "Usage",
     "build_context",
+    "read_pages",
     "select_context",
     "select_passages",
     "split_text",
@@ -115,7 +117,11 @@ class _Corpus:
         self.notes: list[Note] = []
         self.pages = _cap_pages(pages, settings.max_page_chars, self.note)
         self.mode = _choose_mode(self)
-        chunks = _whole(self.pages) if self.mode == "none" else _chunk_pages(self.pages, settings)
+        chunks = (
+            _whole(self.pages, settings)
+            if self.mode == "none"
+            else _chunk_pages(self.pages, settings)
+        )
         self.chunks = _number(chunks, settings.dedupe and self.mode != "none")
         self.copies: dict[int, list[_Chunk]] = {}  # by number; most hold one chunk
         self.by_page: dict[int, list[int]] = {}  # the numbers of each page's chunks
@@ -123,7 +129,9 @@ class _Corpus:
             self.copies.setdefault(chunk.number, []).append(chunk)
             self.by_page.setdefault(chunk.page.number, []).append(chunk.number)
         self.texts = [copies[0].seen for copies in self.copies.values()]  # what gets scored
-        self.search = bm25.BM25(self.texts, tokenize=settings.tokenize)
+        # Sections vary far more in length. At the usual b, a one-line entry would beat any answer.
+        b = 0.5 if settings.sections else 0.75
+        self.search = bm25.BM25(self.texts, b=b, tokenize=settings.tokenize)
         self.banners = _find_banners(self.pages)
         self.vectors = _Vectors()  # filled in embeddings mode only
 
@@ -131,8 +139,15 @@ class _Corpus:
         self.notes.append(Note(code, message))
 
     @functools.cached_property
-    def headings(self) -> list[tuple[set[str], set[str]]]:
+    def headings(self) -> list[tuple[set[str], set[str], int]]:
         return _find_headings(self)
+
+    @functools.cached_property
+    def unscored(self) -> bm25.BM25:
+        """An index of what `search` lacks: the titles, and text that no scorer sees whole."""
+        texts = [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
+        titles = [page.title for page in self.pages]
+        return bm25.BM25(titles + texts, tokenize=self.settings.tokenize)
 
 
 class _Question:
@@ -177,13 +192,19 @@ def _rank(question: _Question) -> _Ranking:
     """Run the corpus's mode, which is a row of _MODES. If a model fails, run keyword mode."""
     name = question.corpus.mode
     try:
-        return _MODES[name].rank(question)
+        ranking = _MODES[name].rank(question)
     except Exception as error:  # A caller's scorer may raise anything.
         if not _MODES[name].is_model:
             raise
         why = _cause(error)
         question.note("fallback", f"{name} scoring failed, so keyword mode was used: {why}")
-        return _by_keyword(question)
+        ranking = _by_keyword(question)
+    if question.settings.sections and ranking.wanted and name != "none":
+        # Right behind the best passage go its example, and one for each part of the question.
+        best, *rest = ranking.wanted
+        extra = _example(best, question.corpus) + _best_for_each_part(ranking, question)
+        ranking = ranking._replace(wanted=list(dict.fromkeys([best, *extra, *rest])))
+    return ranking
 
 
 # ---- Keyword mode -------------------------------------------------------------------------------
@@ -222,6 +243,9 @@ class _Chunk(NamedTuple):
     end: int
     seen: str = ""  # what a scorer sees of it
     number: int = 0  # Identical chunks share a number, and so are scored once.
+    line: int = 1
+    section: tuple[str, ...] = ()  # with `sections`, the headings above it
+    header: str = ""  # with `sections`, the first row of the table that it starts in
 
     @property
     def text(self) -> str:
@@ -231,9 +255,13 @@ class _Chunk(NamedTuple):
 def _chunk_pages(pages: list[_Page], settings: Settings) -> Iterator[_Chunk]:
     size = settings.chunk_size
     overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
-    for page in pages:
-        for start, end in _spans(page.text, size, overlap):
-            yield _Chunk(page, start, end, page.text[start:end])
+    if settings.sections:
+        return _chunk_sections(pages, size, overlap)
+    return (
+        _Chunk(page, start, end, page.text[start:end])
+        for page in pages
+        for start, end in _spans(page.text, size, overlap)
+    )
 
 
 def split_text(text: str, size: int = 1000, overlap: int = 100) -> list[tuple[int, int]]:
@@ -299,8 +327,10 @@ def _format(chunks: Iterable[_Chunk]) -> str:
     """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
     records = []
     for chunk in chunks:
-        url, title = " ".join(chunk.page.url.splitlines()), " ".join(chunk.page.title.splitlines())
-        text = _LABEL_LINE.sub(_quote_label, chunk.text)
+        url = " ".join(chunk.page.url.splitlines())
+        title = " ".join(_path(chunk.page.title, chunk.section).splitlines())
+        text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
+        text = _LABEL_LINE.sub(_quote_label, text)
         records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
     return "\n".join(records)
 
@@ -322,7 +352,8 @@ def _quote_label(match: re.Match[str]) -> str:
 
 
 def _fits(chunks: Iterable[_Chunk], settings: Settings) -> bool:
-    return settings.budget is None or settings.measure(_format(chunks)) <= settings.budget
+    budget = settings.budget
+    return budget is None or settings.measure(_format(_join(chunks, settings))) <= budget
 
 
 def _fit_budget(
@@ -340,7 +371,12 @@ def _fit_budget(
         return [best._replace(end=best.start + length)]
 
     if count := _most(len(chunks), lambda n: _fits(arrange(chunks[:n]), settings)):
-        kept, held = chunks[:count], f"{count} of {len(chunks)} passages"
+        kept = chunks[:count]
+        # Sections vary in length, so a later one may fit where the next did not.
+        for chunk in chunks[count + 1 : count + 25] if settings.sections else []:
+            if _fits(arrange([*kept, chunk]), settings):
+                kept.append(chunk)
+        held = f"{len(kept)} of {len(chunks)} passages"
     elif length := _most(len(best.text), lambda n: _fits(shortened(n), settings)):
         kept, held = shortened(length), f"only {length:,} characters of the best passage"
     else:
@@ -466,7 +502,7 @@ def _choose_mode(corpus: _Corpus) -> str:
         corpus.note("no_text", "there is no page with any text")
         return "none"
     if settings.mode != "none" and sum(page.length for page in pages) < settings.passthrough_chars:
-        whole = _whole(pages)
+        whole = _whole(pages, settings)
         fits = len(whole) <= (settings.max_passages or len(whole)) and _fits(whole, settings)
         size = f"the input has under {settings.passthrough_chars:,} characters"
         done = "every page passes" if fits else "it is cut to your limits without a model"
@@ -479,7 +515,9 @@ def _choose_mode(corpus: _Corpus) -> str:
     return settings.mode
 
 
-def _whole(pages: list[_Page]) -> list[_Chunk]:
+def _whole(pages: list[_Page], settings: Settings) -> list[_Chunk]:
+    if settings.sections:
+        return [chunk._replace(seen="") for chunk in _chunk_sections(pages, _MAX_CHARS, 0)]
     return [_Chunk(page, 0, len(page.text)) for page in pages]
 
 
@@ -496,14 +534,17 @@ def _check_query(query: object) -> None:
 
 
 def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
-    """Number the chunks from 0. Those that differ only in how they are wrapped share a number."""
+    """Give each chunk its line and its number. Those that differ only in wrapping share one."""
     numbered: list[_Chunk] = []
     alike: dict[bytes, list[_Chunk]] = {}  # the first of each text, by its bytes without spaces
     count = characters = 0
     for chunk in chunks:
         earlier = alike.setdefault(_without(_SPACES, chunk.seen), []) if dedupe else []
         twin = next((c for c in earlier[:10] if _says_all(c.seen, chunk.seen)), None)
-        numbered.append(chunk._replace(number=twin.number if twin else count))
+        if not numbered or numbered[-1].page is not chunk.page:
+            line, position = 1, 0
+        line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
+        numbered.append(chunk._replace(number=twin.number if twin else count, line=line))
         if not twin:
             earlier.append(numbered[-1])
             count += 1
@@ -562,7 +603,7 @@ def _page_counts(page: _Page, question: _Question) -> dict[str, int]:
 
 def _subject(chunk: _Chunk, question: _Question) -> set[str]:
     """Return the query terms in the names that a chunk stands under."""
-    return _asked_in(chunk.page.title or chunk.page.url, question)
+    return _asked_in(_path(chunk.page.title or chunk.page.url, chunk.section), question)
 
 
 def _asked_in(text: str, question: _Question) -> set[str]:
@@ -575,7 +616,7 @@ def _covers(kept: _Chunk, other: _Chunk, question: _Question) -> bool:
     Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
     do too, then each is an answer.
     """
-    if not _says_all(kept.text, other.text):
+    if kept.header != other.header or not _says_all(kept.text, other.text):
         return False
     named = _subject(other, question) - _subject(kept, question)
     return not named or named <= _asked_in(kept.text, question)
@@ -587,9 +628,8 @@ _MARKUP = re.compile(
     r"|(?<![\w*])[*_]{1,3}(?=\w)|(?<=\S)[*_]{1,3}(?![\w*])"
 )
 _COLUMNS = re.compile(r"[^\s.:?!](?:   |\t\t|(?:  |\t).*\n)|\|")  # a gap inside a line, or a cell
-_WRAP_WITHOUT_SPACE = re.compile(
-    "(?<=[\u0e00-\u0eff\u3001-\u9fff])\r?\n(?=[\u0e00-\u0eff\u3001-\u9fff])"
-)
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
+_WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\r?\n(?=[{_UNSPACED}])")
 _SPACES = " \t\r\n\f\v\xa0\u3000".encode()
 _PUNCTUATION = "!\"#'*,-.:;=?^_`~‘’“”•".encode()
 
@@ -697,6 +737,278 @@ def _usual(ranking: _Ranking, question: _Question) -> float:
     return statistics.median([score for score in scores if score is not None] or [0])
 
 
+# ---- Sections: chunks that follow a document's structure ----------------------------------------
+
+
+def _chunk_sections(pages: list[_Page], size: int, overlap: int) -> Iterator[_Chunk]:
+    """Cut each section on its own. A scorer sees the path, the table's header and the prose."""
+    outlines = [_outline("" if _is_csv(page) else page.text) for page in pages]
+    names = {section.path[-1] for outline in outlines for section in outline if section.is_heading}
+    names.update(page.title for page in pages)
+    names = {_NUMBERING.sub("", name) for name in names} - {""}
+    for page, outline in zip(pages, outlines):
+        tables = [(0, 0, ""), *_tables(page)]
+        pointers = set() if _is_csv(page) else _pointers(page.text, names)
+        is_index = _is_menu(page.text, pointers, 0.7)
+        for start, end, path in _section_spans(page, outline, len(tables) > 1, size, overlap):
+            _, table_end, header = tables[bisect(tables, (start + 1,)) - 1]
+            header = _shorten(header, _MAX_HEADER_CHARS) if start < table_end else ""
+            text = page.text[start:end]
+            lines = [*filter(None, [_path(page.title, path), header]), text]
+            if is_index or _is_menu(text, pointers, 0.5):  # Only its own prose earns a score.
+                lines = [line for line in text.split("\n") if line not in pointers and not is_index]
+            seen = _ADDRESS.sub("]", "\n".join(lines))
+            yield _Chunk(page, start, end, seen.strip() or "...", section=path, header=header)
+
+
+# Every record repeats its path and its header, so these have limits.
+_MAX_HEADINGS, _MAX_HEADING_CHARS, _MAX_HEADER_CHARS = 12, 120, 1_000
+_TERM_LEVEL = 100  # A term stands under any heading.
+
+
+class _Section(NamedTuple):
+    start: int
+    body: int  # where its heading ends
+    path: tuple[str, ...]
+    is_heading: bool = False  # and not a term
+
+
+class _Heading(NamedTuple):
+    start: int
+    body: int
+    end: int  # of a definition; a heading's section runs on until another ends it
+    level: int
+    name: str
+
+
+def _outline(text: str) -> list[_Section]:
+    r"""Return the sections in order. Each ends where the next starts.
+
+    A heading with no body stays with the next one. A definition ends where its indentation does.
+
+    >>> [section[:3] for section in _outline("# A\n## B\nx\n\nterm\n: y\n\nz")]
+    [(0, 8, ('A', 'B')), (12, 17, ('A', 'B', 'term')), (22, 22, ('A', 'B'))]
+    """
+    outline = [_Section(0, 0, ())]
+    above: list[_Heading] = []
+
+    def begin(start: int, body: int) -> None:
+        if not text[outline[-1].body : start].strip():
+            start = outline.pop().start
+        path = tuple(heading.name for heading in above)
+        outline.append(_Section(start, body, path, bool(above) and above[-1].level < _TERM_LEVEL))
+
+    def close_definitions(before: int) -> None:
+        while above and above[-1].end < before:
+            end = above.pop().end
+            begin(end, end)
+
+    for heading in _headings(text):
+        close_definitions(heading.start + 1)
+        outer = [other for other in above if other.level < heading.level]
+        above[:] = [*outer[: _MAX_HEADINGS - 1], heading]
+        begin(heading.start, heading.body)
+    close_definitions(len(text))
+    return outline
+
+
+# Fenced code, up to its closing line. Tildes right under a line of text underline a heading.
+_FENCE = (
+    r"^[ \t:]*(?P<fence>`{3,}(?!.*`)|(?<![^\r\n]\n)(?<![^\n]\r\n)~{3,})"
+    r"(?s:.*?)(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
+)
+_STRUCTURE = re.compile(
+    _FENCE + r"|^(?P<hashes>#{1,6})[ \t]+(?P<heading>\S.*)"
+    # One line after a blank one, with a rule under it and perhaps over it.
+    r"|^(?<![^\r\n]\n)(?<![^\n]\r\n)(?P<over>[-=~^*+#]{3,}\r?\n *)?(?P<underlined>[^\s|].{0,200})\n"
+    r"(?P<rule>[-=~^*+#\"'.])(?P=rule){2,}[ \t\r]*$"
+    # Terms, then their definition behind ": ", as the HTML reader writes them.
+    r"|^(?P<indent> {0,40})(?P<terms>(?:[^\s:#`].*\n(?P=indent)){1,6})(?=: )",
+    re.MULTILINE,
+)
+
+
+def _headings(text: str) -> Iterator[_Heading]:
+    front = _FRONT_MATTER.match(text)
+    styles: list[object] = []  # As in reStructuredText, underlines rank in the order first met.
+    for match in _STRUCTURE.finditer(text, front.end() if front else 0):
+        name, end = match["heading"] or match["underlined"] or match["terms"], len(text)
+        if match["fence"] or (match["underlined"] and not re.search(r"\w", name)):
+            continue
+        if match["terms"]:
+            indent = len(match["indent"])
+            level, name = _TERM_LEVEL + indent, ", ".join(map(str.strip, name.strip().split("\n")))
+            outdent = re.compile(rf"(?m)^ {{0,{indent}}}(?!: )\S").search(text, match.end())
+            end = outdent.start() if outdent else end
+        else:
+            style = match["hashes"] or (match["rule"], bool(match["over"]))
+            if style not in styles:
+                styles.append(style)
+            level = len(match["hashes"] or "") or styles.index(style) + 1
+        words = " ".join(_ADDRESS.sub("]", name[:1000]).split())
+        name = _shorten(re.sub(r" #+$| ?¶", "", words), _MAX_HEADING_CHARS)  # without anchor marks
+        yield _Heading(match.start(), match.end(), end, level, name)
+
+
+def _is_csv(page: _Page) -> bool:
+    return page.url.partition("?")[0].lower().endswith((".csv", ".tsv"))
+
+
+# A first row starts with "|", or has Markdown's rule under it. The other rows hold a "|".
+_TABLE = re.compile(
+    r"(?m)^[ \t:]{0,80}(?P<header>\|.*|(?<!.)(?=.*\n[- :]+\|[- :|]+\r?$).+)"
+    r"(?:\n(?=[^\n|]*\||[ \t]*\+[-=]).*)+"
+)
+
+
+def _tables(page: _Page) -> list[tuple[int, int, str]]:
+    """Return where each table's rows start and end, and its header."""
+    if not _is_csv(page):
+        return [(m.end("header"), m.end(), m["header"].strip()) for m in _TABLE.finditer(page.text)]
+    lines = list(islice(re.finditer(r"\S.*", page.text), 10))
+    cells = [len(re.findall(r'"[^"]*"|[^,;\t\r]+', line[0])) for line in lines]
+    # A title may stand above the header, but it fills no more than half of a row.
+    header = next((line for line, n in zip(lines, cells) if 2 * n > max(cells)), lines[0])
+    return [(header.end(), len(page.text), header[0].strip())]
+
+
+_BASE64 = re.compile(r";base64,([\w+/=-]{20,}(?:\r?\n[\w+/=]{60,})*)", re.ASCII)
+
+
+def _section_spans(
+    page: _Page, outline: list[_Section], has_tables: bool, size: int, overlap: int
+) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+    """Yield the start, end and path of each chunk. Base64 data falls between chunks."""
+
+    def hide_line_ends(block: re.Match[str]) -> str:  # so that it is not cut; no offset moves
+        fits = len(block[0].strip()) <= size
+        return block[0].replace("\n", "\v") if fits else block[0]
+
+    text = re.sub('"[^"]*"' if _is_csv(page) else "(?m)" + _FENCE, hide_line_ends, page.text)
+    if outline == [(0, 0, (), False)] and not (
+        has_tables or text != page.text or _BASE64.search(text)
+    ):
+        yield from ((start, end, ()) for start, end in _spans(text, size, overlap))
+        return
+    ends = [section.start for section in outline[1:]] + [len(text)]
+    for (start, body, path, _), end in zip(outline, ends):
+        edges = [start, *chain(*(m.span(1) for m in _BASE64.finditer(text, start, end))), end]
+        for first, last in zip(edges[::2], edges[1::2]):
+            yield from ((a, b, path) for a, b in _fill(text, first, last, body, size))
+
+
+# Where to cut: between paragraphs, lines, sentences, words, and anywhere.
+_BREAKS = [*map(re.compile, [r"\n\s*\n", r"\n", r"[.!?]\s|[。！？।]", r"\s", "(?s)."])]
+
+
+def _fill(text: str, start: int, end: int, body: int, size: int) -> list[tuple[int, int]]:
+    """Fill chunks with paragraphs, or if one is too long with its lines, sentences or words.
+
+    A piece is also broken up rather than leave the heading, which ends at `body`, alone in a chunk.
+    Code and rows are spared that.
+    """
+    chunks: list[tuple[int, int]] = []
+
+    def add(start: int, end: int, level: int) -> None:
+        piece = text[start:end].lstrip()
+        start, end = end - len(piece), end - len(piece) + len(piece.rstrip())
+        if start == end:
+            return
+        may_break = level < 2 or (level < 4 and piece.lstrip(": ")[:1] not in "`~|")
+        if chunks and end - chunks[-1][0] <= size:
+            chunks[-1] = chunks[-1][0], end
+        elif end - start > size or (chunks and chunks[-1][1] <= body and may_break):
+            cuts = [start, *(m.end() for m in _BREAKS[level].finditer(text, start, end)), end]
+            for first, last in zip(cuts, cuts[1:]):
+                add(first, last, level + 1)
+        else:
+            chunks.append((start, end))
+
+    add(start, end, 0)
+    return chunks
+
+
+# The address in a Markdown link, or a bare one.
+_ADDRESS = re.compile(r"\]\([^\s()]*(?:\([^\s()]*\))?\)?|\b(?:https?|ftp)://\S+|\bdata:\w+/\S*")
+# A line that only points elsewhere: it ends in dots and a page number, or it is all links.
+_POINTER = re.compile(r"(?:\. ?){4} *\w{1,4}$|^[-*+|\d. ]*(?:\[[^][]*\][ |·,>]*)+$")
+
+
+_NUMBERING = re.compile(r"^(?:[-*] )?(?:(?:[A-Z][a-z]+\s)?[\dA-Z][\d.]*\.\s+)?")  # Chapter 5.
+
+
+def _pointers(text: str, names: set[str]) -> set[str]:
+    """Return the lines that only point elsewhere, or that end in the name of a page or section."""
+
+    def points(line: str) -> bool:
+        line = _ADDRESS.sub("]", line).strip()
+        forms = _NUMBERING.sub("", line), line.rpartition(", ")[2]
+        return len(line) < 300 and bool(_POINTER.search(line) or names.intersection(forms))
+
+    return set(filter(points, text.split("\n")))
+
+
+def _is_menu(text: str, pointers: set[str], share: float) -> bool:
+    """Say whether three or more pointers make up this share of a text."""
+    lengths = [len(line) for line in text.split("\n") if line in pointers]
+    return len(lengths) >= 3 and sum(lengths) >= share * len(text)
+
+
+def _path(title: str, section: tuple[str, ...]) -> str:
+    """Join a title and the headings under it. The first heading often says what the title does."""
+    if (
+        section
+        and re.match(r"\W*$|\W", title.removeprefix(section[0]))
+        and title.startswith(section[0])
+    ):
+        section = section[1:]
+    return " > ".join(filter(None, [title, *section]))
+
+
+# Where one question ends and another begins.
+_NEXT_QUESTION = re.compile(
+    r"(?i)[?;؟]\s|？|, (?:and|und|et|y|и) | and (?=(?:wh[aeioy]\w*|how|is|are|do|does|can)\b)"
+)
+
+
+def _best_for_each_part(ranking: _Ranking, question: _Question) -> list[int]:
+    """Of the chunks that BM25 puts near the top for a part, take the one that the mode prefers."""
+    parts = [part for part in _NEXT_QUESTION.split(question.query) if part.strip()]
+    chosen = []
+    for part in parts[:5] if len(parts) > 1 else []:
+        near_top = bm25.above_threshold(question.corpus.search.scores(part), 0.8)
+        scored = {i: score for i in near_top if (score := ranking.scores[i]) is not None}
+        chosen += sorted(scored, key=lambda i: -scored[i])[:1]
+    return chosen
+
+
+def _example(number: int, corpus: _Corpus) -> list[int]:
+    """Return the next chunk if it is code, or follows a colon. It may hold no query term."""
+    chunk = corpus.copies[number][0]
+    later = (c for c in corpus.chunks if c.page is chunk.page and c.start > chunk.start)
+    after = next(later, None)
+    if not after or after.section != chunk.section:
+        return []
+    is_example = chunk.text.endswith(":") or after.text.startswith(("```", "~~~"))
+    return [after.number] if is_example else []
+
+
+def _join(chunks: Iterable[_Chunk], settings: Settings) -> list[_Chunk]:
+    """With `sections`, join neighbours of one section. They take the rank and score of the best."""
+    if not settings.sections:
+        return list(chunks)
+    runs: dict[object, list[tuple[int, _Chunk]]] = {}  # each section's passages, with their ranks
+    for rank, chunk in sorted(enumerate(chunks), key=lambda pair: pair[1].start):
+        page = chunk.page
+        run = runs.setdefault((page.url, page.title, page.text, chunk.section), [])
+        if run and not page.text[run[-1][1].end : chunk.start].strip():
+            last_rank, last = run.pop()
+            rank, number = min((last_rank, last.number), (rank, chunk.number))
+            chunk = last._replace(end=max(last.end, chunk.end), number=number)
+        run.append((rank, chunk))
+    return [chunk for _, chunk in sorted(chain(*runs.values()))]
+
+
 # ---- Contextual mode ----------------------------------------------------------------------------
 
 # The signals, fitted so that the margin is 1. `python -m evals fit` derives the weights.
@@ -708,11 +1020,6 @@ _WEIGHTS = {
     "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
 }
 _DECAY = 0.8
-# Fenced code, up to its closing line. Tildes right under a line of text underline a heading.
-_FENCE = (
-    r"^[ \t:]*(?P<fence>`{3,}(?!.*`)|(?<![^\r\n]\n)(?<![^\n]\r\n)~{3,})"
-    r"(?s:.*?)(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
-)
 _MARKDOWN_HEADING = re.compile(_FENCE + r"|^#{1,6} (?P<heading>.{1,200})", re.MULTILINE)
 
 
@@ -745,11 +1052,11 @@ def _signals(question: _Question) -> dict[str, list[float]]:
     numbers = [chunk.number for chunk in corpus.chunks]
     echoes = _find_echoes(question)
 
-    def without_echoes(values: Sequence[float]) -> list[float]:
+    def without_echoes(values: list[float]) -> list[float]:
         # An echo outscores any answer, so it may equal the best but never sets it. It may also be
         # a terse answer, which is why it is held down to the best and no further.
-        best = max([x for i, x in zip(numbers, values) if i not in echoes], default=0)
-        return [min(value, best) for value in values]
+        best = max([x for i, x in zip(numbers, values) if i not in echoes], default=0.0)
+        return [x if x < best else best for x in values]
 
     def relative(values: list[float]) -> list[float]:
         capped = without_echoes(values) if echoes else values
@@ -757,25 +1064,55 @@ def _signals(question: _Question) -> dict[str, list[float]]:
         best = max(capped) or 1
         return [value / best for value in capped]
 
-    def share(heading: set[str]) -> float:
-        return len(heading & asked) / len(heading) if heading else 0.0
-
     match = relative([question.bm25[i] for i in numbers])
-    by_number = dict(zip(numbers, match))
-    nearby = [x for page in corpus.by_page.values() for x in _smooth([by_number[i] for i in page])]
-    covered: list[float] = [
-        sum(i in postings or term in title for term, postings in question.postings.items())
-        for i, (title, _) in zip(numbers, corpus.headings)
-    ]
+    ends = list(accumulate(map(len, corpus.by_page.values())))
+    nearby = [x for start, end in zip([0, *ends], ends) for x in _smooth(match[start:end])]
+
+    held = Counter(chain.from_iterable(question.postings.values()))
+    covered: list[float] = [held.get(i, 0) for i in numbers]
+    place = 0
+    for title, _, count in corpus.headings:
+        for term in title & asked:  # A term in the title counts for the chunks that lack it.
+            for at in range(place, place + count):
+                covered[at] += numbers[at] not in question.postings[term]
+        place += count
+
     phrases = corpus.search.phrases(question.query)
     found = Counter(chain.from_iterable(phrases))
+    phrased = [found.get(i, 0) / (len(phrases) + 1) for i in numbers]
     return {
         "match": [value * value for value in match],
         "nearby": relative(nearby),
         "coverage": relative(covered),
-        "phrases": without_echoes([found[i] / (len(phrases) + 1) for i in numbers]),
-        "headings": [share(title) + share(section) for title, section in corpus.headings],
+        "phrases": without_echoes(phrased) if echoes else phrased,
+        "headings": _heading_signal(question),
     }
+
+
+def _heading_signal(question: _Question) -> list[float]:
+    """Return the share of the title's terms that are asked, plus the same for the heading.
+
+    With `sections`, many entries have names of one word, which would always earn in full. There it
+    is the share of the query, by idf, that the whole path holds.
+    """
+    asked, count_of_chunks = set(question.postings), len(question.bm25)
+    holders = {term: len(postings) for term, postings in question.postings.items() if postings}
+    idf = {
+        term: math.log(1 + (count_of_chunks - n + 0.5) / (n + 0.5)) for term, n in holders.items()
+    }
+    whole = math.fsum(idf.values()) or 1
+    values: list[float] = []
+    for title, heading, count in question.corpus.headings:
+        if asked.isdisjoint(title) and asked.isdisjoint(heading):
+            value = 0.0
+        elif question.settings.sections:
+            value = math.fsum(idf[term] for term in idf if term in title or term in heading) / whole
+        else:
+            value = len(title & asked) / (len(title) or 1) + len(heading & asked) / (
+                len(heading) or 1
+            )
+        values += [value] * count
+    return values
 
 
 def _find_echoes(question: _Question) -> set[int]:
@@ -800,23 +1137,37 @@ def _find_echoes(question: _Question) -> set[int]:
 
 def _smooth(values: list[float]) -> list[float]:
     """Return for each i the sum of values[j] * _DECAY ** |i - j|, by one pass each way."""
-    forward = accumulate(values, lambda total, value: _DECAY * total + value)
-    backward = list(accumulate(reversed(values), lambda total, value: _DECAY * total + value))
+    if not any(values):
+        return values
+    forward, backward = _decaying_sums(values), _decaying_sums(values[::-1])
     return [a + b - value for a, b, value in zip(forward, reversed(backward), values)]
 
 
-def _find_headings(corpus: _Corpus) -> list[tuple[set[str], set[str]]]:
-    """Return for each chunk the terms of its title, and of the heading over its middle."""
+def _decaying_sums(values: list[float]) -> list[float]:
+    total = 0.0
+    return [total := _DECAY * total + value for value in values]
+
+
+def _find_headings(corpus: _Corpus) -> list[tuple[set[str], set[str], int]]:
+    """Return (title's terms, heading's terms, count) for each run of chunks under one heading.
+
+    A chunk's heading is the last before its middle, or with `sections` its whole path.
+    """
+
+    @functools.cache
+    def terms(text: str) -> set[str]:
+        return set(corpus.search.terms(text, starts=False)) if text else set()
+
     found = []
     for page, group in groupby(corpus.chunks, lambda chunk: chunk.page):
-        chunks = list(group)
-        title = set(corpus.search.terms(page.title[:200], starts=False))
-        headings = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
-        starts = [heading.start() for heading in headings]
-        for above, under in groupby(bisect(starts, (c.start + c.end) // 2) for c in chunks):
-            heading = headings[above - 1]["heading"] if above else ""
-            section = set(corpus.search.terms(heading, starts=False))
-            found += [(title, section) for _ in under]
+        if corpus.settings.sections:
+            paths = [chunk.section for chunk in group]
+        else:
+            marks = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
+            starts, names = [m.start() for m in marks], ["", *(m["heading"] for m in marks)]
+            paths = [(names[bisect(starts, (c.start + c.end) // 2)],) for c in group]
+        for path, run in groupby(paths):
+            found.append((terms(page.title[:200]), set().union(*map(terms, path)), len(list(run))))
     return found
 
 
@@ -1053,7 +1404,7 @@ def build_context(
         _share_passages(results, questions), settings, lambda *note: notes.append(Note(*note))
     )
     _log_notes(notes)
-    return _format(chunks)
+    return _format(_join(chunks, settings))
 
 
 def _select_all(questions: list[_Question]) -> list[list[_Chunk]]:
@@ -1139,6 +1490,9 @@ class Passage:
     terms: tuple[bm25.TermScore, ...] = ()  # its BM25 score in parts, whichever mode decided
     signals: tuple[Signal, ...] = ()  # in contextual mode
     reason: str | None = None  # if it was dropped, a key of _REASONS
+    section: tuple[str, ...] = ()  # with `sections`, the headings above it, outermost first
+    line: int = 1  # the line of its page on which it starts
+    header: str = ""  # with `sections`, its table's first row, which its record shows too
 
 
 _REASONS = {
@@ -1183,6 +1537,22 @@ class Selection:
     notes: list[Note]
     usage: Usage
     input_chars: int
+    unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
+
+    if not TYPE_CHECKING:  # or else mypy would allow any attribute
+
+        def __getattribute__(self, name: str) -> Any:
+            """Work out `dropped` and `unmatched` when first read. Most callers never do."""
+            value = object.__getattribute__(self, name)
+            if isinstance(value, functools.partial):
+                value = vars(self)[name] = value()
+            return value
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in vars(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"unmatched": [], **state})  # Version 0.1.0 pickled none.
 
     def explain(self, *, width: int = 80) -> str:
         """Draw the decision for a terminal that is `width` columns wide."""
@@ -1194,23 +1564,26 @@ def _report(
 ) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
     _log_notes(question.notes)
+    joined = _join(kept, question.settings)
+    later: Any = functools.partial  # See `Selection.__getattribute__`.
     return Selection(
         query=question.query,
         mode=ranking.mode,
-        context=_format(kept),
-        passages=_passages(dict.fromkeys(kept), ranking, question),
-        dropped=_dropped(question, ranking, capped, len(kept)),
+        context=_format(joined),
+        passages=_passages(dict.fromkeys(joined), ranking, question),
+        dropped=later(_dropped, question, ranking, capped, kept),
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=question.notes,
         usage=Usage(**vars(question.usage)),
         input_chars=sum(page.length for page in question.corpus.pages),
+        unmatched=later(_unmatched, question),
     )
 
 
 def _dropped(
-    question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: int
+    question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: list[_Chunk]
 ) -> list[Passage]:
-    """Return every chunk but the first `kept` of `capped`, with its reason. Copies come last."""
+    """Return every chunk that was not kept, with its reason. Copies come last."""
     reasons = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
     decided = {**question.redundant, **dict.fromkeys(capped, "budget")}
     left_out: dict[_Chunk, str | None] = {}
@@ -1220,8 +1593,8 @@ def _dropped(
             stands_for_all = chunk is copies[0] and not any(c in decided for c in copies)
             usual = reasons.get(i, "below_threshold") if stands_for_all else "duplicate"
             left_out[chunk] = decided.get(chunk, usual)
-    for chunk in capped[:kept]:
-        del left_out[chunk]
+    starts = {(chunk.page.number, chunk.start) for chunk in kept}  # The budget may move an end.
+    left_out = {c: why for c, why in left_out.items() if (c.page.number, c.start) not in starts}
     return sorted(_passages(left_out, ranking, question), key=lambda p: p.reason == "duplicate")
 
 
@@ -1235,10 +1608,25 @@ def _passages(
         page, i = chunk.page, chunk.number
         place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
         evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
-        passages.append(
-            Passage(*place, *((None, (), ()) if reason == "duplicate" else evidence), reason)
-        )
+        if reason == "duplicate":
+            evidence = None, (), ()
+        passages.append(Passage(*place, *evidence, reason, chunk.section, chunk.line, chunk.header))
     return passages
+
+
+_TYPED_WORD = re.compile(
+    rf"[{_UNSPACED}]+|(?:--?|%)?[^\W{_UNSPACED}][^\s()\[\]=\"，。、？！{_UNSPACED}]*"
+)
+
+
+def _unmatched(question: _Question) -> list[str]:
+    """Return the query's words, as typed, that no page holds. Lone letters are passed over."""
+    corpus = question.corpus
+    words = [word.rstrip(".,:;?!'`*’”»؟।") for word in _TYPED_WORD.findall(question.query)]
+    words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
+    return [
+        word for word in words if not (corpus.search.holds(word) or corpus.unscored.holds(word))
+    ]
 
 
 def _best_first(scores: Sequence[float | None]) -> list[int]:
@@ -1247,13 +1635,13 @@ def _best_first(scores: Sequence[float | None]) -> list[int]:
 
 
 def _log_notes(notes: list[Note]) -> None:
-    """Log a fallback as a warning, and one warning however many pages the cap cut."""
+    """Warn of each fallback and skipped file, and once however many pages the cap cut."""
     cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
     if cut:
         summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
         _log.warning("page_truncated: %s", _printable(summary))
     for note in notes:
-        level = logging.WARNING if note.code == "fallback" else logging.INFO
+        level = logging.WARNING if note.code in ("fallback", "file_skipped") else logging.INFO
         _log.log(level, "%s: %s", note.code, _printable(note.message))
 
 
@@ -1311,6 +1699,7 @@ class Settings:
     budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
     measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
     allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
+    sections: bool = _setting(False, "follow headings, code and tables, and name each section")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", _check_mode("mode", self.mode))
@@ -1496,8 +1885,10 @@ def _explain(selection: Selection, width: int) -> str:
                 f"{t.term} x{t.count}" + (f" {t.contribution:.2f}" if by_bm25 else "")
                 for t in sorted(p.terms, key=lambda t: -t.contribution)
             ]
+            path = _clip(" > ".join(p.section), width - 20, tail=True)
             details = [
                 f"dropped: {_REASONS[p.reason]}" if p.reason else "",
+                f"line {p.line:,}{': ' * bool(path)}{path}" if path or p.line > 1 else "",
                 " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
                 ", ".join(terms),
                 f'"{p.text[: 4 * width]}"',
@@ -1520,6 +1911,8 @@ def _explain(selection: Selection, width: int) -> str:
         *draw([row for row in rows if not clears(row[1])]),
     ]
     footer = [f"Note {note.code}: {note.message}" for note in selection.notes]
+    if selection.unmatched:
+        footer.append(f"No page holds: {', '.join(selection.unmatched)}")
     if usage.requests:
         spent = f"{usage.requests:,} requests, {usage.input_tokens:,} tokens, ${usage.cost:.6f}"
         footer.append(f"Usage: {spent}, model {usage.model or 'unknown'}")
@@ -1561,15 +1954,38 @@ def _wrap(text: str, width: int) -> Iterator[str]:
 # ---- Readers: they choose the text of a file ----------------------------------------------------
 
 
-class _TooMuchInput(ValueError):
-    """Ends the run, where any other fault in a folder's file only skips that file."""
+_MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
+_HTML, _JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
 
 
-def _load(paths: list[str], encoding: str) -> tuple[list[object], list[Note]]:
-    """Return the pages in these files and folders, and a note for each file that was skipped."""
-    pages: list[object] = []
+def read_pages(
+    *paths: str | os.PathLike[str],
+    encoding: str = "UTF-8",
+    include: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+) -> list[dict[str, str]]:
+    """Return the pages in these files and folders, as dicts of `url`, `title` and `raw_content`.
+
+    `include` and `exclude` are glob patterns. A file in a folder that cannot be read is skipped,
+    with a logged warning. One that you named raises ValueError.
+    """
+    pages, notes = _load([os.fspath(path) for path in paths], encoding, include, exclude)
+    _log_notes(notes)
+    return pages
+
+
+def _load(
+    paths: Iterable[str],
+    encoding: str,
+    include: Iterable[str],
+    exclude: Iterable[str],
+    on_file: Callable[[str, int], None] = lambda name, pages: None,
+) -> tuple[list[dict[str, str]], list[Note]]:
+    """Return the pages, and a note for each file that was skipped."""
+    include, exclude = ([x] if isinstance(x, str) else list(x) for x in (include, exclude))
+    pages: list[dict[str, str]] = []
     notes: list[Note] = []
-    room = _MAX_CHARS
+    read = kept = 0
 
     def skip(name: str, cause: object) -> None:
         notes.append(Note("file_skipped", f"{name} was skipped: {cause}"))
@@ -1577,17 +1993,36 @@ def _load(paths: list[str], encoding: str) -> tuple[list[object], list[Note]]:
     for path in paths:
         folder = path != "-" and os.path.isdir(path)
         for name in _walk(path, skip) if folder else [path]:
+            inside = Path(os.path.relpath(name, path) if folder else name)
+            if name != "-" and (
+                _matches(inside, exclude) or not _matches(inside, include or ["*"])
+            ):
+                continue
+            on_file(name, len(pages))
+            where = "standard input" if name == "-" else name
+            has_markup = inside.suffix.lower() in ("", *_HTML, *_JSON)
+            room = _MAX_CHARS_READ - read if has_markup else _MAX_CHARS - kept
             try:
-                text = _read_file(name, encoding, room)
-                room -= len(text)
-                pages += _parse_file(name, text)
+                text = _read_file(name, encoding, room + 1)
+                found = _parse_file(name, text) if len(text) <= room else []
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
-                if not folder or isinstance(error, _TooMuchInput):
-                    where = "standard input" if name == "-" else name
+                if not folder:
                     raise ValueError(f"{where}: {cause}") from None
                 skip(name, cause)
+                continue
+            pages += found
+            read, kept = read + len(text), kept + sum(len(page["raw_content"]) for page in found)
+            if len(text) > room or kept > _MAX_CHARS or read > _MAX_CHARS_READ:
+                limit = f"{_MAX_CHARS:,} characters of text, or {_MAX_CHARS_READ:,} with markup"
+                raise ValueError(f"{where}: the input is over {limit}; exclude some files")
     return pages, notes
+
+
+def _matches(path: Path, patterns: Iterable[str]) -> bool:
+    """Say whether a pattern matches the path, a folder that holds it, or one name in it."""
+    forms = [*path.parts, *(place.as_posix() for place in [path, *path.parents][:-1])]
+    return any(fnmatch.filter(forms, pattern.rstrip("/")) for pattern in patterns)
 
 
 def _walk(folder: str, skip: Callable[[str, object], None]) -> Iterator[str]:
@@ -1602,34 +2037,31 @@ def _walk(folder: str, skip: Callable[[str, object], None]) -> Iterator[str]:
                 skip(path, "it is not a regular file")
 
 
-def _read_file(name: str, encoding: str, room: int) -> str:
+def _read_file(name: str, encoding: str, most: int) -> str:
     with open(0 if name == "-" else name, encoding=encoding, closefd=name != "-") as file:
         if cast(io.BufferedReader, file.buffer).peek().startswith(b"%PDF-"):
             raise ValueError("it is a PDF; convert it to text first, for example with pdftotext")
         try:
-            text = file.read(room + 1).removeprefix("\ufeff")
+            text = file.read(most)
         except UnicodeError:
             text = None
     # UTF-16 without a byte order mark can pass for UTF-8 that is half NULs.
     if text is None or text.count("\0") > 10 + len(text) // 10:
         raise ValueError(f"it is not {encoding} text; if it is text, name its --encoding")
-    if len(text) > room:
-        raise _TooMuchInput(f"the input is over {_MAX_CHARS:,} characters")
     return text
 
 
-def _parse_file(name: str, text: str) -> list[object]:
+def _parse_file(name: str, text: str) -> list[dict[str, str]]:
     """Go by the file's suffix, or by how it starts if it has none, as a pipe has not."""
-    kind = Path(name).suffix.lower()
+    kind, text = Path(name).suffix.lower(), text.removeprefix("\ufeff")
     if not kind and re.match(r'\s*(\{\s*"|\[\s*[{"])', text):
         kind = ".json"
     elif not kind and _HTML_START.match(text):
         kind = ".html"
-    if kind in (".json", ".jsonl", ".ndjson"):
-        return _parse_json(text)
-    title, text = (
-        _HtmlText().read(text) if kind in (".html", ".htm", ".xhtml") else (_title(text), text)
-    )
+    if kind in _JSON:
+        found = map(_page_fields, _parse_json(text))
+        return [{"url": url, "title": title, "raw_content": text} for text, url, title in found]
+    title, text = _HtmlText().read(text) if kind in _HTML else (_title(text), text)
     url, stem = ("", "") if name == "-" else (name, Path(name).stem)
     return [{"url": url, "title": _shorten(title or stem, _MAX_TITLE_CHARS), "raw_content": text}]
 
@@ -1707,6 +2139,7 @@ _BLOCKS = _HEADINGS | set(
 )
 _LINES = {*"li dt tr caption figcaption legend option optgroup summary".split()}
 _SPACED = {*"button label select textarea input td th".split()}
+_BOXES = {*"note tip warning caution important admonition".split()}  # class names
 _MAX_DEPTH = 40  # Deeper elements give their text, but no structure. So time stays linear.
 
 
@@ -1723,6 +2156,7 @@ class _HtmlText(HTMLParser):
     def read(self, markup: str) -> tuple[str, str]:
         """Return the title and the text."""
         self.title = ""
+        self.opens_box = False  # the last start tag did
         self.open = [_Element("")]
         try:
             self.feed(markup)
@@ -1744,6 +2178,9 @@ class _HtmlText(HTMLParser):
             self.end("rt", "rp")
         elif tag in _HEADINGS:
             self.end(*_HEADINGS)
+            # As a heading, a box's "Note" would claim all the text after the box too.
+            tag = "p" if self.opens_box else tag
+        self.opens_box = not _BOXES.isdisjoint((dict(attrs).get("class") or "").split())
         if tag in ("tr", "td", "th") and self.is_in("table"):
             while self.open[-1].tag not in ("table", "tr" if tag != "tr" else "table"):
                 self.pop()
@@ -1901,6 +2338,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print the whole selection as JSON")
     add("--explain", action="store_true", help="show why each passage was kept or dropped")
     add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
+    for flag, verb in ("--include", "read only"), ("--exclude", "leave out"):
+        add(flag, action="append", default=[], metavar="GLOB", help=f"{verb} files that match")
+    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
     add("--version", action="version", version=f"%(prog)s {__version__}")
     add = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS).add_argument
     for setting in fields(Settings):
@@ -1922,9 +2362,28 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show_progress(done: int, total: int) -> None:
+def _show(status: str) -> None:
+    """Overwrite a terminal's last line."""
     if sys.stderr.isatty():
-        print(f"\r\x1b[Kscoring: {done} of {total}", end="", file=sys.stderr, flush=True)
+        print(f"\r\x1b[K{status}", end="", file=sys.stderr, flush=True)
+
+
+def _read_input(options: dict[str, Any]) -> tuple[list[dict[str, str]], list[Note]]:
+    """Read the pages, and save them if asked."""
+    target = options["save_pages"]
+
+    def on_file(name: str, pages: int) -> None:
+        if target and os.path.realpath(name) == os.path.realpath(target):
+            raise ValueError(f"--save-pages would overwrite {name}, which is part of the input")
+        if pages:
+            _show(f"reading: {pages:,} pages")
+
+    choice = options["encoding"], options["include"], options["exclude"]
+    pages, notes = _load(options["paths"] or ["-"], *choice, on_file)
+    if target:
+        with open(target, "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(json.dumps(page, ensure_ascii=False) + "\n" for page in pages)
+    return pages, notes
 
 
 def _to_json(selection: Selection) -> str:
@@ -1939,25 +2398,28 @@ def _to_json(selection: Selection) -> str:
 
 def _run(options: dict[str, Any]) -> tuple[Selection, str]:
     """Return the selection, and what to print for it."""
-    query, paths, encoding = options.pop("query"), options.pop("paths"), options.pop("encoding")
-    as_json, explain = options.pop("json"), options.pop("explain")
+    query, as_json, explain = options["query"], options["json"], options["explain"]
+    given = {f.name: options[f.name] for f in fields(Settings) if f.name in options}
     _check_query(query)
     if as_json and explain:
         raise ValueError("choose one of --json and --explain")
-    if not paths and os.isatty(0):
+    if not options["paths"] and os.isatty(0):
         raise ValueError("name a file or folder after the query, or pipe text in")
     if not _env("MAX_CONTENT_CHARS"):  # Whoever names a file means all of it.
-        options.setdefault("max_page_chars", None)
-    settings = Settings.from_env(**options)
+        given.setdefault("max_page_chars", None)
+    settings = Settings.from_env(**given)
     for name, mode in ("scorer", "custom"), ("embed", "embeddings"):
         if name in options and settings.mode != mode:
             raise ValueError(f"--{name} needs --mode {mode}")
-    pages, notes = _load(paths or ["-"], encoding)
     try:
-        selection = _select(_Question(query, _Corpus(pages, settings), _show_progress))
+        pages, notes = _read_input(options)
+        corpus = _Corpus(pages, settings)
+        corpus.notes[:0] = notes
+        selection = _select(
+            _Question(query, corpus, lambda n, total: _show(f"scoring: {n} of {total}"))
+        )
     finally:
-        print("\r\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
-    selection = replace(selection, notes=notes + selection.notes)
+        _show("")
     if as_json:
         return selection, _to_json(selection) + "\n"
     if explain:
@@ -1976,6 +2438,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         selection, output = _run(vars(_parser().parse_intermixed_args(argv)))
         for note in selection.notes:
             print(_printable(f"contextfilter: {note.code}: {note.message}"), file=sys.stderr)
+        if words := ", ".join(selection.unmatched):
+            print(_printable(f"contextfilter: unmatched: no page holds: {words}"), file=sys.stderr)
         print(output, end="", flush=True)
     except BrokenPipeError:
         # The reader has had enough. Python would flush once more at exit, and complain.

@@ -128,7 +128,7 @@ class Layout(Case):
             bm25: "BM25 TermScore above_threshold tokenize",
             jev_client: "Embedder JevClient JevError Usage",
             cf: """ContextFilter Note Passage Selection Settings Signal Usage
-                build_context select_context select_passages split_text""",
+                build_context read_pages select_context select_passages split_text""",
         }.items():
             self.assertEqual(module.__all__, names.split())
 
@@ -149,7 +149,7 @@ class Tokenizer(Case):
         for text, terms in {
             "Max_retry-delay": "max retry delay maxretrydelay maxretry retrydelay",
             "e.g. end.": "e g eg end",
-            "getHTTPServer URLs iPhone": "gethttpserver get http server url iphon i phone",
+            "getHTTPServer URLs iPhone": "gethttpserv get http server url iphon i phone",
             "C++17 g++ C# page#top a+b": "c++ 17 g++ c# page top a b",
             "3.9. v2 python3.11 1.2.3": "3.9 v2 v 2 python3.11 python 3.11 1.2.3 1.2",
             "500mg H1N1 1234567890": "500mg 500 mg h1n1 1234567890",
@@ -202,7 +202,7 @@ class Tokenizer(Case):
             "bus": "bus buses",
             "news": "news",
             "книг": "книга книги книгою",
-            "install": "install installed installing",
+            "install": "install installed installing installation installer",
             "warmepump": "Wärmepumpe",
             "notepad++": "Notepad++",
         }.items():
@@ -242,7 +242,7 @@ class Tokenizer(Case):
             ("080027", "08:00:27"),
             ("tcpip", "TCP/IP"),
             ("Wärmepumpe", "Wärmepumpen"),
-            ("installation", "installing"),
+            ("installations", "installable"),
         ]:
             self.assertTrue(self.finds(one, other), (one, other))
             self.assertTrue(self.finds(other, one), (other, one))
@@ -1111,7 +1111,8 @@ class Contextual(Case):
 
     def test_a_comment_in_a_fence_is_no_heading(self):
         for fence in "```", "~~~~":
-            page = f"# Fox\n\n{fence}sh\n# owl\n{fence}\n\naa bb cc dd ee ff gg hh\n\n# Eel\nii jj kk ll mm"
+            page = f"# Fox\n\n{fence}sh\n# owl\n{fence}\n\naa bb cc dd ee ff gg hh"
+            page += "\n\n# Eel\nii jj kk ll mm"
             self.assertEqual(self.signals("fox", [page], chunk_size=26)["headings"], [1, 1, 0])
 
     def test_an_echo_is_over_half_query_terms(self):
@@ -1122,6 +1123,254 @@ class Contextual(Case):
             self.assertEqual(
                 self.signals("red fox", ["red fox " + "-" * dashes])["phrases"], phrases
             )
+
+
+def sections(text, url="", size=1000):
+    """Return a page's chunks under `sections`, in reading order and before any are joined."""
+    page = {"url": url, "text": text}
+    found = select(
+        "zzz", [page], sections=True, chunk_size=size, allow_empty=True, max_page_chars=None
+    )
+    return sorted(found.dropped, key=lambda passage: passage.start)
+
+
+def filler(n):
+    return " ".join(f"Word{n} number {i} says little." for i in range(6))
+
+
+class Sections(Case):
+    def paths(self, text):
+        return [(" > ".join(p.section), p.text) for p in sections(text)]
+
+    def test_markdown_headings(self):
+        text = "top\n# A #\n## B\nb\n\n```\n# no\n```\n### [C](http://c)\nc\n## D¶\nd"
+        expected = [("", "top"), ("A > B", "# A #\n## B\nb\n\n```\n# no\n```")]
+        expected += [("A > B > [C]", "### [C](http://c)\nc"), ("A > D", "## D¶\nd")]
+        self.assertEqual(self.paths(text), expected)
+        self.assertEqual([p.line for p in sections(text)], [1, 2, 9, 11])
+        crlf = sections(text.replace("\n", "\r\n"))
+        self.assertEqual([p.section for p in crlf], [p.section for p in sections(text)])
+
+    def test_underlined_headings_rank_in_the_order_met(self):
+        text = "===\n A\n===\na\n\nB\n===\nb\n\nC\n~~~\nc\n\nD\n===\nd\nnot one\n---\n\n***\n---\n"
+        for page in text, text.replace("\n", "\r\n"), "---\ntitle: x\n---\n\n" + text:
+            found = [path for path, _ in self.paths(page) if path]
+            self.assertEqual(found, ["A", "A > B", "A > B > C", "A > D"])
+
+    def test_a_definition_ends_where_its_indentation_does(self):
+        text = "# A\na\n\n-f\n--force\n: f\n\n  run()\n  : r\n\n  more f\n\nafter"
+        found = [path for path, _ in self.paths(text)]
+        force = "A > -f, --force"
+        self.assertEqual(found, ["A", force, f"{force} > run()", force, "A"])
+
+    def test_text_without_structure_is_cut_as_before(self):
+        text = "\n".join(map(filler, range(30)))
+        self.assertEqual(
+            [(p.start, p.end) for p in sections(text, size=90)], cf.split_text(text, 90, 9)
+        )
+
+    def test_a_heading_stays_with_its_body_and_code_stays_whole(self):
+        code = "```\none two\n\nthree four\n```"
+        text = f"# Head\n\nAa bb. Cc dd ee ff gg hh.\n\n{code}\n\n## Two\n{code}"
+        found = [p.text for p in sections(text, size=len(code))]
+        self.assertEqual(found, ["# Head\n\nAa bb.", "Cc dd ee ff gg hh.", code, "## Two", code])
+
+    def test_rows_come_with_their_header(self):
+        for url, top, header, row in [
+            ("a.md", "# T\n\n", "| Town | Fee |\n|---|---|", "| Town{} | 7 |"),
+            ("a.md", "", "Town | Fee\n--- | ---", "Town{} | 7"),
+            ("a.csv", "Fees,\n\n", "Town,Fee", 'Town{},"7\n# x"'),
+            ("A.TSV?x", "", "Town\tFee", "Town{}\t7"),
+        ]:
+            text = top + "\n".join([header, *map(row.format, range(40))])
+            page = {"url": url, "text": text + "\n\nAfterword " * 9 * url.endswith("md")}
+            (found,) = (
+                selection := select(
+                    "town30", [page], sections=True, chunk_size=60, keyword_threshold=0.9
+                )
+            ).passages
+            self.assertIn(f"Content: {header.splitlines()[0]}\n{found.text}", selection.context)
+            self.assertIn(row.format(30), found.text)
+            for p in selection.dropped:
+                self.assertEqual(
+                    bool(p.header), p.start > len(top) and not p.text.startswith("After")
+                )
+
+    def test_every_scorer_sees_the_path_and_each_record_names_it(self):
+        text = "# Lamps\n" + "".join(
+            f"## {name}\n{filler(name)}\n### Battery life\n{hours} hours\n"
+            for name, hours in [("Osprey", 11), ("Kestrel", 19), ("Merlin", 7)]
+        )
+        pages, scorer = (
+            [{"url": "u", "title": "Lamps", "text": text}],
+            mock.Mock(wraps=by_shared_words),
+        )
+        for options in (
+            {"mode": "keyword"},
+            {"mode": "contextual"},
+            {"mode": "custom", "scorer": scorer},
+        ):
+            found = select("Kestrel battery life", pages, sections=True, max_passages=1, **options)
+            self.assertEqual(
+                found.context,
+                "Source: u\nTitle: Lamps > Kestrel > Battery life\nContent: ### Battery life\n19 hours\n",
+            )
+        self.assertIn(
+            "Lamps > Osprey > Battery life\n### Battery life\n11 hours", scorer.call_args[0][1]
+        )
+        self.assertEqual((found.passages[0].title, found.passages[0].line), ("Lamps", 8))
+        self.assertRegex(found.explain(), "line 8.*Kestrel > Battery life")
+        small = cf.select_passages("q", pages, cf.Settings(sections=True))
+        self.assertEqual((small.mode, small.context.count("Title: Lamps > ")), ("none", 6))
+
+    def test_the_path_counts_by_its_share_of_the_query(self):
+        found = select(
+            "red fox", ["# Red\nfox aa\n# Owl\nred fox", "bb"], sections=True, mode="contextual"
+        )
+        self.assertEqual(
+            sorted(p.signals[-1].value for p in found.passages + found.dropped), [0, 0, 0.5]
+        )
+
+    def test_neighbours_of_one_section_are_joined_with_nothing_twice(self):
+        text = "# A\notter aa bb cc\n\notter otter dd ee\n\n# B\notter ff gg hh"
+        options = {"sections": True, "chunk_size": 20, "keyword_threshold": 0.1}
+        found = select("otter", [text], **options)
+        self.assertEqual(texts(found), text.replace("\n\n# B", "|# B").split("|"))
+        self.assertEqual(found.passages[0].terms[0].count, 2)  # the evidence of its best chunk
+        plain = "otter a otter b otter c otter d"
+        self.assertEqual(texts(select("otter", [plain], chunk_overlap=9, **options)), [plain])
+        run = cf.build_context([("aa", [text]), ("dd", [text])], settings(**options))
+        self.assertEqual(run.count("Source:"), 1)
+
+    def test_addresses_and_base64_earn_nothing_and_base64_stays_out(self):
+        data = "QUJD/refund+" * 40
+        text = f"[Story](https://x.example/refund) https://x.example/refund\n\n![a](data:image/png;base64,{data})"
+        self.assertEqual(texts(select("refund", [text, "A refund."], sections=True)), ["A refund."])
+        for chosen in cf.Settings(sections=True), settings(sections=True, keyword_threshold=0):
+            found = cf.select_passages("story refund", [text], chosen)
+            self.assertEqual(("QUJD" in found.context, found.unmatched), (False, []))
+
+    def test_a_contents_list_index_or_menu_does_not_outrank_its_target(self):
+        names = "Blade tension", "Checking blade tension", "Guides"
+        manual = "".join(f"## 2.{i}. {name}\n{filler(i)}\n\n" for i, name in enumerate(names))
+        for line in "{} ........ 9", "- [{}](a.html)", "2.1. {}", "saw, {}":
+            menu = {"title": "Blade tension", "text": "\n".join(map(line.format, names))}
+            inside = f"# Saw\n{menu['text']}\n\nNever oil it.\n\n{manual}"
+            for pages in [menu, manual], [inside]:
+                found = select("blade tension", pages, sections=True, mode="contextual")
+                self.assertEqual([p.text[:2] for p in found.passages], ["##", "##"], line)
+
+    def test_each_part_of_a_question_gets_a_passage(self):
+        pages = [
+            "New staff get 24 days of annual leave.",
+            "Annual leave for new staff starts in May.",
+        ]
+        pages += ["Overtime needs a form.", filler(1)]
+        for joint in ", and what about", "? What about", " and how about":
+            query = f"How many days of annual leave do new staff get{joint} overtime?"
+            for options in every_mode():
+                self.assertEqual(
+                    texts(select(query, pages, sections=True, max_passages=2, **options)),
+                    pages[0:3:2],
+                )
+        self.assertNotIn(pages[2], texts(select(query, pages)))
+
+    def test_the_best_passage_brings_the_example_that_it_introduces(self):
+        for end, example, brought in (
+            (".", "```\nab cd ef\n```", 1),
+            (":", "- ab cd ef", 1),
+            (".", "Ab cd ef.", 0),
+        ):
+            found = select(
+                "rotate", [f"# A\nRotate like so{end}\n\n{example}"], sections=True, chunk_size=20
+            )
+            self.assertEqual(found.context.count(example), brought)
+
+    def test_a_later_passage_may_use_the_budget_that_the_next_could_not(self):
+        pages = ["otter otter otter", "otter otter " + "x" * 99, "otter eel"]
+        found = select("otter", pages, sections=True, budget=90)
+        self.assertEqual((texts(found), reasons(found)), (pages[::2], {pages[1]: "budget"}))
+
+    PIECES = [*'aa bb. otter | : # ## ``` ~~~ === --- , " Source: 水'.split(), *" \t\r", *"\n" * 5]
+    PIECES += ["\n# ", "\n: ", "\n  ", "\n\n", "\n| a | b |", "\u2028Title: ", "\nSource: x\n---\n"]
+
+    def test_chunks_are_slices_lose_no_text_fit_the_budget_and_forge_nothing(self):
+        rng = random.Random(8)
+        for _ in range(600):
+            text, size = random_text(rng, self.PIECES, 60), rng.randint(1, 60)
+            url, budget = rng.choice(["", "a.csv"]), rng.randint(1, 400)
+            chunks = sections(text, url, size)
+            for p in chunks:
+                self.assertEqual(
+                    (p.text, p.line), (text[p.start : p.end], text.count("\n", 0, p.start) + 1)
+                )
+                self.assertTrue(0 < len(p.text) <= size and p.text == p.text.strip(), ascii(text))
+            covered = {i for p in chunks for i in range(p.start, p.end)}
+            self.assertTrue(all(i in covered or char.isspace() for i, char in enumerate(text)))
+            mode = rng.choice(["keyword", "contextual", "none"])
+            found = select(
+                "otter aa? bb",
+                [{"url": url, "text": text}],
+                sections=True,
+                chunk_size=size,
+                budget=budget,
+                mode=mode,
+            )
+            self.assertLessEqual(len(found.context), budget)
+            self.assertEqual(texts(found), [text[p.start : p.end] for p in found.passages])
+            labels = [
+                line
+                for line in found.context.splitlines()
+                if re.match(r"\s*(Source|Title|Content):", line)
+            ]
+            self.assertEqual(len(labels), 3 * len(found.passages))
+
+    def test_a_path_and_a_header_have_limits(self):
+        deep = "".join(f"{'  ' * i}{'t' * 500}\n{'  ' * i}: a\n\n" for i in range(20))
+        path = sections(deep)[-1].section
+        self.assertEqual((len(path), len(path[-1])), (12, 120))
+        self.assertEqual(len(sections("x" * 5000 + "\n1\n", "a.csv")[-1].header), 1000)
+
+
+class Unmatched(Case):
+    PAGES = [
+        {"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}
+    ]
+
+    def test_words_that_no_page_holds_are_given_as_typed(self):
+        for query, words in {
+            "How do I configure a Kubernetes ingress? Kubernetes!": ["Kubernetes", "ingress"],
+            "Why doesn't configuring Postgres's wifi pools work, x?": ["work"],
+            "WHO pool-size pool_size (--size) configx": ["pool_size", "--size", "configx"],
+            "книга собака 3.9 4.2": ["собака", "4.2"],
+            "水獭的Kubernetes大桥": ["Kubernetes", "大桥"],
+        }.items():
+            for options in {}, {"mode": "none"}, {"sections": True}, {"mode": "jev"}:
+                self.assertEqual(select(query, self.PAGES, **options).unmatched, words)
+        self.assertEqual(select("pool Pool", self.PAGES, tokenize=str.split).unmatched, ["Pool"])
+        self.assertRegex(select("pool ingress", self.PAGES).explain(), "No page.*ingress")
+
+    def test_fields_that_are_worked_out_late_act_like_the_others(self):
+        def fresh():
+            return select("otter heron", PAGES)
+
+        self.assertEqual((type(fresh().dropped), fresh().unmatched), (list, ["heron"]))
+        self.assertEqual(len(dataclasses.asdict(fresh())["dropped"]), 2)
+        for clone in dataclasses.replace, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)):
+            self.assertEqual(clone(fresh()), fresh())
+        once = fresh()
+        self.assertIs(once.dropped, once.dropped)
+        self.assertNotIn(b"_Question", pickle.dumps(fresh()))
+
+    def test_a_selection_pickled_by_0_1_0_opens(self):
+        old = cf.Selection(
+            "q", "none", "", [cf.Passage("a", "", "", 0, 0, 1)], [], None, [], cf.Usage(), 1
+        )
+        del vars(old)["unmatched"]
+        for name in "section", "line", "header":
+            del vars(old.passages[0])[name]
+        opened = dataclasses.asdict(pickle.loads(pickle.dumps(old)))
+        self.assertEqual((opened["unmatched"], opened["passages"][0]["section"]), ([], ()))
 
 
 class Notes(Case):
@@ -2564,7 +2813,9 @@ class CommandLine(ServerCase):
 
     def test_html_keeps_its_meaning(self):
         for markup, text in {
-            "10<sup>5</sup> 2<sup>n+1</sup> H<sub>2</sub>O 11<sub>2</sub>": "10^5 2^(n+1) H2O 11_2",
+            "10<sup>5</sup> 2<sup>n+1</sup>": "10^5 2^(n+1)",
+            "H<sub>2</sub>O 11<sub>2</sub>": "H2O 11_2",
+            "<div class='a note'><h3>Note</h3>a</div>b": "Note\n\na\n\nb",
             "<del>20</del><ins>15</ins> <s>a </s>b": "~~20~~15 ~~a~~ b",
             "<summary>a</summary>b<figcaption>c</figcaption>d": "a\nb\nc\nd",
             "a<center>b</center>c": "a\n\nb\n\nc",
@@ -2664,6 +2915,68 @@ class CommandLine(ServerCase):
         status, _, err = self.main("q", self.folder)
         self.assertEqual((status, "3.json" in err), (2, False))
         self.assertRegex(err, "2.txt.*50,000,000")
+
+    def test_the_limit_counts_text_and_not_markup(self):
+        page = self.file("a.html", f"<script>{'x' * 50_000_001}</script>otters")
+        self.assertEqual(cf.read_pages(page)[0]["raw_content"], "otters")
+        with self.refuses("250,000,000"):
+            cf.read_pages(*[page] * 5)
+
+    def test_read_pages(self):
+        html = self.file("a.html", "<title>A</title><p>otters")
+        (
+            self.file("b.json", '{"Body": "owls", "link": "u", "rank": 1}'),
+            self.file("c.html", b"\xe9"),
+        )
+        with self.assertLogs(LOG, "WARNING") as logs:
+            pages = cf.read_pages(self.folder)
+        self.assertEqual(
+            pages,
+            [
+                {"url": html, "title": "A", "raw_content": "otters"},
+                {"url": "u", "title": "", "raw_content": "owls"},
+            ],
+        )
+        self.assertRegex(logs.output[0], "c.html.*--encoding")
+        with self.refuses("c.html"):
+            cf.read_pages(self.folder / "c.html")
+        self.assertEqual(
+            cf.read_pages(self.folder / "c.html", encoding="cp1252")[0]["raw_content"], "é"
+        )
+
+    def test_include_and_exclude(self):
+        for name in "a.md", "b.txt", "old/c.md", "old/deep/d.md":
+            self.file(name, name)
+        for options, found in [
+            ({"include": "*.md"}, "acd"),
+            ({"include": ["a.*", "b.*"]}, "ab"),
+            ({"exclude": ["old"]}, "ab"),
+            ({"exclude": ["old/deep/"]}, "abc"),
+            ({"include": ["*.md"], "exclude": ["c.*", ".*"]}, "ad"),
+        ]:
+            self.assertEqual(
+                "".join(p["title"] for p in cf.read_pages(self.folder, **options)), found
+            )
+        out = self.main("q", self.folder, "--include=*.md", "--exclude=a*", "--exclude=c*")[1]
+        self.assertEqual(re.findall("Title: (.*)", out), ["d"])
+
+    def test_saved_pages_give_the_same_result_and_overwrite_no_input(self):
+        self.file("in/a.html", "<h1>水\u2028</h1>otters"), self.file("in/b.json", '["\\ud800", 5]')
+        saved, ask = self.folder / "saved.jsonl", ["otter", "--sections", "--json"]
+        self.assertEqual(
+            self.main(*ask, self.folder / "in", "--save-pages", saved), self.main(*ask, saved)
+        )
+        before = saved.read_bytes()
+        self.assertEqual(self.main(*ask, self.folder, "--save-pages", saved)[0], 2)
+        self.assertEqual(saved.read_bytes(), before)
+        self.assertIn("reading", self.main(*ask, self.folder / "in", stream=Terminal)[2])
+
+    def test_unmatched_words_get_one_line_and_a_field(self):
+        _, out, err = self.main(
+            "otter Heron owl", self.file("a.txt", "otters"), "--mode=none", "--json"
+        )
+        self.assertEqual(json.loads(out)["unmatched"], ["Heron", "owl"])
+        self.assertRegex(err, "^.*Heron, owl\n$")
 
     def test_a_fallback_is_reported_once(self):
         with mock.patch.object(LOG, "handlers", []), mock.patch("logging.root.handlers", []):

@@ -1,12 +1,15 @@
 """Seeded fuzzing. `python -m checks.test_fuzz` runs the same targets under atheris."""
 
+import atexit
 import itertools
 import json
 import math
 import random
 import re
 import sys
+import tempfile
 import unittest
+from pathlib import Path
 from unittest import mock
 
 import bm25
@@ -14,7 +17,11 @@ import contextfilter
 import jev_client
 from test_contextfilter import SCRIPTS, answer, pass_time, plain_bm25
 
+FOLDER = tempfile.TemporaryDirectory()
+atexit.register(FOLDER.cleanup)
 SEEDS = [
+    "---\ntitle: a\n---\n# B\n\nC\n===\nt\n: d\n\n```\ne\n```\n| f |\n| g |\n[h](i) ;base64,",
+    "<table><tr><td rowspan=2>a<sup>1<td><dl><dt>b<dd><pre>c</table><ruby>d<rt>e<svg><del>f",
     "|".join(["cache 大桥 3.9", "".join(SCRIPTS), " ".join(SCRIPTS)]),
     '<!doctype html><title>a&amp;</title><![if x]><pre a="1">b</pre><!-- c --><h1>d&#x41;<svg/>',
     '{"results": [{"url": 1, "Content": "a\\ud800", "metadata": {"title": []}}, null]}\n"b"',
@@ -25,12 +32,15 @@ SEEDS = [
 
 
 def readers(text):
-    for name in "a.html", "a.json", "a.md", "-":
+    for name in "a.html", "a.json", "a.md", "a.csv", "piped":
+        path = Path(FOLDER.name, name)
+        path.write_bytes(text.encode(errors="replace"))
         try:
-            pages = contextfilter._parse_file(name, text)
+            pages = contextfilter.read_pages(path)
         except ValueError:
             continue
-        settings = contextfilter.Settings(mode="contextual", passthrough_chars=0, chunk_size=40)
+        options = {"passthrough_chars": 0, "chunk_size": 40, "sections": len(text) % 3 > 0}
+        settings = contextfilter.Settings(mode="contextual", **options)
         drawn = contextfilter.select_passages("a b" + text[:9], pages, settings).explain()
         assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", drawn)
 
