@@ -40,14 +40,14 @@ import unicodedata
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from html.parser import HTMLParser
 from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional, TypeVar, cast
 
 # Ask where we are. A try/except could pick up some other bm25 that is on the path.
 if TYPE_CHECKING or not (__spec__ and __spec__.parent):
@@ -160,7 +160,7 @@ class _Question:
         self.query, self.corpus, self.settings = query, corpus, corpus.settings
         self.progress = progress or (lambda done, total: None)
         self.notes = list(corpus.notes)
-        self.usage = SimpleNamespace(**asdict(Usage()))  # a client adds to it
+        self.usage = SimpleNamespace(**vars(Usage()), refusal="")  # a client adds to it
         self.redundant: dict[_Chunk, str] = {}  # the copies that were dropped, and why
         self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
         self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
@@ -196,8 +196,8 @@ def _rank(question: _Question) -> _Ranking:
     except Exception as error:  # A caller's scorer may raise anything.
         if not _MODES[name].is_model:
             raise
-        why = _cause(error)
-        question.note("fallback", f"{name} scoring failed, so keyword mode was used: {why}")
+        failed = f"{name} scoring failed{_remedy(error, name)}"
+        question.note("fallback", f"{failed}, so keyword mode was used: {_cause(error)}")
         ranking = _by_keyword(question)
     if question.settings.sections and ranking.wanted and name != "none":
         # Right behind the best passage go its example, and one for each part of the question.
@@ -511,7 +511,7 @@ def _choose_mode(corpus: _Corpus) -> str:
             return "none"
         return "contextual" if settings.mode == "contextual" else "keyword"
     if settings.mode == "auto":
-        return "jev" if settings.jev else "keyword"
+        return "jev" if settings.jev else "rerank" if settings.rerank else "keyword"
     return settings.mode
 
 
@@ -1176,36 +1176,71 @@ def _find_headings(corpus: _Corpus) -> list[tuple[set[str], set[str], int]]:
 
 def _by_jev(question: _Question) -> _Ranking:
     """Keep what Jev rates at `jev_min_score` or more."""
-    client, options = (
-        question.settings.jev,
-        {"usage": question.usage, "progress": question.progress},
-    )
+    client = question.settings.jev
     if client is None:
         raise _ModelError("TYPESAFE_API_KEY or TYPESAFE_BASE_URL is not set")
-    answers = _ask(question, lambda texts: client.score(question.query, texts, **options))
-    return _cut(question, answers, question.settings.jev_min_score)
+    sent = _shortlist(question)
+    return _cut(
+        question, sent, _ask_server(client.score, question, sent), question.settings.jev_min_score
+    )
+
+
+def _by_reranker(question: _Question) -> _Ranking:
+    """Keep what a cross-encoder scores within `rerank_margin` logits of its best."""
+    settings = question.settings
+    if settings.rerank is None:
+        raise _ModelError("RERANK_URL is not set")
+    sent = _shortlist(question, _RERANK_SHORTLIST)
+    ask = _ask_server if _is_clients(settings.rerank, "Reranker") else _ask_function
+    logits = _to_logits(ask(settings.rerank, question, sent), settings.rerank_scale)
+    best = max((x for x in logits.values() if x is not None), default=0)
+    floor = -math.inf if settings.scorer_threshold is None else settings.scorer_threshold
+    return _cut(question, sent, logits, max(best - settings.rerank_margin, floor))
+
+
+_RERANK_SHORTLIST = 32  # A cross-encoder on a CPU reads only a few chunks a second.
+
+
+def _to_logits(answers: _Answers, scale: str) -> _Answers:
+    """logit = ln(p / (1 - p)). On the scale "auto", scores are p if all are from 0 to 1."""
+    all_are_p = all(0 <= x <= 1 for x in answers.values() if x is not None)
+    if scale == "probabilities" and not all_are_p:
+        raise _ModelError("rerank_scale is probabilities, but a score is outside 0 to 1")
+    if scale == "logits" or not all_are_p:
+        return answers
+    tiny = 1e-9  # keeps 0 and 1 finite
+    return {
+        i: p if p is None else math.log((p + tiny) / (1 - p + tiny)) for i, p in answers.items()
+    }
 
 
 def _by_scorer(question: _Question) -> _Ranking:
     """Keep what the caller's function scores at `scorer_threshold` or more."""
-    scorer = question.settings.scorer
-    if scorer is None:
+    settings = question.settings
+    if settings.scorer is None:
         raise _ModelError("scorer is not set")
-    answers = _ask(question, lambda texts: _finite(scorer(question.query, texts)))
-    return _cut(question, answers, question.settings.scorer_threshold)
+    sent = _shortlist(question)
+    return _cut(
+        question, sent, _ask_function(settings.scorer, question, sent), settings.scorer_threshold
+    )
 
 
 def _by_embeddings(question: _Question) -> _Ranking:
     """Keep what is over the threshold. cosine = a . b / (|a| |b|), or a . b for unit vectors."""
-    if question.settings.embed is None:
+    settings = question.settings
+    if settings.embed is None:
         raise _ModelError("embed is not set")
     sent = _shortlist(question)
     asked, vectors = question.corpus.vectors.get(question, sent)
-    if not any(asked) or any(len(vector) != len(asked) for vector in vectors):
+    if not any(asked) or any(len(vector) != len(asked) for vector in vectors.values() if vector):
         raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
-    cosines = [math.fsum(map(operator.mul, vector, asked)) for vector in vectors]
-    threshold = question.settings.similarity_threshold
-    return _cut(question, dict(zip(sent, cosines)), threshold, operator.gt)
+    cosines = {i: math.fsum(map(operator.mul, x, asked)) if x else None for i, x in vectors.items()}
+    threshold = settings.similarity_threshold
+    if settings.relative_similarity is not None:
+        best = max((x for x in cosines.values() if x is not None), default=0)
+        # A hair under, so that a cosine of exactly that share is over the threshold.
+        threshold = max(threshold, math.nextafter(settings.relative_similarity * best, -math.inf))
+    return _cut(question, sent, cosines, threshold, operator.gt)
 
 
 def _pass_all(question: _Question) -> _Ranking:
@@ -1217,31 +1252,49 @@ class _Mode(NamedTuple):
     rank: Callable[[_Question], _Ranking]
     cap: Callable[[Settings], int | None]  # the most passages, unless `max_passages` says
     is_model: bool = False
+    server: str = ""  # the variables that choose its server
+    key: str = ""
 
 
 _MODES = {
     "keyword": _Mode(_by_keyword, lambda settings: settings.keyword_max_passages),
     "contextual": _Mode(_in_context, lambda settings: settings.keyword_max_passages),
     "none": _Mode(_pass_all, lambda settings: None),
-    "jev": _Mode(_by_jev, lambda settings: 10, is_model=True),
-    "embeddings": _Mode(_by_embeddings, lambda settings: 10, is_model=True),
-    "custom": _Mode(_by_scorer, lambda settings: 10, is_model=True),
+    "jev": _Mode(
+        _by_jev, lambda _: 10, True, "TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY"
+    ),
+    "embeddings": _Mode(
+        _by_embeddings, lambda _: 10, True, "EMBEDDING and its BASE_URL", "OPENAI_API_KEY"
+    ),
+    "custom": _Mode(_by_scorer, lambda _: 10, True),
+    "rerank": _Mode(
+        _by_reranker, lambda _: 10, True, "RERANK_URL and RERANK_MODEL", "RERANK_API_KEY"
+    ),
 }
+
+_Answers = Mapping[
+    int, Optional[float]
+]  # by chunk. None is a refusal; one that ran late is absent.
 
 
 class _ModelError(Exception):
     """A model's answer cannot be used."""
 
 
-def _shortlist(question: _Question) -> list[int]:
-    """Return the chunks to send to the model, in page order."""
-    scores, size = question.bm25, question.settings.shortlist
-    sent = list(range(len(scores)))
-    if size and size < len(scores):
-        if any(scores):
-            # BM25 cannot rank what it scores as zero, so spare places go to each page in turn.
-            spare = [i for i in _in_turn(question.corpus.by_page.values()) if not scores[i]]
-            sent = sorted([*(i for i in _best_first(scores) if scores[i]), *spare][:size])
+def _shortlist(question: _Question, default: int | None = None) -> list[int]:
+    """Return the chunks to send to the model, best first by BM25."""
+    scores, size = question.bm25, question.settings.shortlist or default
+    # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
+    spare = [i for i in _in_turn(question.corpus.by_page.values()) if not scores[i]]
+    sent = [*(i for i in _best_first(scores) if scores[i]), *spare]
+    if size and size < len(sent):
+        if not question.settings.shortlist:
+            how = "BM25's best" if any(scores) else "the pages' opening"
+            which = f"{how} {size} of {len(sent):,} chunks"
+            question.note("shortlisted", f"the model was sent {which}; raise shortlist for more")
+            sent = sent[:size]
+        elif any(scores):
+            sent = sent[:size]
         else:
             why = "no chunk shares a term with the query, so the model was sent all of them"
             question.note("shortlist_skipped", why)
@@ -1249,62 +1302,110 @@ def _shortlist(question: _Question) -> list[int]:
     return sent
 
 
-def _ask(
-    question: _Question, score: Callable[[list[str]], Sequence[float | None]]
-) -> Mapping[int, float | None]:
-    """Return the score of each chunk on the shortlist. None is a refusal."""
-    sent = _shortlist(question)
-    scores = score([question.corpus.texts[i] for i in sent])
+def _ask_function(
+    score: Callable[..., Iterable[float]], question: _Question, sent: list[int]
+) -> _Answers:
+    """Ask a function of the caller's. It answers all or nothing, so it gets them in page order."""
+    texts = [question.corpus.texts[i] for i in sorted(sent)]
+    return _pair(sorted(sent), _finite(score(question.query, texts)))
+
+
+def _ask_server(score: Callable[..., Any], question: _Question, sent: list[int]) -> _Answers:
+    """Ask a client, best first. If time runs out, return the answers that it has."""
+    texts = [question.corpus.texts[i] for i in sent]
+    try:
+        return _pair(
+            sent, score(question.query, texts, usage=question.usage, progress=question.progress)
+        )
+    except Exception as error:
+        answers = _answers_in(error, sent)
+        _require_enough(answers, error, question, sent)
+        return answers
+
+
+def _pair(sent: list[int], scores: Sequence[float | None]) -> _Answers:
     if len(scores) != len(sent):
         raise _ModelError(f"{len(scores)} scores came back for {len(sent)} chunks")
     return dict(zip(sent, scores))
 
 
+def _answers_in(error: Any, sent: list[int]) -> dict[int, Any]:
+    return {sent[i]: x for i, x in error.answers.items()} if _is_clients(error, "JevError") else {}
+
+
+def _require_enough(
+    answered: Container[int], error: Any, question: _Question, sent: list[int]
+) -> None:
+    """Raise `error`, unless nothing broke and the model has seen all that keyword mode would keep.
+
+    Then the fallback could add nothing that the model has not judged.
+    """
+    most = question.settings.max_passages or question.settings.keyword_max_passages
+    needed = {*(_keyword_choice(question) or sent[:most])}.intersection(sent)
+    if not (
+        _is_clients(error, "JevError") and error.unfinished and all(i in answered for i in needed)
+    ):
+        raise error
+
+
+def _keyword_choice(question: _Question) -> list[int]:
+    settings = question.settings
+    most = settings.max_passages or settings.keyword_max_passages
+    return list(bm25.above_threshold(question.bm25, settings.keyword_threshold)[:most])
+
+
 def _cut(
     question: _Question,
-    answers: Mapping[int, float | None],
+    sent: list[int],
+    answers: _Answers,
     threshold: float | None,
     clears: Callable[[float, float], bool] = operator.ge,
 ) -> _Ranking:
     """Keep what clears the model's threshold, then any refused chunk that keyword mode would."""
-    settings, everything = question.settings, range(len(question.bm25))
     scored = {i: score for i, score in answers.items() if score is not None}
     refused = answers.keys() - scored.keys()
-    refusals = f"{len(refused)} of {len(answers)} chunks were refused for their content"
-    if 2 * len(refused) > len(answers):
-        raise _ModelError(f"{refusals}; the query itself may be the cause")
     ranked = sorted(scored, key=lambda i: (-scored[i], i))
     wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
     if refused:
+        why = question.usage.refusal or "no reason was given"
+        refusals = f"{len(refused)} of {len(answers)} chunks were refused ({why})"
+        if len(refused) > len(scored):
+            raise _ModelError(f"{refusals}; lower chunk_size, unless the query is the cause")
         question.note("partial_scores", f"{refusals}; keyword mode judged those")
-        by_keyword = bm25.above_threshold(question.bm25, settings.keyword_threshold)
-        most = settings.max_passages or settings.keyword_max_passages
-        wanted += [i for i in by_keyword[:most] if i in refused]
+        wanted += [i for i in _keyword_choice(question) if i in refused]
+    if len(answers) < len(sent):
+        done = f"{len(scored):,} of {len(sent):,} chunks, BM25's best, were scored by the deadline"
+        question.note("partial_scores", f"{done}; raise JEV_DEADLINE for the rest")
     if not wanted:
-        wanted = [] if settings.allow_empty else ranked[:1]
+        wanted = [] if question.settings.allow_empty else ranked[:1]
         kept = "the best one was kept alone" if wanted else "nothing was kept"
-        question.note("below_threshold", f"no chunk clears {threshold}, so {kept}")
-    reasons = {i: "not_shortlisted" for i in everything if i not in answers}
-    reasons.update(dict.fromkeys(refused, "refused"))
+        question.note("below_threshold", f"no chunk clears {threshold:g}, so {kept}")
+    everything = range(len(question.bm25))
+    reasons = dict.fromkeys(everything, "not_shortlisted")
+    reasons.update(dict.fromkeys(sent, "deadline"))
+    reasons.update({i: "refused" if i in refused else "below_threshold" for i in answers})
     scores = [scored.get(i) for i in everything]
     return _Ranking(question.corpus.mode, scores, threshold, wanted, reasons)
+
+
+_QUERY = -1  # stands for the query among chunks' numbers
 
 
 class _Vectors:
     """The chunks' unit vectors. Each chunk is embedded once, however many threads ask."""
 
-    def __init__(self, known: Mapping[int, Sequence[float]] | None = None) -> None:
+    def __init__(self, known: Mapping[int, Sequence[float] | None] | None = None) -> None:
         self.lock = threading.Lock()  # guards both of the fields below
-        self.known = dict(known or {})
-        self.failure: _ModelError | None = None  # the latest
+        self.known = dict(known or {})  # None if the server refused the chunk
+        self.failure: Exception | None = None  # the latest
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Vectors, (dict(self.known),)  # A copy gets the vectors, and a lock of its own.
 
     def get(
         self, question: _Question, sent: list[int]
-    ) -> tuple[Sequence[float], list[Sequence[float]]]:
-        """Return the query's vector and these chunks' vectors.
+    ) -> tuple[Sequence[float], dict[int, Sequence[float] | None]]:
+        """Return the query's vector, and those of these chunks that came in time.
 
         Say that threads A and B need the same chunks. A takes the lock and embeds them. B then
         finds none missing, and embeds only its query. If A failed, B sees that `failure` changed
@@ -1312,37 +1413,47 @@ class _Vectors:
         """
         asked, failure_before = None, self.failure
         with self.lock:
-            if missing := [i for i in sent if i not in self.known]:
-                if self.failure is not failure_before:
-                    raise _ModelError(self.failure)
+            missing = [i for i in sent if i not in self.known]
+            if missing and self.failure is not failure_before:
+                _require_enough(self.known, self.failure, question, sent)
+            elif missing:
                 try:
-                    *vectors, asked = _embed(question, missing)
-                except Exception as error:
-                    self.failure = _ModelError(_cause(error))
-                    raise
-                self.known.update(zip(missing, vectors))
+                    found = _embed(question, missing)
+                except Exception as error:  # What was paid for stays, even after a failure.
+                    found, self.failure = _answers_in(error, _query_first(missing)), error
+                asked = found.pop(_QUERY, None)
+                self.known.update({i: x and _unit(x) for i, x in found.items()})
+                if self.failure is not failure_before:
+                    _require_enough(self.known, self.failure, question, sent)
         if asked is None:
-            (asked,) = _embed(question, [])
-        return asked, [self.known[i] for i in sent]
+            asked = _embed(question, [])[_QUERY]
+        return _unit(asked), {i: self.known[i] for i in sent if i in self.known}
 
 
-def _embed(question: _Question, chunks: list[int]) -> list[Sequence[float]]:
-    """Return unit vectors for these chunks, and last for the query."""
-    model, query = question.settings.embed, question.query
-    texts = [question.corpus.texts[i] for i in chunks]
-    if _is_clients(model, "Embedder"):  # One call, so that one deadline holds.
-        vectors = model([*texts, query], usage=question.usage, progress=question.progress)
+def _query_first(chunks: list[int]) -> list[int]:
+    """Put the query in the first request of 32 texts, since nothing can be scored without it."""
+    return [*sorted(chunks[:31]), _QUERY, *chunks[31:]]
+
+
+def _embed(question: _Question, chunks: list[int]) -> dict[int, Any]:
+    """Return the vectors of these chunks and of the query."""
+    settings, model = question.settings, question.settings.embed
+    is_server = _is_clients(model, "Embedder")
+    order = _query_first(chunks) if is_server else [*sorted(chunks), _QUERY]
+    query, prefix = settings.query_prefix + question.query, settings.passage_prefix
+    texts = [query if i == _QUERY else prefix + question.corpus.texts[i] for i in order]
+    if is_server:  # One call, so that one deadline holds.
+        vectors = model(texts, usage=question.usage, progress=question.progress)
     elif hasattr(model, "embed_documents"):
-        vectors = [*(model.embed_documents(texts) if texts else []), model.embed_query(query)]
+        vectors = [*(model.embed_documents(texts[:-1]) if chunks else []), model.embed_query(query)]
     else:
-        vectors = list(model([*texts, query]))
-    if len(vectors) != len(texts) + 1 or len(set(map(len, vectors))) != 1:
+        vectors = list(model(texts))
+    if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
         raise _ModelError("the embedder must give one vector for each text, all one length")
-    return [_unit(vector) for vector in vectors]
+    return dict(zip(order, map(_finite, vectors)))
 
 
-def _unit(vector: Iterable[float]) -> Sequence[float]:
-    numbers = _finite(vector)
+def _unit(numbers: Sequence[float]) -> Sequence[float]:
     norm = math.hypot(*numbers)
     return array("d", [number / norm for number in numbers] if norm else numbers)
 
@@ -1357,6 +1468,17 @@ def _finite(values: Iterable[float]) -> list[float]:
 def _cause(error: Exception) -> str:
     ours = isinstance(error, _ModelError) or _is_clients(error, "JevError")
     return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
+
+
+def _remedy(error: Any, mode: str) -> str:
+    """Name the setting that would get past a server's failure."""
+    if not _is_clients(error, "JevError"):
+        return ""
+    if error.status in (408, 429, 504):
+        return " (raise JEV_DEADLINE, or lower shortlist)"
+    if error.status in (401, 402, 403) or "API key" in str(error):
+        return f" (check {_MODES[mode].key})"
+    return " (shorten the query)" if error.status == 413 else f" (check {_MODES[mode].server})"
 
 
 _CLIENT_MODULE = f"{__spec__.parent}.jev_client" if __spec__ and __spec__.parent else "jev_client"
@@ -1502,6 +1624,7 @@ _REASONS = {
     "budget": "the budget was spent",
     "duplicate": "a copy of other text",
     "not_shortlisted": "not on BM25's shortlist",
+    "deadline": "the deadline passed before the model scored it",
     "refused": "the model refused it, and keyword mode would not keep it",
 }
 
@@ -1574,7 +1697,7 @@ def _report(
         dropped=later(_dropped, question, ranking, capped, kept),
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=question.notes,
-        usage=Usage(**vars(question.usage)),
+        usage=Usage(*(getattr(question.usage, f.name) for f in fields(Usage))),
         input_chars=sum(page.length for page in question.corpus.pages),
         unmatched=later(_unmatched, question),
     )
@@ -1649,10 +1772,18 @@ def _log_notes(notes: list[Note]) -> None:
 
 
 def _setting(
-    default: object, help: str, low: float = 0, high: float = math.inf, variable: str = ""
+    default: object,
+    help: str,
+    low: float = 0,
+    high: float = math.inf,
+    variable: str = "",
+    only: str = "",
 ) -> Any:
-    """Declare a setting. Its checks, its flag and its variable all come from this and its type."""
-    about = {"help": help, "low": low, "high": high, "variable": variable}
+    """Declare a setting. Its checks, its flag and its variable all come from this and its type.
+
+    If `only` one mode uses it, a bad value of its variable does not stop the others.
+    """
+    about = {"help": help, "low": low, "high": high, "variable": variable, "only": only}
     return field(default=default, metadata=about)
 
 
@@ -1682,17 +1813,24 @@ class Settings:
     )
     contextual_margin: float = _setting(1.0, "keep scores this close to the best")
     jev_min_score: float = _setting(
-        1.5, "keep Jev scores from this up", high=3, variable="JEV_MIN_SCORE"
+        1.5, "keep Jev scores from this up", high=3, variable="JEV_MIN_SCORE", only="jev"
     )
     similarity_threshold: float = _setting(
-        0.42, "keep cosines above this", low=-1, high=1, variable="SIMILARITY_THRESHOLD"
+        0.42,
+        "keep cosines above this",
+        low=-1,
+        high=1,
+        variable="SIMILARITY_THRESHOLD",
+        only="embeddings",
     )
     jev: Any = None  # a jev_client.JevClient
     embed: Any = _model("a function texts -> vectors, for embeddings mode")
     scorer: Callable[[str, list[str]], Iterable[float]] | None = _model(
         "a function (query, texts) -> scores, for custom mode"
     )
-    scorer_threshold: float | None = _setting(None, "keep its scores from this up", low=-math.inf)
+    scorer_threshold: float | None = _setting(
+        None, "keep its or a reranker's scores from this up", low=-math.inf
+    )
     shortlist: int | None = _setting(None, "send a model only BM25's best N chunks", low=1)
     tokenize: Callable[[str], Iterable[str]] = _setting(bm25.tokenize, "a function text -> terms")
     dedupe: bool = _setting(True, "keep copies and repeats")
@@ -1700,6 +1838,19 @@ class Settings:
     measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
     allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
     sections: bool = _setting(False, "follow headings, code and tables, and name each section")
+    rerank: Any = _model("a function (query, texts) -> scores, in place of a rerank server")
+    rerank_margin: float = _setting(4.0, "keep scores this many logits from the best")
+    rerank_scale: str = _setting(
+        "auto",
+        "what a reranker gives: logits, probabilities or auto",
+        variable="RERANK_SCALE",
+        only="rerank",
+    )
+    relative_similarity: float | None = _setting(
+        None, "keep only cosines of this share of the best", high=1
+    )
+    query_prefix: str = _setting("", "put before the query, for the embedder")
+    passage_prefix: str = _setting("", "put before each chunk, for the embedder")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", _check_mode("mode", self.mode))
@@ -1712,16 +1863,31 @@ class Settings:
         mode = overrides.get("mode", _env("CONTEXT_FILTER") or "auto")
         mode = _check_mode("mode" if "mode" in overrides else "mode (CONTEXT_FILTER)", mode)
         values = {**overrides, "mode": mode}
-        if "jev" not in values and (_env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")):
-            values["jev"] = _jev_from_env() if mode in ("auto", "jev") else _IdleJev()
+        has_jev = _env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")
+        if (
+            mode == "auto"
+            and _env("RERANK_URL")
+            and not (values.get("jev") or _env("TYPESAFE_BASE_URL"))
+        ):
+            values["mode"] = mode = "rerank"  # A server that you named comes before a hosted one.
+        elif mode == "auto" and values.get("jev", has_jev):
+            mode = "jev"
+        if "jev" not in values and has_jev:
+            values["jev"] = _jev_from_env() if mode == "jev" else _IdleJev()
         if "embed" not in values and mode == "embeddings":
             values["embed"] = _embedder_from_env()
-        uses_jev = values.get("jev") and mode in ("auto", "jev")
+        if "rerank" not in values and mode == "rerank" and _env("RERANK_URL"):
+            values["rerank"] = _reranker_from_env()
+        if not (mode == "jev" and values.get("jev")):
+            values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
         for setting in fields(cls):
-            name, variable = setting.name, setting.metadata.get("variable")
-            if variable and name not in values and _env(variable):
-                if uses_jev or name != "chunk_size":
-                    values[name] = _env_number(name, variable, *_range(setting, values))
+            if setting.name not in values and _env(setting.metadata.get("variable", "")):
+                try:
+                    values[setting.name] = _env_setting(setting, values)
+                except ValueError:
+                    is_used = mode != "none" or setting.name == "max_page_chars"
+                    if is_used and setting.metadata["only"] in ("", mode):
+                        raise
         return cls(**values)
 
 
@@ -1754,7 +1920,9 @@ def _check_setting(setting: Field[Any], value: Any, values: Mapping[str, Any]) -
     if kind in (int, float):
         _check_number(name, value, *_range(setting, values))
         return
-    if name == "jev":
+    if name == "rerank_scale":
+        good, wanted = value in ("auto", "logits", "probabilities"), "logits, probabilities or auto"
+    elif name == "jev":
         good, wanted = hasattr(value, "score"), "a JevClient"
     elif name == "embed":
         good = callable(value) or hasattr(value, "embed_documents")
@@ -1783,6 +1951,14 @@ def _check_number(name: str, value: Any, kind: type, low: float, high: float) ->
 
 def _env(variable: str) -> str:
     return os.environ.get(variable, "").strip()
+
+
+def _env_setting(setting: Field[Any], values: Mapping[str, Any]) -> object:
+    variable = setting.metadata["variable"]
+    if _kind(setting) is not str:
+        return _env_number(setting.name, variable, *_range(setting, values))
+    _check_setting(setting, _env(variable).lower(), values)
+    return _env(variable).lower()
 
 
 def _env_number(name: str, variable: str, kind: type, low: float, high: float) -> Any:
@@ -1835,18 +2011,57 @@ class _IdleJev:
         return _jev_from_env().score(*arguments, **options)
 
 
+def _reranker_from_env() -> Any:
+    names = {"url": "RERANK_URL", "model": "RERANK_MODEL", "api_key": "RERANK_API_KEY"}
+    options = {option: _env(variable) for option, variable in names.items()}
+    return _client("Reranker", "RERANK_URL and RERANK_API_KEY", **options)
+
+
 def _embedder_from_env() -> Any:
-    setting = _env("EMBEDDING") or "openai:text-embedding-3-small"
-    provider, _, model = (part.strip() for part in setting.partition(":"))
-    key, url, variables = _env("OPENAI_API_KEY"), _env("OPENAI_BASE_URL"), "the OPENAI_ variables"
-    if provider.lower() not in ("openai", "custom", "ollama") or not model:
-        raise ValueError(f"EMBEDDING must be openai:, custom: or ollama:MODEL, not {setting!r}")
-    if provider.lower() == "custom":
+    provider, model = _embedding_model()
+    key, variables = _env("OPENAI_API_KEY"), "OPENAI_BASE_URL, OPENAI_API_BASE and OPENAI_API_KEY"
+    url = _env("OPENAI_BASE_URL") or _env("OPENAI_API_BASE")
+    if provider == "custom":
         url = url or "http://localhost:1234/v1"
-    elif provider.lower() == "ollama":
+    elif provider == "ollama":
         key, variables = "", "OLLAMA_BASE_URL"
         url = _env("OLLAMA_BASE_URL").rstrip("/").removesuffix("/v1") + "/v1"
+    # GPT Researcher lets these send the text elsewhere. We cannot follow them, so we send nothing.
+    unusable = {
+        "EMBEDDING_KWARGS": re.search("(?i)base|url|host|endpoint|proxy", _env("EMBEDDING_KWARGS")),
+        "OPENAI_PROXY": provider != "ollama" and _env("OPENAI_PROXY"),
+        "OPENAI_API_TYPE": not url and "azure" in _env("OPENAI_API_TYPE").lower(),
+        "CONFIG_PATH": not url and _env("CONFIG_PATH") not in ("", "default"),  # It may name any.
+    }
+    if not (url or _env("EMBEDDING") or _env("EMBEDDING_PROVIDER")):  # OpenAI, by default only
+        unusable.update({name: _env(name) for name in ("OLLAMA_BASE_URL", "AZURE_OPENAI_ENDPOINT")})
+    for variable in filter(unusable.get, unusable):
+        remedy = "name your server with EMBEDDING and its base URL, or unset it"
+        raise ValueError(
+            f"{variable} may route embeddings in a way that we cannot follow; {remedy}"
+        )
     return _client("Embedder", variables, model=model, api_key=key, base_url=url)
+
+
+def _embedding_model() -> tuple[str, str]:
+    """Return the provider and the model. As in GPT Researcher, the older variables win."""
+    if provider := _env("EMBEDDING_PROVIDER").lower():
+        models = {
+            "openai": "text-embedding-3-large",
+            "custom": _env("OPENAI_EMBEDDING_MODEL") or "custom",
+            "ollama": _env("OLLAMA_EMBEDDING_MODEL"),
+        }
+        if not models.get(provider):
+            wanted = "openai, custom, or ollama with OLLAMA_EMBEDDING_MODEL"
+            raise ValueError(f"EMBEDDING_PROVIDER must be {wanted}, not {provider!r}")
+        return provider, models[provider]
+    if not _env("EMBEDDING") and _env("OLLAMA_EMBEDDING_MODEL"):
+        return "ollama", _env("OLLAMA_EMBEDDING_MODEL")
+    setting = _env("EMBEDDING") or "openai:text-embedding-3-small"
+    provider, _, model = (part.strip() for part in setting.partition(":"))
+    if provider.lower() not in ("openai", "custom", "ollama") or not model:
+        raise ValueError(f"EMBEDDING must be openai:, custom: or ollama:MODEL, not {setting!r}")
+    return provider.lower(), model
 
 
 # ---- Explanations -------------------------------------------------------------------------------
@@ -2408,7 +2623,7 @@ def _run(options: dict[str, Any]) -> tuple[Selection, str]:
     if not _env("MAX_CONTENT_CHARS"):  # Whoever names a file means all of it.
         given.setdefault("max_page_chars", None)
     settings = Settings.from_env(**given)
-    for name, mode in ("scorer", "custom"), ("embed", "embeddings"):
+    for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
         if name in options and settings.mode != mode:
             raise ValueError(f"--{name} needs --mode {mode}")
     try:

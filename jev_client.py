@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Score passages with Jev, or embed them, over HTTP with nothing but threads.
+"""Score passages with Jev or a reranker, or embed them, over HTTP with nothing but threads.
 
 This file stands alone. It imports no sibling and touches no network until a client is called.
 
@@ -9,8 +9,9 @@ This file stands alone. It imports no sibling and touches no network until a cli
     usage = Usage()
     scores = client.score("When was it built?", passages, usage=usage)
 
-The calling thread runs a `_Batch`, which holds every rule about retries and time. Each
-request gets a daemon thread that only sends and receives, so nothing can keep the process alive.
+The calling thread runs a `_Batch`, which holds the rules about retries and time. A `_Host` holds
+the rules about how many requests a server is sent at once. Each request gets a daemon thread that
+only sends and receives, so nothing can keep the process alive.
 """
 
 from __future__ import annotations
@@ -34,13 +35,13 @@ import threading
 import time
 import urllib.request
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 __version__ = "0.1.0"
-__all__ = ["Embedder", "JevClient", "JevError", "Usage"]
+__all__ = ["Embedder", "JevClient", "JevError", "Reranker", "Usage"]
 
 _JEV_URL = "https://api.typesafe.ai"
 _OPENAI_URL = "https://api.openai.com/v1"
@@ -57,16 +58,30 @@ _MAX_IN_FLIGHT = 64  # for each host, over the whole process
 _ATTEMPTS = 3
 _BACKOFF = 0.5  # seconds before the second attempt, doubled before the third
 _BUSY = (429, 503, 529)
-_CALM = 2.0  # seconds without a busy reply, after any wait, before the limit grows again
+_STRAINED = (*_BUSY, 0, 408, 504)  # also a reset or a timeout: what too many requests can cause
+_CALM = 3.0  # seconds without a sign of strain before the limit grows again
 _GRACE = 1.0  # seconds for which a failed batch still collects the replies that it paid for
 _IDLE = 30.0  # seconds after which an unused host's connections are closed
 _EMBED_BATCH = 32
+_RERANK_BATCH = 8  # small, so that a slow server has answered some by the deadline
 
 _log = logging.getLogger(__name__)
 
 
 class JevError(RuntimeError):
     """A service gave no usable answer. The message names the cause and never holds the key."""
+
+    answers: Mapping[
+        int, Any
+    ] = {}  # what did come back, by each text's position; None is a refusal
+    unfinished = False  # True if nothing broke: time ran out, or some texts were refused
+    status = 0  # of the reply that was the cause. 408 also stands for our own timeout and deadline.
+
+
+def _error(message: str, status: int, unfinished: bool = False) -> JevError:
+    error = JevError(message)
+    error.status, error.unfinished = status, unfinished
+    return error
 
 
 @dataclass
@@ -77,16 +92,18 @@ class Usage:
     input_tokens: int = 0  # as far as the server reports them
     cost: float = 0.0  # US dollars at Jev's list price; embeddings add nothing
     model: str | None = None  # as the last reply named it
+    refusal: str = field(default="", compare=False)  # the server's words for the last one
 
 
-# ---- The two clients ----------------------------------------------------------------------------
+# ---- The three clients---------------------------------------------------------------------------
 
 
 class JevClient:
     """Asks Jev one `score` question about each passage. Threads may share a client.
 
-    `base_url` is a server's root, its `/v1` or the full path. `timeout` limits a silence on one
-    connection and `deadline` a whole `score` call, in seconds. `concurrency` above 64 means 64.
+    `base_url` is a server's root, its `/v1` or the full path. `deadline` limits a whole `score`
+    call, and `timeout` one request, in seconds; by default that is a third of the deadline, and at
+    least 10. `concurrency` above 64 means 64.
     `instruction` must hold `{query}`, and `levels` describes 2 to 10 levels, lowest first.
     """
 
@@ -97,7 +114,7 @@ class JevClient:
         base_url: str = _JEV_URL,
         model: str = "jev-latest",
         concurrency: int = _MAX_IN_FLIGHT,
-        timeout: float = 10,
+        timeout: float | None = None,
         deadline: float = 30,
         instruction: str = _INSTRUCTION,
         levels: Sequence[str] = _LEVELS,
@@ -110,6 +127,7 @@ class JevClient:
         root = re.sub(r"(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
         self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20)
+        self._service.timeout = timeout or max(10, deadline / _ATTEMPTS)
         self._instruction = instruction
         self.model = model
         self.levels = tuple(levels)
@@ -130,34 +148,94 @@ class JevClient:
         Any other failure raises `JevError`. `progress(done, total)` is called on this thread, at
         least every few hundredths of a second, and may raise to give up.
         """
-        if isinstance(passages, str):
-            raise ValueError("passages must be a list of strings, not one string")
-        # One passage a request: one blocked passage would sink a batch, and batching moves scores.
-        asked = [i for i, passage in enumerate(passages) if passage.strip()]
         instructions = self._instruction.replace("{query}", query)
         question = {"type": "score", "instructions": instructions, "criteria": self.levels}
-        payloads = [
-            {"state": passages[i], "model": self.model, "questions": {"usefulness": question}}
-            for i in asked
-        ]
-        usage = Usage() if usage is None else usage
+
+        def payload(batch: list[str]) -> object:
+            return {"state": batch[0], "model": self.model, "questions": {"usefulness": question}}
+
+        usage = usage or Usage()
         before = usage.input_tokens
         try:
-            scores = dict(zip(asked, self._service.post_all(payloads, self._read, usage, progress)))
+            # One passage a request, since batching moves scores.
+            return self._service.post_all(passages, 1, payload, self._read, usage, progress)
         finally:
             usage.cost += (usage.input_tokens - before) * _DOLLARS_PER_TOKEN
-        return [scores.get(i) for i in range(len(passages))]
 
-    def _read(self, reply: Any) -> float | None:
+    def _read(self, reply: Any) -> list[float | None]:
         answer = _dig(reply, "answers", "usefulness")
         if _dig(answer, "type") == "refusal":
-            return None
+            return [None]
         score, top = _dig(answer, "score"), len(self.levels) - 1
         # An unrounded sum of probabilities can pass the top by a hair. NaN fails the comparison.
         if not (isinstance(score, float) and 0 <= score <= top + 1e-6):
             found = score if isinstance(score, float) else "no number"
             raise JevError(f"the reply should hold a score from 0 to {top}, and holds {found}")
-        return min(score, float(top))
+        return [min(score, float(top))]
+
+
+class Reranker:
+    """Scores passages with the cross-encoder behind a rerank endpoint, given by its full `url`."""
+
+    def __init__(
+        self,
+        *,
+        url: str,
+        model: str | None = None,
+        api_key: str | None = None,
+        concurrency: int = 4,
+        timeout: float | None = None,
+        deadline: float = 30,
+    ) -> None:
+        _split_url(url := str(url).strip(), "url")
+        self._service = Service(url, api_key, concurrency, timeout, deadline, 2**24)
+        self._is_tei = False  # TEI alone wants `texts` where the others want `documents`.
+        self.model = model
+
+    def __repr__(self) -> str:
+        return f"Reranker(url={self._service.url.geturl()!r}, model={self.model!r})"
+
+    def __call__(
+        self,
+        query: str,
+        texts: Sequence[str],
+        *,
+        usage: Usage | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[float | None]:
+        """Return each text's score on the server's scale, or None if it is blank or too long."""
+
+        def post(is_tei: bool) -> list[float | None]:
+            def payload(batch: list[str]) -> object:
+                given = {"texts": batch, "truncate": True} if is_tei else {"documents": batch}
+                return {"query": query, **given, **({"model": self.model} if self.model else {})}
+
+            scores = self._service.post_all(
+                texts, _RERANK_BATCH, payload, self._read, usage, progress
+            )
+            self._is_tei = is_tei
+            return scores
+
+        is_tei = self._is_tei
+        try:
+            return post(is_tei)
+        except JevError as error:
+            wrong_shape = error.status == 422 or (error.status == 400 and "texts" in str(error))
+            if is_tei or not wrong_shape:
+                raise
+            first = error
+        try:
+            return post(is_tei=True)
+        except JevError as error:
+            raise (first if error.status in (400, 422) else error) from None
+
+    @staticmethod
+    def _read(reply: Any) -> list[float]:
+        rows = reply if isinstance(reply, list) else _dig(reply, "results") or _dig(reply, "data")
+        scores = _by_index(rows, "relevance_score") or _by_index(rows, "score")
+        if not (scores and all(isinstance(x, float) and math.isfinite(x) for x in scores)):
+            raise JevError("the reply should hold results, with an index and a score in each row")
+        return scores
 
 
 class Embedder:
@@ -170,7 +248,7 @@ class Embedder:
         api_key: str | None = None,
         base_url: str = _OPENAI_URL,
         concurrency: int = 4,
-        timeout: float = 30,
+        timeout: float | None = None,
         deadline: float = 30,
     ) -> None:
         url = str(base_url).strip().rstrip("/").removesuffix("/embeddings") + "/embeddings"
@@ -190,25 +268,39 @@ class Embedder:
         """Return one vector for each text, or raise `JevError`. Progress counts batches."""
         if isinstance(texts, str) or not all(texts):
             raise ValueError("texts must be a list of strings, none of them empty")
-        batches = [list(texts[i : i + _EMBED_BATCH]) for i in range(0, len(texts), _EMBED_BATCH)]
-        payloads = [{"model": self.model, "input": batch} for batch in batches]
-        replies = self._service.post_all(payloads, self._read, usage or Usage(), progress)
-        if None in replies:
-            raise JevError("the embeddings server refused a batch for its size or content")
-        if [len(vectors) for vectors in replies] != [len(batch) for batch in batches]:
-            raise JevError("the reply should hold one embedding for each text")
-        return [vector for vectors in replies for vector in vectors]
+
+        def payload(batch: list[str]) -> object:
+            return {"model": self.model, "input": batch}
+
+        usage = usage or Usage()
+        vectors = self._service.post_all(
+            texts, _EMBED_BATCH, payload, self._read, usage, progress, blanks=True
+        )
+        if None in vectors:
+            why = f"{usage.refusal}; it refused a batch for its size or content"
+            error = _error(why, 413, unfinished=True)
+            error.answers = dict(enumerate(vectors))
+            raise error
+        return vectors
 
     @staticmethod
     def _read(reply: Any) -> list[list[float]]:
-        try:
-            by_index = {row["index"]: row["embedding"] for row in reply["data"]}
-            vectors = [by_index[i] for i in range(len(reply["data"]))]
-            if all(isinstance(v, list) and v and all(map(math.isfinite, v)) for v in vectors):
+        vectors = _by_index(_dig(reply, "data"), "embedding")
+        with contextlib.suppress(TypeError):
+            if vectors and all(
+                isinstance(v, list) and v and all(map(math.isfinite, v)) for v in vectors
+            ):
                 return vectors
-        except (KeyError, TypeError):
-            pass
         raise JevError("the reply should hold data, with an index and an embedding in each row")
+
+
+def _by_index(rows: Any, key: str) -> list[Any]:
+    """Put each row's value in the order of `index`. Return none unless each index occurs once."""
+    try:
+        values = {row["index"]: row[key] for row in rows}
+        return [values[i] for i in range(len(rows))]
+    except (KeyError, TypeError):
+        return []
 
 
 # ---- One batch of requests: retries, the deadline, and what each status means -------------------
@@ -228,7 +320,7 @@ class Service:
         url: str,
         api_key: str | None,
         concurrency: int,
-        timeout: float,
+        timeout: float | None,
         deadline: float,
         max_reply_bytes: int,
     ) -> None:
@@ -239,7 +331,8 @@ class Service:
             raise ValueError("api_key must be printable ASCII without spaces")
         if not isinstance(concurrency, int) or concurrency < 1:
             raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}")
-        for name, seconds in ("timeout", timeout), ("deadline", deadline):
+        timeout = deadline if timeout is None else timeout
+        for name, seconds in ("deadline", deadline), ("timeout", timeout):
             if not (isinstance(seconds, (int, float)) and 0 < seconds <= 86_400):
                 raise ValueError(f"{name} must be over 0 and up to 86400 seconds, not {seconds!r}")
         self.concurrency, self.timeout, self.deadline = concurrency, timeout, deadline
@@ -247,22 +340,43 @@ class Service:
 
     def post_all(
         self,
-        payloads: Sequence[object],
-        read: Callable[[Any], Any],
-        usage: Usage,
+        texts: Sequence[str],
+        size: int,
+        payload: Callable[[list[str]], object],
+        read: Callable[[Any], Sequence[Any]],
+        usage: Usage | None = None,
         progress: Callable[[int, int], None] | None = None,
+        blanks: bool = False,
     ) -> list[Any]:
-        """Post each payload, and return `read(reply)` for each, or None where it was refused."""
+        """Post the texts in order, `size` to a `payload`. `read` gives a reply's value for each.
+
+        A text that is refused gets None. So does one that is blank, unless `blanks` may be sent.
+        """
+        if isinstance(texts, str):
+            raise ValueError("passages must be a list of strings, not one string")
         if not self.key and self.url.geturl().startswith((_JEV_URL + "/", _OPENAI_URL + "/")):
             raise JevError(f"{self.url.hostname} needs an API key, and none was given")
-        return _Batch(self, payloads, read, usage).run(progress)
+        asked = [i for i, text in enumerate(texts) if blanks or text.strip()]
+        jobs = [_Job(asked[i : i + size]) for i in range(0, len(asked), size)]
+        batch = _Batch(
+            self, jobs, lambda job: payload([texts[i] for i in job.texts]), read, usage or Usage()
+        )
+        try:
+            batch.run(progress)
+        except JevError as error:
+            error.answers = batch.results
+            raise
+        return [batch.results.get(i) for i in range(len(texts))]
 
     def parse(self, reply: _Reply, usage: Usage) -> Any:
         """Return a reply's JSON, and add what it used to `usage`."""
         data = _json(reply.text)
         if data is None:
             raise JevError(f"the reply is not JSON: {self.describe(reply)}")
-        tokens = _dig(data, "usage", "input_tokens") or _dig(data, "usage", "prompt_tokens")
+        if _dig(data, "error") or _dig(data, "detail"):  # Some servers fail with status 200.
+            raise JevError(self.describe(reply))
+        counts = (_dig(data, "usage", f"{kind}_tokens") for kind in ("input", "prompt", "total"))
+        tokens = next(filter(None, counts), None)
         if isinstance(tokens, float) and 0 <= tokens < 1e9:
             usage.input_tokens += int(tokens)
         if isinstance(model := _dig(data, "model"), str):
@@ -271,7 +385,7 @@ class Service:
 
     def describe(self, reply: _Reply) -> str:
         where = self.url.geturl()
-        if reply.status <= 0:
+        if not reply.headers and reply.status in (-1, 0, 408):  # The server said nothing.
             return f"{where}: {self._quote(reply.text)}"
         said = "redirects are not followed" if 300 <= reply.status < 400 else _message(reply.text)
         names = [name for name in ("x-typesafe-request-id", "cf-ray") if name in reply.headers]
@@ -287,45 +401,56 @@ class Service:
         return text[:200]
 
 
+class _Job(NamedTuple):
+    """What one request asks for."""
+
+    texts: list[int]
+    failures: int = 0  # in a row, with no answer from the server to anyone in between
+    failed_at: float = math.inf
+
+
 class _Batch:
     """The requests of one call, run by the calling thread.
 
-    Invariant: each payload is in exactly one of `fresh`, `retries`, `calls` and `results`,
-    until there is a `failure`. From then on nothing is sent.
+    Invariant: each text is in exactly one of `fresh`, `retries`, `calls` and `results`, until there
+    is a `failure`. From then on nothing is sent. `host.changed` guards `deadline`.
     """
 
     def __init__(
-        self, service: Service, payloads: Sequence[object], read: Callable[[Any], Any], usage: Usage
+        self,
+        service: Service,
+        jobs: list[_Job],
+        payload: Callable[[_Job], object],
+        read: Callable[[Any], Sequence[Any]],
+        usage: Usage,
     ) -> None:
-        self.service, self.payloads, self.read, self.usage = service, payloads, read, usage
+        self.service, self.payload, self.read, self.usage = service, payload, read, usage
         self.host = _host(service.url)
-        self.deadline = time.monotonic() + service.deadline
-        self.fresh = deque(range(len(payloads)))
-        self.retries: list[tuple[float, int, int]] = []  # a heap of (when, index, attempt)
-        self.calls: dict[_Call, tuple[int, int]] = {}  # under way or unread -> (index, attempt)
+        self.began = time.monotonic()
+        self.deadline = self.began + service.deadline
+        self.fresh = deque(jobs)
+        self.retries: list[tuple[float, _Job]] = []  # a heap, by when each is due
+        self.calls: dict[_Call, _Job] = {}  # under way, or not yet read
         self.results: dict[int, Any] = {}
+        self.done, self.total = 0, len(jobs)
         self.failure: JevError | None = None
 
-    def run(self, progress: Callable[[int, int], None] | None) -> list[Any]:
+    def run(self, progress: Callable[[int, int], None] | None) -> None:
+        with self.host.changed:
+            self.host.batches.append(self)
         try:
-            while self.calls or (not self.failure and len(self.results) < len(self.payloads)):
-                self.check_deadline()
+            while self.calls or (not self.failure and self.done < self.total):
                 for call, reply in self.send_or_wait():
-                    self.settle(call, reply)
+                    self.settle(self.calls.pop(call), reply)
                 if progress:
-                    progress(len(self.results), len(self.payloads))
+                    progress(self.done, self.total)
         finally:
-            for call in self.calls:
-                call.cancel()
+            with self.host.changed:
+                self.host.batches.remove(self)
+                for call in self.calls:
+                    call.cancel()
         if self.failure:
             raise self.failure
-        return [self.results[index] for index in range(len(self.payloads))]
-
-    def check_deadline(self) -> None:
-        if time.monotonic() >= self.deadline:
-            done = f"{len(self.results)} of {len(self.payloads)} requests answered"
-            passed = f"the {self.service.deadline:g} s deadline passed, {done}"
-            raise self.failure or JevError(passed)
 
     def send_or_wait(self) -> list[tuple[_Call, _Reply]]:
         """Return the replies that have come. If none has, start one request or wait a moment."""
@@ -333,14 +458,43 @@ class _Batch:
             finished = [(call, call.reply) for call in self.calls if call.reply]
             if finished:
                 return finished  # Read these first: one of them may say to send no more.
-            if self.has_work() and self.host.has_room(self.service.concurrency):
+            self.check_deadline()
+            if self.has_work() and self.host.has_room(self):
                 self.send()
             else:
                 self.host.changed.wait(0.02)  # short, to notice timers and Ctrl-C
+                self.check_timeouts()
+                self.take_back_unaccepted()
             return []
 
+    def check_deadline(self) -> None:
+        if time.monotonic() >= self.deadline:
+            done = f"{self.done} of {self.total} requests answered"
+            passed = f"the {self.service.deadline:g} s deadline passed, {done}"
+            raise self.failure or _error(passed, 408, unfinished=True)
+
+    def check_timeouts(self) -> None:
+        for call in self.calls:
+            if not call.reply and time.monotonic() >= call.waiting_since + call.patience:
+                self.host.finish(call, _Reply(408, f"timed out after {call.patience:.3g} s", {}))
+                call.cancel()
+
+    def take_back_unaccepted(self) -> None:
+        """Put back the calls that a working server has not let in. They have sent nothing yet.
+
+        A server whose listen queue is full ignores new connections, and the system tries each
+        again only after 1, 3, 7 and 15 seconds.
+        """
+        for call in list(self.calls):
+            connecting = not call.reply and call.connection and not call.connection.sock
+            if connecting and not call.sock and self.host.answered_at > call.started + 0.5:
+                call.cancel()
+                heapq.heappush(self.retries, (0, self.calls.pop(call)))
+                self.usage.requests -= 1
+                self.host.lower_limit(len(self.host.in_flight) + len(self.host.idle))
+
     def retry_is_due(self) -> bool:
-        return bool(self.retries) and self.retries[0][0] <= time.monotonic()
+        return any(when <= time.monotonic() for when, _ in self.retries[:1])
 
     def has_work(self) -> bool:
         # A waiting retry keeps its place, so a dead server sees one wave, not all.
@@ -348,55 +502,76 @@ class _Batch:
         return not self.failure and (self.retry_is_due() or (bool(self.fresh) and has_place))
 
     def send(self) -> None:
-        if self.retry_is_due():
-            _, index, attempt = heapq.heappop(self.retries)
-        else:
-            index, attempt = self.fresh.popleft(), 1
-        call = _Call(self.service, self.host, self.payloads[index])
-        self.calls[call] = index, attempt
+        job = heapq.heappop(self.retries)[1] if self.retry_is_due() else self.fresh.popleft()
+        call = _Call(self, self.payload(job))
+        self.calls[call] = job
         self.usage.requests += 1
-        call.start()
+        if not call.start():
+            # Give a server that takes few connections a moment to say so, before it has all 64.
+            self.host.changed.wait(0.001)
 
-    def settle(self, call: _Call, reply: _Reply) -> None:
-        """Turn a reply into a result, a retry or the batch's failure."""
-        index, attempt = self.calls.pop(call)
+    def settle(self, job: _Job, reply: _Reply) -> None:
+        """Turn a reply into results, smaller jobs, a retry or the batch's failure."""
         try:
             if reply.status == 200:
-                self.results[index] = self.read(self.service.parse(reply, self.usage))
-            elif _refuses_content(reply):
-                _log.info("request %d was refused: %s", index, self.service.describe(reply))
-                self.results[index] = None
+                self.record(job, self.read(self.service.parse(reply, self.usage)))
+            elif not _refuses_content(reply):
+                self.retry(job, reply)
+            elif half := len(job.texts) // 2:  # Find the text at fault, so that only it is lost.
+                self.fresh.extendleft([_Job(job.texts[half:]), _Job(job.texts[:half])])
+                self.total += 1
             else:
-                heapq.heappush(self.retries, (self.retry_time(reply, attempt), index, attempt + 1))
+                self.usage.refusal = self.service.describe(reply)
+                _log.info("request %d was refused: %s", job.texts[0], self.usage.refusal)
+                self.record(job, [None])
         except JevError as error:
-            self.failure = self.failure or error
-            self.deadline = min(self.deadline, time.monotonic() + _GRACE)
-
-    def retry_time(self, reply: _Reply, attempt: int) -> float:
-        """Return when to send a failed request again, or raise if that cannot help."""
-        if not (reply.status in (0, 408, 429) or reply.status >= 500):
-            raise JevError(self.service.describe(reply))
-        if attempt == _ATTEMPTS:
-            raise JevError(f"{_ATTEMPTS} attempts failed; the last: {self.service.describe(reply)}")
-        asked = _retry_after(reply.headers)
-        # Jitter spreads out requests that failed together.
-        wait = _BACKOFF * 2 ** (attempt - 1) * random.uniform(0.75, 1) if asked is None else asked
-        when = time.monotonic() + wait
-        if when >= self.deadline:
-            late = f"a retry in {wait:.3g} s would miss the deadline"
-            raise JevError(f"{late}: {self.service.describe(reply)}")
-        if reply.status in _BUSY:
             with self.host.changed:
-                self.host.calm_at = max(self.host.calm_at, when + _CALM)
-                if reply.status == 429:  # A rate limit binds every request, not only this one.
-                    self.host.paused_until = max(self.host.paused_until, when)
-        return when
+                if not self.failure or (self.failure.unfinished and not error.unfinished):
+                    self.failure = error
+                if not error.unfinished:
+                    self.deadline = min(self.deadline, time.monotonic() + _GRACE)
+
+    def record(self, job: _Job, values: Sequence[Any]) -> None:
+        if len(values) != len(job.texts):
+            raise JevError("the reply should hold one score or one embedding for each text")
+        self.results.update(zip(job.texts, values))
+        self.done += 1
+
+    def retry(self, job: _Job, reply: _Reply) -> None:
+        """Set a time to send a failed request again, or raise if that cannot help."""
+        status, host, now = reply.status, self.host, time.monotonic()
+        said, asked = self.service.describe(reply), _retry_after(reply.headers)
+        if not (status in (0, 408, 429) or status >= 500) or status == 501:
+            raise _error(said, status)
+        # A server that is answering others is full, not broken, so the count starts again.
+        since = job.failed_at if asked is None else now - self.service.timeout
+        failures = 1 if status in _STRAINED and host.answered_at > since else job.failures + 1
+        if failures == _ATTEMPTS:
+            raise _error(f"{_ATTEMPTS} attempts failed; the last: {said}", status)
+        # Jitter spreads out requests that failed together.
+        wait = _BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1) if asked is None else asked
+        if now + wait >= self.deadline:
+            late = f"a retry in {wait:.3g} s would miss the deadline: {said}"
+            raise _error(late, status, unfinished=status in _STRAINED)
+        heapq.heappush(self.retries, (now + wait, _Job(job.texts, failures, now)))
+        with host.changed:
+            if status == 429:  # A rate limit binds every request, not only this one.
+                host.paused_until = max(host.paused_until, now + wait)
+            if status in _STRAINED and job.failures and host.in_flight:
+                host.lower_limit(len(host.in_flight))  # The last try waits for a place.
+
+
+# How Jev, llama.cpp, vLLM, TEI, Ollama and OpenAI say that a text is too long, or is no text.
+_BAD_CONTENT = re.compile(
+    r"(?i)max_tokens_exceeded|unicode|too (large|long)|context[ _](length|size)"
+    r"|less than \d+ (tokens|characters)|maximum allowed"
+)
 
 
 def _refuses_content(reply: _Reply) -> bool:
-    """Say whether the server objects to this passage, and would take another."""
-    if reply.status == 400:
-        return bool(re.search("max_tokens_exceeded|unicode", reply.text, re.IGNORECASE))
+    """Say whether the server objects to what was sent, and would take another text."""
+    if reply.status in (400, 422, 500):
+        return bool(_BAD_CONTENT.search(_message(reply.text)))
     if reply.status == 403:
         # Cloudflare's firewall answers in HTML. Its error 1010 is about us, not about the text.
         return reply.text.lstrip().startswith("<") and not re.search(r"\b1010\b", reply.text)
@@ -424,7 +599,7 @@ def _message(body: str) -> str:
     words = [
         word
         for item in (detail if isinstance(detail, list) else [detail])
-        for word in (item, _dig(item, "error_type"), _dig(item, "message"), _dig(item, "msg"))
+        for word in (item, *(_dig(item, key) for key in ("error_type", "message", "msg")))
     ]
     return ": ".join(word for word in words if isinstance(word, str))
 
@@ -442,31 +617,46 @@ def _dig(data: Any, *keys: str) -> Any:
     return data
 
 
-def _split_url(text: str) -> SplitResult:
+def _split_url(text: str, name: str = "base_url") -> SplitResult:
     # The value stays out of the message, because it may hold a password.
     with contextlib.suppress(ValueError):
         url = urlsplit(text)
         plain = re.fullmatch("[!-~]+", text) and not re.search("[@?#]", text)
         if plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
-    raise ValueError("base_url must be http(s)://host[:port][/path], in ASCII and with no login")
+    raise ValueError(f"{name} must be http(s)://host[:port][/path], in ASCII and with no login")
 
 
 # ---- One request --------------------------------------------------------------------------------
 
 
 class _Call:
-    """One request, on a thread of its own. `host.changed` guards `reply`, `sock`, `cancelled`."""
+    """One request, on a thread of its own. `host.changed` guards every field that changes."""
 
-    def __init__(self, service: Service, host: _Host, payload: object) -> None:
-        self.service, self.host, self.payload = service, host, payload
+    def __init__(self, batch: _Batch, payload: object) -> None:
+        self.batch, self.service, self.host, self.payload = (
+            batch,
+            batch.service,
+            batch.host,
+            payload,
+        )
         self.reply: _Reply | None = None
         self.sock: socket.socket | None = None
+        self.connection: http.client.HTTPConnection | None = None  # if it had to open one
         self.cancelled = False
+        self.started = self.waiting_since = time.monotonic()
+        # Behind a full wave it gets twice as long. So a server that shares its time among all of
+        # them, and is silent until the end, loses only the first few.
+        self.patience = self.service.timeout * min(2, 1 + len(self.host.in_flight) / 32)
 
-    def start(self) -> None:
+    def start(self) -> bool:
+        """Start the thread, and say whether it has a connection to reuse."""
         self.host.in_flight.add(self)
-        threading.Thread(target=self._run, name="jev_client", daemon=True).start()
+        connection = self.host.idle.pop() if self.host.idle else None
+        threading.Thread(
+            target=self._run, args=[connection], name="jev_client", daemon=True
+        ).start()
+        return bool(connection)
 
     def cancel(self) -> None:
         with self.host.changed, contextlib.suppress(OSError):
@@ -476,11 +666,9 @@ class _Call:
                 # Wakes the thread. SSLSocket's own shutdown would drop TLS under a running send.
                 socket.socket.shutdown(self.sock, socket.SHUT_RDWR)
 
-    def _run(self) -> None:
-        host, connection = self.host, None
+    def _run(self, connection: http.client.HTTPConnection | None) -> None:
+        host = self.host
         try:
-            with host.changed:
-                connection = host.idle.pop() if host.idle else None
             reply = None
             if connection:
                 # The server may have closed it while it lay idle. That costs no attempt.
@@ -489,19 +677,20 @@ class _Call:
             if not reply:
                 if connection:
                     connection.close()
-                connection = host.connection(self.service.timeout)
+                connection = self.connection = host.connection(self.patience)
                 reply = self._exchange(connection)
         except Exception as error:  # Whatever happens here, the calling thread must hear of it.
             passing = isinstance(error, (OSError, http.client.HTTPException))
             retry = passing and not isinstance(error, ssl.SSLCertVerificationError)
             reply = _Reply(0 if retry else -1, f"{type(error).__name__}: {error}", {})
         with host.changed:
-            self.reply, self.sock = reply, None
+            self.sock = None
             if connection and connection.sock and reply.status > 0 and not self.cancelled:
                 host.idle.append(connection)
             elif connection:
                 connection.close()
-            host.finish(self, reply.status)
+            if not self.cancelled:
+                host.finish(self, reply)
 
     def _exchange(self, connection: http.client.HTTPConnection) -> _Reply:
         """Send and receive. http.client follows no redirect, so the key goes to this host only."""
@@ -512,7 +701,7 @@ class _Call:
             if self.cancelled:
                 return _Reply(-1, "cancelled", {})
             self.sock = connection.sock
-        connection.sock.settimeout(service.timeout)
+        connection.sock.settimeout(None)  # The batch keeps the time, and cancels.
         headers = {"Content-Type": "application/json", "User-Agent": f"contextfilter/{__version__}"}
         if service.key:
             headers["Authorization"] = f"Bearer {service.key}"
@@ -546,24 +735,56 @@ class _Host:
         self.in_flight: set[_Call] = set()
         self.idle: list[http.client.HTTPConnection] = []  # with in_flight, at most 64
         self.limit = _MAX_IN_FLIGHT  # from 1 to 64
-        self.paused_until = self.calm_at = self.last_used = 0.0
+        self.batches: list[_Batch] = []  # those that are running, oldest first
+        self.paused_until = self.calm_at = self.last_used = self.answered_at = -math.inf
+        self.fastest = math.inf  # the least that an answer has taken, in seconds
 
-    def has_room(self, concurrency: int) -> bool:
+    def has_room(self, batch: _Batch) -> bool:
         self.last_used = now = time.monotonic()
         # Clients with one setting share it. Counting all calls would starve a lower setting.
+        concurrency = batch.service.concurrency
         alike = sum(call.service.concurrency == concurrency for call in self.in_flight)
-        return now >= self.paused_until and len(self.in_flight) < self.limit and alike < concurrency
+        if now < self.paused_until or len(self.in_flight) >= self.limit or alike >= concurrency:
+            return False
+        older = self.batches[: self.batches.index(batch)]  # First come, first served.
+        return not any(b.service.concurrency == concurrency and b.has_work() for b in older)
 
-    def finish(self, call: _Call, status: int) -> None:
+    def finish(self, call: _Call, reply: _Reply) -> None:
+        """Hand a call its reply, and fit the limit to what that shows of the server."""
         self.last_used = now = time.monotonic()
-        if status in _BUSY:
-            # The server is holding at most the other calls, so aim there, but at most halve.
-            self.limit = max(1, self.limit // 2, min(self.limit, len(self.in_flight)) - 1)
-            self.calm_at = max(self.calm_at, now + _CALM)
-        elif status == 200 and now >= self.calm_at:
-            self.limit = min(self.limit + 1, _MAX_IN_FLIGHT)
+        call.reply, took = reply, now - call.started
         self.in_flight.discard(call)
+        if reply.status in _STRAINED:
+            # The server is holding at most the other calls, so aim there, but at most halve.
+            self.lower_limit(max(self.limit // 2, min(self.limit - 1, len(self.in_flight))))
+        elif reply.status == 200:
+            self.fastest = min(self.fastest, took)
+            if took > max(call.service.timeout / 2, 2 * self.fastest):  # It stood in a queue.
+                self.lower_limit(len(self.in_flight))
+            elif now >= self.calm_at:
+                self.limit = min(self.limit + 1, _MAX_IN_FLIGHT)
+            self.excuse_waiting(call, now)
         self.changed.notify_all()
+
+    def lower_limit(self, most: int) -> None:
+        self.limit = max(1, min(self.limit, most))
+        self.calm_at = time.monotonic() + _CALM
+
+    def excuse_waiting(self, answered: _Call, now: float) -> None:
+        """Time spent behind our own requests counts against no timeout and no deadline.
+
+        A call's timeout starts again when one that was ahead of it, or in its wave, is answered.
+        The time since the last answer is charged to this answer's batch, and to no other.
+        """
+        for call in self.in_flight:
+            if answered.started <= call.started + call.patience / 10:
+                call.waiting_since = now
+        for batch in self.batches:
+            if batch is not answered.batch and not batch.failure:
+                # A batch that is only sitting out a wait of its own is behind nobody.
+                if batch.calls or batch.has_work():
+                    batch.deadline += now - max(self.answered_at, batch.began)
+        self.answered_at = now
 
     def connection(self, timeout: float) -> http.client.HTTPConnection:
         """Return a connection, not yet open."""
@@ -596,7 +817,7 @@ def _close_hosts(unused_for: float = 0) -> None:
     for key, host in list(_hosts.items()):
         with host.changed:
             unused_since = max(host.last_used, host.paused_until)
-            if not host.in_flight and time.monotonic() >= unused_since + unused_for:
+            if not host.batches and time.monotonic() >= unused_since + unused_for:
                 del _hosts[key]
                 while host.idle:
                     host.idle.pop().close()

@@ -49,8 +49,8 @@ LOG = logging.getLogger(cf.__name__)
 KEY = "sk-test-0123456789"
 PATIENCE = 20  # seconds before a test gives up waiting; never a measure of speed
 VARIABLES = re.compile(
-    "(?i)TYPESAFE_|JEV_|OPENAI_|OLLAMA_|KEYWORD_|EMBEDDING$|CONTEXT_FILTER|MAX_CONTENT_CHARS"
-    "|COMPRESSION_THRESHOLD|SIMILARITY_THRESHOLD|.*_proxy$"
+    "(?i)TYPESAFE_|JEV_|OPENAI_|OLLAMA_|KEYWORD_|EMBEDDING|CONTEXT_FILTER|MAX_CONTENT_CHARS"
+    "|RERANK_|CONFIG_PATH|COMPRESSION_THRESHOLD|SIMILARITY_THRESHOLD|.*_proxy$"
 )
 
 
@@ -126,7 +126,7 @@ class Layout(Case):
     def test_the_public_names(self):
         for module, names in {
             bm25: "BM25 TermScore above_threshold tokenize",
-            jev_client: "Embedder JevClient JevError Usage",
+            jev_client: "Embedder JevClient JevError Reranker Usage",
             cf: """ContextFilter Note Passage Selection Settings Signal Usage
                 build_context read_pages select_context select_passages split_text""",
         }.items():
@@ -1213,7 +1213,8 @@ class Sections(Case):
             found = select("Kestrel battery life", pages, sections=True, max_passages=1, **options)
             self.assertEqual(
                 found.context,
-                "Source: u\nTitle: Lamps > Kestrel > Battery life\nContent: ### Battery life\n19 hours\n",
+                "Source: u\nTitle: Lamps > Kestrel > Battery life\n"
+                "Content: ### Battery life\n19 hours\n",
             )
         self.assertIn(
             "Lamps > Osprey > Battery life\n### Battery life\n11 hours", scorer.call_args[0][1]
@@ -1244,7 +1245,8 @@ class Sections(Case):
 
     def test_addresses_and_base64_earn_nothing_and_base64_stays_out(self):
         data = "QUJD/refund+" * 40
-        text = f"[Story](https://x.example/refund) https://x.example/refund\n\n![a](data:image/png;base64,{data})"
+        text = "[Story](https://x.example/refund) https://x.example/refund\n\n"
+        text += f"![a](data:image/png;base64,{data})"
         self.assertEqual(texts(select("refund", [text, "A refund."], sections=True)), ["A refund."])
         for chosen in cf.Settings(sections=True), settings(sections=True, keyword_threshold=0):
             found = cf.select_passages("story refund", [text], chosen)
@@ -1333,9 +1335,7 @@ class Sections(Case):
 
 
 class Unmatched(Case):
-    PAGES = [
-        {"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}
-    ]
+    PAGES = [{"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}]
 
     def test_words_that_no_page_holds_are_given_as_typed(self):
         for query, words in {
@@ -1419,11 +1419,15 @@ class Configuration(Case):
         with mock.patch.object(os.environ, "get", side_effect=get) as read:
             cf.Settings.from_env(), cf.Settings.from_env(mode="embeddings")
         self.assertEqual(
-            sorted({call.args[0] for call in read.call_args_list} - {""}),
-            """COMPRESSION_THRESHOLD CONTEXT_FILTER EMBEDDING JEV_CHUNK_SIZE JEV_CONCURRENCY
+            {call.args[0] for call in read.call_args_list} - {""},
+            {
+                *"""COMPRESSION_THRESHOLD CONTEXT_FILTER EMBEDDING JEV_CHUNK_SIZE JEV_CONCURRENCY
             JEV_DEADLINE JEV_MIN_SCORE JEV_MODEL KEYWORD_MAX_RESULTS KEYWORD_RELATIVE_THRESHOLD
             MAX_CONTENT_CHARS OPENAI_API_KEY OPENAI_BASE_URL SIMILARITY_THRESHOLD TYPESAFE_API_KEY
-            TYPESAFE_BASE_URL TYPESAFE_DEFAULT_MODEL""".split(),
+            TYPESAFE_BASE_URL TYPESAFE_DEFAULT_MODEL RERANK_URL RERANK_SCALE CONFIG_PATH
+            EMBEDDING_KWARGS EMBEDDING_PROVIDER OLLAMA_EMBEDDING_MODEL OPENAI_API_BASE
+            OPENAI_API_TYPE OPENAI_PROXY AZURE_OPENAI_ENDPOINT OLLAMA_BASE_URL""".split()
+            },
         )
 
     def test_a_models_repr_stays_out_of_the_settings(self):
@@ -1689,6 +1693,21 @@ class Embeddings(ModelCase):
         self.assertEqual(
             texts(self.prepared(self.embed, similarity_threshold=0.6).select("otter")), ["owl nest"]
         )
+
+    def test_a_cut_relative_to_the_best(self):
+        for share, floor, kept in (0.74, 0, 2), (0.76, 0, 1), (1, 0, 1), (0.1, 0.7, 1):
+            prepared = self.prepared(
+                self.embed, relative_similarity=share, similarity_threshold=floor
+            )
+            self.assertEqual(texts(prepared.select("otter")), ["owl nest", "eel run"][:kept])
+
+    def test_prefixes_reach_the_model_and_not_the_context(self):
+        embed = mock.Mock(len, return_value=[[1]] * 5)
+        found = self.prepared(embed, query_prefix="query: ", passage_prefix="passage: ").select(
+            "otter"
+        )
+        embed.assert_called_once_with([*(f"passage: {page}" for page in PAGES), "query: otter"])
+        self.assertEqual(texts(found), PAGES)
 
     def test_an_object_embeds_queries_its_own_way(self):
         model = SimpleNamespace(
@@ -1993,7 +2012,7 @@ class JevWire(ServerCase):
                 f"http://h?k={KEY}",
             ],
             "concurrency": [0, 1.5],
-            "timeout": [0, math.nan, None],
+            "timeout": [0, math.nan, "9"],
             "deadline": [-1, 86_401],
             "instruction": ["no place for the question"],
             "levels": [["one"], ["x"] * 11, "abc"],
@@ -2610,6 +2629,349 @@ class EmbeddingsOverHttp(ServerCase):
         self.assert_fell_back(select("otter", PAGES, mode="embeddings", embed=embed), "deadline")
 
 
+class Routing(ServerCase):
+    def embedder(self, **variables):
+        with mock.patch.dict(os.environ, OPENAI_API_KEY="dummy", **variables):
+            return repr(cf.Settings.from_env(mode="embeddings").embed)
+
+    def test_gpt_researchers_other_variables_are_honoured(self):
+        base, ollama = {"OPENAI_API_BASE": "http://a/v1"}, {"OLLAMA_BASE_URL": "http://o"}
+        for variables, expected in [
+            (base, "//a/v1/.*text-embedding-3-small"),
+            ({**base, "EMBEDDING": "custom:m"}, "//a/v1/.*'m'"),
+            ({**base, "OPENAI_BASE_URL": "http://b/v1"}, "//b/v1/"),
+            ({**base, "EMBEDDING_PROVIDER": "custom", "OPENAI_EMBEDDING_MODEL": "m"}, "//a/.*'m'"),
+            ({**base, "EMBEDDING_PROVIDER": "openai"}, "//a/.*text-embedding-3-large"),
+            ({**base, "EMBEDDING_KWARGS": '{"chunk_size": 8}', "CONFIG_PATH": "c.json"}, "//a/"),
+            ({**ollama, "OLLAMA_EMBEDDING_MODEL": "m"}, "//o/v1/.*'m'"),
+            (
+                {
+                    **ollama,
+                    "EMBEDDING_PROVIDER": "ollama",
+                    "OLLAMA_EMBEDDING_MODEL": "m",
+                    "EMBEDDING": "openai:x",
+                },
+                "//o/v1/.*'m'",
+            ),
+        ]:
+            self.assertRegex(self.embedder(**variables), expected)
+
+    def test_a_route_that_we_cannot_follow_is_refused_by_name(self):
+        for variable, value in [
+            ("EMBEDDING_PROVIDER", "huggingface"),
+            ("EMBEDDING_PROVIDER", "ollama"),
+            ("EMBEDDING_KWARGS", '{"openai_api_base": "http://a"}'),
+            ("OPENAI_PROXY", "http://a"),
+            ("OPENAI_API_TYPE", "azure"),
+            ("CONFIG_PATH", "site.json"),
+            ("OLLAMA_BASE_URL", "http://a"),
+            ("AZURE_OPENAI_ENDPOINT", "http://a"),
+        ]:
+            with self.refuses(f"^{variable}"):
+                self.embedder(**{variable: value})
+
+    def test_a_variable_that_the_mode_does_not_use_cannot_stop_it(self):
+        unused = "TYPESAFE_BASE_URL JEV_MIN_SCORE JEV_DEADLINE JEV_CONCURRENCY JEV_CHUNK_SIZE"
+        unused += " SIMILARITY_THRESHOLD EMBEDDING EMBEDDING_PROVIDER RERANK_URL RERANK_SCALE"
+        os.environ.update(dict.fromkeys(unused.split(), "broken"))
+        for mode in "keyword", "contextual", "custom", "none":
+            self.assertEqual(cf.Settings.from_env(mode=mode).jev_min_score, 1.5)
+        os.environ["KEYWORD_MAX_RESULTS"] = "0"
+        cf.Settings.from_env(mode="none")
+        with self.refuses("KEYWORD_MAX_RESULTS"):  # A fallback would use it.
+            cf.Settings.from_env(mode="custom")
+
+    def test_auto_prefers_a_server_that_you_named_to_a_hosted_one(self):
+        os.environ.update(RERANK_URL="http://127.0.0.1:1/rerank", TYPESAFE_API_KEY=KEY)
+        self.assertEqual(cf.Settings.from_env().mode, "rerank")
+        os.environ["TYPESAFE_BASE_URL"] = "http://127.0.0.1:1"
+        self.assertIsNone(cf.Settings.from_env().rerank)
+
+
+LOGITS = {"owl nest": 2.0, "otter den": -2.1, "eel run": -1.9, "otter fish": -9.0}
+
+
+def reranking(score=LOGITS.get, wrap=lambda rows: {"results": rows}, key="relevance_score"):
+    def respond(request):
+        given = request.json.get("documents") or request.json["texts"]
+        return 200, wrap([{"index": i, key: score(text)} for i, text in enumerate(given)][::-1])
+
+    return respond
+
+
+class Rerank(ServerCase):
+    def reranker(self, respond, **options):
+        self.server = self.enter(Server(respond))
+        return jev_client.Reranker(url=self.server.url + "/rerank", **options)
+
+    def rerank(self, respond, pages=PAGES, **changes):
+        return select("otter", pages, mode="rerank", rerank=self.reranker(respond), **changes)
+
+    def assert_reranked(self, selection):
+        kept = [(p.text, round(p.score, 3)) for p in selection.passages]
+        self.assertEqual(
+            (kept, selection.mode, codes(selection)),
+            ([("owl nest", 2), ("eel run", -1.9)], "rerank", []),
+        )
+
+    def test_the_environment_is_enough(self):
+        self.reranker(reranking(wrap=lambda rows: {"data": rows, "usage": {"total_tokens": 9}}))
+        os.environ.update(RERANK_URL=self.server.url + "/v2/rerank", COMPRESSION_THRESHOLD="0")
+        self.assert_reranked(selection := cf.select_passages("otter", PAGES))
+        self.assertEqual((selection.threshold, selection.usage), (-2, cf.Usage(1, 9)))
+        os.environ.update(RERANK_MODEL="m", RERANK_API_KEY=KEY, CONTEXT_FILTER="rerank")
+        self.assert_reranked(cf.select_passages("otter", PAGES))
+        bare, full = self.server.requests
+        body = {"query": "otter", "documents": [*BY_KEYWORD, "owl nest", "eel run"]}
+        self.assertEqual(
+            (bare.path, bare.json, full.json), ("/v2/rerank", body, {**body, "model": "m"})
+        )
+        self.assertEqual(full.headers["Authorization"], f"Bearer {KEY}")
+        self.assertNotIn(KEY, repr(cf.Settings.from_env().rerank))
+
+    def test_tei_gets_its_own_shape_from_then_on(self):
+        tei = reranking(wrap=list, key="score")
+        client = self.reranker(
+            lambda r: tei(r) if "texts" in r.json else (422, "missing field `texts`")
+        )
+        for _ in range(2):
+            self.assert_reranked(select("otter", PAGES, rerank=client))
+        self.assertEqual([r.json.get("truncate") for r in self.server.requests], [None, True, True])
+        self.assert_fell_back(
+            self.rerank(lambda r: (422, "first" * ("documents" in r.json))), "422.*first"
+        )
+
+    def test_probabilities_become_logits_unless_the_caller_says_otherwise(self):
+        sigmoid = reranking(lambda text: 1 / (1 + math.exp(-LOGITS[text])))
+        self.assert_reranked(self.rerank(sigmoid))
+        self.assert_reranked(self.rerank(sigmoid, rerank_scale="probabilities"))
+        self.assertEqual(len(self.rerank(sigmoid, rerank_scale="logits").passages), 4)
+        self.assert_fell_back(
+            self.rerank(reranking(), rerank_scale="probabilities"), "rerank_scale"
+        )
+        self.assertEqual(
+            texts(self.rerank(reranking(lambda text: int(text in BY_KEYWORD)))), BY_KEYWORD
+        )
+        with self.refuses("^rerank_scale"):
+            cf.Settings(rerank_scale="odds")
+
+    def test_the_margin_the_floor_and_a_function(self):
+        self.assertEqual(len(self.rerank(reranking(), rerank_margin=11).passages), 4)
+        self.assertEqual(texts(self.rerank(reranking(), scorer_threshold=2)), ["owl nest"])
+        nothing = self.rerank(reranking(), scorer_threshold=3, allow_empty=True)
+        self.assertEqual(
+            (nothing.context, nothing.mode, codes(nothing)), ("", "rerank", ["below_threshold"])
+        )
+        self.assert_reranked(
+            select("otter", PAGES, rerank=lambda query, chunks: map(LOGITS.get, chunks))
+        )
+
+    def test_large_input_is_shortlisted_and_says_so(self):
+        pages = [f"owl {i}" for i in range(99)] + ["otter"]
+        for query, changes, sent, notes in (
+            ("otter", {}, 32, ["shortlisted"]),
+            ("eel", {}, 32, ["shortlisted"]),
+            ("otter", {"shortlist": 50}, 50, []),
+        ):
+            found = select(query, pages, rerank=self.reranker(reranking(len)), **changes)
+            batches = [r.json["documents"] for r in self.server.requests]
+            self.assertEqual(
+                (len(found.passages), sum(map(len, batches)), codes(found)), (10, sent, notes)
+            )
+            self.assertEqual(any("otter" in batch for batch in batches), query == "otter")
+
+    def test_failures_keep_the_servers_words_and_name_a_setting(self):
+        for reply, cause in [
+            ((200, {"error": "Unexpected endpoint"}), "RERANK_URL.*Unexpected endpoint"),
+            ((501, {"error": {"message": "start with --reranking"}}), "start with --reranking"),
+            ((401, ""), "RERANK_API_KEY"),
+            ((200, {"results": [{"index": 0, "score": 1}] * 4}), "an index and a score"),
+            ((200, {"results": [{"index": 0, "score": 1}]}), "for each text"),
+            ((200, [{"index": i, "score": "1"} for i in range(4)]), "an index and a score"),
+        ]:
+            self.assert_fell_back(self.rerank(lambda r, reply=reply: reply), cause)
+            self.assertEqual(len(self.server.requests), 1)
+        self.assert_fell_back(
+            self.rerank(lambda r: (413, "512 at most")), "512 at most.*chunk_size"
+        )
+        self.assert_fell_back(select("otter", PAGES, mode="rerank"), "RERANK_URL")
+
+
+class SlowServers(ServerCase):
+    """Each test runs all three clients. The model likes the chunks that hold "good"."""
+
+    PAGES = [f"owl {i}" for i in range(110)] + ["otter good", "otter bad", "good eel"]
+
+    def each_client(self, wrap, **options):
+        """Yield a mode's settings, and its texts in a request, with wrap(respond) as its server."""
+
+        def jev(request):
+            return answer(3 * ("good" in request.json["state"]))
+
+        def embed(request):
+            vectors = [
+                [1, 0] if "good" in x or x == "otter" else [0, 1] for x in request.json["input"]
+            ]
+            return 200, {"data": [{"index": i, "embedding": v} for i, v in enumerate(vectors)]}
+
+        for mode, field, respond, size, make in [
+            ("jev", "jev", jev, 1, lambda url, **x: jev_client.JevClient(base_url=url, **x)),
+            (
+                "rerank",
+                "rerank",
+                reranking(lambda text: 9 * ("good" in text)),
+                8,
+                lambda url, **x: jev_client.Reranker(url=url, **x),
+            ),
+            (
+                "embeddings",
+                "embed",
+                embed,
+                32,
+                lambda url, **x: jev_client.Embedder(model="m", base_url=url, **x),
+            ),
+        ]:
+            with Server(wrap(respond)) as self.server:
+                client = make(self.server.url, **options)
+                yield settings(mode=mode, shortlist=999, **{field: client}), size
+
+    def assert_by_model(self, found, chosen, notes=(), kept=("otter good", "good eel")):
+        self.assertEqual(
+            (texts(found), found.mode, codes(found)), ([*kept], chosen.mode, [*notes]), found.notes
+        )
+
+    def test_a_queue_longer_than_the_timeout_is_not_sent_again(self):
+        lock = threading.Lock()
+
+        def one_at_a_time(respond):
+            def slow(request):
+                with lock:
+                    time.sleep(0.02 if "state" in request.json else 0.15)
+                return respond(request)
+
+            return slow
+
+        for chosen, size in self.each_client(one_at_a_time, timeout=0.5):
+            self.assert_by_model(found := cf.select_passages("otter", self.PAGES, chosen), chosen)
+            self.assertLessEqual(found.usage.requests, 1.15 * math.ceil(len(self.PAGES) / size))
+
+    def test_a_server_that_resets_all_but_a_few_connections(self):
+        def capped(respond):
+            places = threading.Semaphore(2)
+
+            def admit(request):
+                if not places.acquire(blocking=False):
+                    return request.reset()
+                time.sleep(0.02)
+                places.release()
+                return respond(request)
+
+            return admit
+
+        self.jitter.return_value = 0.2
+        for chosen, _ in self.each_client(capped):
+            self.assert_by_model(cf.select_passages("otter", self.PAGES, chosen), chosen)
+
+    def test_a_connection_that_a_working_server_ignores_is_given_up_at_no_cost(self):
+        stuck, release = [True], threading.Event()
+        self.addCleanup(release.set)
+
+        def connect(connection, connect=http.client.HTTPConnection.connect):
+            release.wait(PATIENCE) if stuck and stuck.pop() else connect(connection)
+
+        client = self.client(lambda request: time.sleep(0.7) or by_table(request), deadline=9)
+        with mock.patch("http.client.HTTPConnection.connect", connect):
+            self.assert_scored(selection := select("otter", PAGES, jev=client))
+        self.assertEqual(selection.usage.requests, 4)
+
+    def test_being_told_to_wait_is_no_failure_while_others_are_answered(self):
+        def limited(respond):
+            def admit(request):
+                if '"otter bad"' in json.dumps(request.json) and request.attempt < 6:
+                    return 429, "", {"Retry-After": "0.1"}
+                return respond(request)
+
+            return admit
+
+        for chosen, _ in self.each_client(limited):
+            self.assert_by_model(cf.select_passages("otter", self.PAGES, chosen), chosen)
+
+    def stalling_on(self, text, stall=Handler.hang):
+        return lambda respond: (
+            lambda r: stall(r) if f'"{text}"' in json.dumps(r.json) else respond(r)
+        )
+
+    def test_scores_in_hand_are_used_if_they_cover_what_keyword_mode_would_keep(self):
+        for chosen, _ in self.each_client(self.stalling_on("good eel"), deadline=1):
+            found = cf.select_passages("otter", self.PAGES, chosen)
+            self.assert_by_model(found, chosen, ["partial_scores"], ["otter good"])
+            scored = sum(p.score is not None for p in found.passages + found.dropped)
+            self.assertRegex(found.notes[0].message, f"^{scored} of 113.*JEV_DEADLINE")
+            self.assertEqual(reasons(found)["good eel"], "deadline")
+
+    def test_with_less_or_after_a_real_failure_it_falls_back(self):
+        for wrap, cause in (
+            (self.stalling_on("otter bad"), "JEV_DEADLINE"),
+            (self.stalling_on("good eel", lambda r: (402, "")), "_API_KEY"),
+        ):
+            for chosen, _ in self.each_client(wrap, deadline=0.5):
+                found = cf.select_passages("otter", self.PAGES, chosen)
+                self.assertEqual(
+                    (texts(found), found.mode, codes(found)),
+                    (self.PAGES[110:112], "keyword", ["fallback"]),
+                )
+                self.assertIn(cause, found.notes[0].message)
+
+    def test_finished_embedding_batches_stay_in_the_filter(self):
+        def failing_once(respond):
+            return lambda r: (
+                (404, "") if "good eel" in r.json["input"] and not r.server.mended else respond(r)
+            )
+
+        for chosen, size in self.each_client(failing_once):
+            if size == 32:
+                prepared, self.server.mended = cf.ContextFilter(self.PAGES, chosen), False
+                self.assertEqual(prepared.select("otter").mode, "keyword")
+                self.server.mended = True
+                self.assert_by_model(found := prepared.select("otter"), chosen)
+                self.assertEqual(found.usage.requests, 1)
+
+    def test_a_chunk_that_is_too_long_costs_only_itself(self):
+        for reply in [
+            (500, {"error": {"message": "input is too large to process"}}),
+            (400, {"error": {"message": "This model's maximum context length is 512 tokens"}}),
+            (422, {"error": "`inputs` must have less than 512 tokens. Given: 847"}),
+            (413, ""),
+        ]:
+            for chosen, _ in self.each_client(self.stalling_on("owl 7", lambda r, x=reply: x)):
+                found = cf.select_passages("otter", self.PAGES, chosen)
+                self.assert_by_model(found, chosen, ["partial_scores"])
+                self.assertEqual([p.text for p in found.dropped if p.score is None], ["owl 7"])
+                self.assertIn(str(reply[0]), found.notes[0].message)
+
+    def test_waiting_behind_our_own_sub_queries_does_not_count(self):
+        client = self.client(
+            lambda r: time.sleep(0.1) or answer(3 * ("good" in r.json["state"])),
+            deadline=1,
+            concurrency=4,
+        )
+        searches = [("otter", [*self.PAGES[:7], f"good {n}"]) for n in range(10)]  # 2 s in all
+        context = cf.build_context(searches, settings(jev=client))
+        self.assertEqual(re.findall("Content: (.*)", context), [f"good {n}" for n in range(10)])
+        self.assertEqual(len(self.server.requests), 80)
+
+    def test_a_longer_deadline_lengthens_the_timeout(self):
+        clock, late = time.monotonic, []
+
+        def slow(respond):
+            return lambda request: (late.append(40), time.sleep(0.1), respond(request))[2]
+
+        with mock.patch("time.monotonic", lambda: clock() + sum(late)):
+            for chosen, _ in self.each_client(slow, deadline=150):
+                found = cf.select_passages("otter", ["otter good"], chosen)
+                self.assertEqual((found.mode, found.usage.requests), (chosen.mode, 1))
+
+
 # ---- Explanations and the command line ----------------------------------------------------------
 
 
@@ -2643,6 +3005,7 @@ class Explain(Case):
         selection = select("otter", ["otter", "owl"])
         known = (
             "below_threshold repeated_text max_passages budget duplicate not_shortlisted refused"
+            " deadline"
         )
         losers = [dataclasses.replace(selection.dropped[0], reason=why) for why in known.split()]
         drawn = {dataclasses.replace(selection, dropped=[loser]).explain() for loser in losers}
@@ -2801,7 +3164,8 @@ class CommandLine(ServerCase):
             "<p>They <b>swim</b>\n  fast.<br>Often.<ul><li>one</li> <li>two</ul>"
             "<table><tr><td>a<td>b</table><pre>x\n  y</pre>R&D"
         )
-        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\n| a | b |\n\n```\nx\n  y\n```\n\nR&D"
+        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\n"
+        text += "| a | b |\n\n```\nx\n  y\n```\n\nR&D"
         self.assertEqual(self.read("a.html", page), [("A & B", text)])
         self.assertEqual(self.read("piped", page), [("A & B", text)])
         self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])

@@ -63,7 +63,7 @@ class Chat:
         payload = {**self._options, "messages": [{"role": "user", "content": prompt}]}
 
         def send() -> str:
-            (text,) = self._service.post_all([payload], _content, jev_client.Usage())
+            (text,) = self._service.post_all([prompt], 1, lambda _: payload, _content)
             if text is None:
                 raise jev_client.JevError(
                     "the chat server refused a prompt for its size or content"
@@ -73,10 +73,10 @@ class Chat:
         return str(self._journal.once("chat", [self._service.url.geturl(), payload], send))
 
 
-def _content(reply: Any) -> str:
+def _content(reply: Any) -> list[str]:
     with contextlib.suppress(LookupError, TypeError):
         if isinstance(content := reply["choices"][0]["message"]["content"], str):
-            return content
+            return [content]
     # A model that spends its tokens on reasoning sends null. That is no report.
     raise jev_client.JevError(
         "the chat reply has no choices[0].message.content; try more --max-tokens"
