@@ -1035,7 +1035,9 @@ def _in_context(question: _Question) -> _Ranking:
             scores[chunk.number], best_copy[chunk.number] = total, place
     if not any(scores):
         return _no_match("contextual", question)
-    threshold = max(scores) - question.settings.contextual_margin
+    # Much of a long question is incidental wording, so the best score is a less certain guide.
+    widening = min(0.5, 0.025 * max(0, len(question.query.split()) - 10))
+    threshold = max(scores) - question.settings.contextual_margin * (1 + widening)
     wanted = [i for i, score in enumerate(scores) if score >= threshold and score > 0]
     wanted.sort(key=lambda i: -scores[i])
 

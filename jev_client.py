@@ -480,18 +480,24 @@ class _Batch:
                 call.cancel()
 
     def take_back_unaccepted(self) -> None:
-        """Put back the calls that a working server has not let in. They have sent nothing yet.
+        """Put back the calls that a working server has not let in.
 
         A server whose listen queue is full ignores new connections, and the system tries each
-        again only after 1, 3, 7 and 15 seconds.
+        again only after 1, 3, 7 and 15 seconds. Some of them even seem to be connected. Those
+        show when a call that started later is answered first.
         """
+        host = self.host
         for call in list(self.calls):
-            connecting = not call.reply and call.connection and not call.connection.sock
-            if connecting and not call.sock and self.host.answered_at > call.started + 0.5:
-                call.cancel()
-                heapq.heappush(self.retries, (0, self.calls.pop(call)))
-                self.usage.requests -= 1
-                self.host.lower_limit(len(self.host.in_flight) + len(self.host.idle))
+            if call.reply or not call.connection:
+                continue
+            if not call.sock and not call.connection.sock and host.answered_at > call.started + 0.5:
+                host.overflows = True
+                self.usage.requests -= 1  # It had sent nothing.
+            elif not (host.overflows and host.latest_answered > call.started + 0.5):
+                continue
+            call.cancel()
+            heapq.heappush(self.retries, (0, self.calls.pop(call)))
+            host.lower_limit(len(host.in_flight) + 1)
 
     def retry_is_due(self) -> bool:
         return any(when <= time.monotonic() for when, _ in self.retries[:1])
@@ -737,6 +743,8 @@ class _Host:
         self.limit = _MAX_IN_FLIGHT  # from 1 to 64
         self.batches: list[_Batch] = []  # those that are running, oldest first
         self.paused_until = self.calm_at = self.last_used = self.answered_at = -math.inf
+        self.latest_answered = -math.inf  # when the youngest call that was answered had started
+        self.overflows = False  # it has been seen to ignore a connection
         self.fastest = math.inf  # the least that an answer has taken, in seconds
 
     def has_room(self, batch: _Batch) -> bool:
@@ -759,6 +767,7 @@ class _Host:
             self.lower_limit(max(self.limit // 2, min(self.limit - 1, len(self.in_flight))))
         elif reply.status == 200:
             self.fastest = min(self.fastest, took)
+            self.latest_answered = max(self.latest_answered, call.started)
             if took > max(call.service.timeout / 2, 2 * self.fastest):  # It stood in a queue.
                 self.lower_limit(len(self.in_flight))
             elif now >= self.calm_at:

@@ -1043,6 +1043,11 @@ class Contextual(Case):
         self.assertAlmostEqual(passage.score, 0.89 + 0.81 + 0.70 + 0.73)  # One word is no phrase.
         self.assertEqual(selection.threshold, passage.score - 1)
 
+    def test_the_margin_widens_for_a_long_question(self):
+        for words, margin in (10, 2), (14, 2.2), (30, 3), (99, 3):
+            found = select("fox " * words, ["fox aa"], mode="contextual", contextual_margin=2)
+            self.assertAlmostEqual(found.passages[0].score - found.threshold, margin)
+
     def test_each_phrase_counts(self):
         found = self.signals("big red fox", ["big red fox aa bb cc dd", "red fox aa bb"])
         self.assertEqual(found["phrases"], [0.6667, 0.3333])

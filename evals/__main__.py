@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jev_client import JevError
 
-from . import judge, replay, strategies, table, tasks
+from . import build, judge, replay, strategies, table, tasks
 from .journal import Journal
 from .studies import abstain, plot, scale, thresholds
 
@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m evals", description="Benchmarks for contextfilter.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in {
+        "build": "build the labelled sets from clones of their public sources",
         "replay": "run strategies on tasks, and judge them from labels",
         "judge": "write a report from each strategy's context, and judge it with an LLM",
         "thresholds": "trace precision against recall as each threshold moves",
@@ -44,7 +45,12 @@ def _parser() -> argparse.ArgumentParser:
         "transport": "time the Jev client beside GPT Researcher's, on loopback",
     }.items():
         add = commands.add_parser(name, help=purpose, description=purpose).add_argument
-        if name not in ("scale", "transport"):
+        if name == "build":
+            add("clones", type=Path, help="a folder of clones; it names those that are missing")
+            add("out", type=Path, nargs="?", default=Path("data"), help="where to write (data)")
+        elif name == "speed":
+            add("files", metavar="FILE", nargs="*", help="labelled sets (the report, on data/fit)")
+        elif name not in ("scale", "transport"):
             add(
                 "files", metavar="FILE", nargs="+", help="a run, labelled set, SQuAD file or folder"
             )
@@ -120,6 +126,8 @@ def _compare(options: argparse.Namespace) -> None:
 def _run(options: argparse.Namespace) -> None:
     if options.command in ("replay", "judge"):
         _compare(options)
+    elif options.command == "build":
+        build.run(options.clones, options.out)
     elif options.command == "thresholds":
         sets = _labelled(options.files, options.limit)
         results, not_run = thresholds.study(sets, Journal(options.journal))
@@ -138,7 +146,12 @@ def _run(options: argparse.Namespace) -> None:
     elif options.command == "speed":
         from .studies import speed
 
-        speed.run(_labelled(options.files), options.chars, options.queries)
+        if options.files:
+            speed.run(_labelled(options.files), options.chars, options.queries)
+        elif Path("data/fit").is_dir():
+            speed.report(_labelled(["data/fit"]))
+        else:
+            raise ValueError("name some sets, or first make data/ with: python -m evals build")
     else:
         from .studies import transport
 

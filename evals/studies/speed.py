@@ -1,4 +1,7 @@
-"""Time the offline modes beside GPT Researcher, bm25s and rank_bm25, which must be installed."""
+"""Time the offline modes beside GPT Researcher, bm25s and rank_bm25, which must be installed.
+
+Without files it prints the standard report: see `report`.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
+from statistics import median
 from typing import Any
 
 import bm25s
@@ -16,6 +20,7 @@ from contextfilter import ContextFilter, Settings, split_text
 from .. import peer, table
 from ..journal import progress
 from ..tasks import Page, Task
+from . import whole_manual
 
 Job = tuple[list[str], list[Page]]
 
@@ -39,8 +44,8 @@ def _jobs(tasks: list[Task], size: int, queries: int) -> Iterator[Job]:
             pages, questions, room = [], [], size
 
 
-def _ours(mode: str, queries: list[str], pages: list[Page]) -> object:
-    prepared = ContextFilter(pages, Settings(mode=mode))
+def _ours(mode: str, queries: list[str], pages: list[Page], sections: bool = False) -> object:
+    prepared = ContextFilter(pages, Settings(mode=mode, sections=sections))
     return [prepared.select(query).context for query in queries]
 
 
@@ -69,28 +74,51 @@ CONTESTANTS: dict[str, Callable[[list[str], list[Page]], Any]] = {
     "GPT Researcher": _gpt_researcher,
     "keyword": functools.partial(_ours, "keyword"),
     "contextual": functools.partial(_ours, "contextual"),
+    "sections": functools.partial(_ours, "contextual", sections=True),
     "bm25s": _bm25s,
     "rank_bm25": _rank_bm25,
 }
 
 
+def _ratios(label: str, jobs: list[Job]) -> list[object]:
+    """Return a row of how many times faster than GPT Researcher each is, by total time."""
+    if len(jobs) < 2:
+        raise ValueError(f"{label} is too small for two tasks of that size")
+    seconds = dict.fromkeys(CONTESTANTS, 0.0)
+    for n, job in enumerate(progress(label, jobs)):
+        # Each goes first in turn.
+        for name in islice(cycle(CONTESTANTS), n, n + len(CONTESTANTS)):
+            start = time.perf_counter()
+            CONTESTANTS[name](*job)
+            if n:  # The first job only warms up.
+                seconds[name] += time.perf_counter() - start
+    theirs, *others = seconds.values()
+    queries, pages = jobs[0]
+    size = sum(len(page["raw_content"]) for page in pages)
+    words = median(len(query.split()) for queries, _ in jobs for query in queries)
+    ratios = [f"{theirs / time_taken:.1f}x" for time_taken in others]
+    each = f"{1000 * theirs / (len(jobs) - 1):.1f} ms"
+    return [label, f"{size:,}", len(queries), f"{words:.0f}", len(jobs) - 1, each, *ratios]
+
+
+HEADER = ["set", "characters", "queries", "words", "tasks", *CONTESTANTS]
+
+
 def run(sets: dict[str, list[Task]], size: int, queries: int) -> None:
-    """Print how many times faster than GPT Researcher each is, by total time."""
-    rows = []
-    for label, tasks in sets.items():
-        jobs = list(_jobs(tasks, size, queries))
-        if len(jobs) < 2:
-            raise ValueError(f"{label} is too small for two tasks of {size:,} characters")
-        seconds = dict.fromkeys(CONTESTANTS, 0.0)
-        for n, job in enumerate(progress(label, jobs)):
-            # Each goes first in turn.
-            for name in islice(cycle(CONTESTANTS), n, n + len(CONTESTANTS)):
-                start = time.perf_counter()
-                CONTESTANTS[name](*job)
-                if n:  # The first job only warms up.
-                    seconds[name] += time.perf_counter() - start
-        theirs, *others = seconds.values()
-        ratios = [f"{theirs / time_taken:.1f}x" for time_taken in others]
-        each = f"{1000 * theirs / (len(jobs) - 1):.1f} ms"
-        rows.append([label, f"{size:,}", queries, len(jobs) - 1, each, *ratios])
-    table.show(["set", "characters", "queries", "tasks", *CONTESTANTS], rows)
+    table.show(HEADER, [_ratios(k, list(_jobs(tasks, size, queries))) for k, tasks in sets.items()])
+
+
+# The standard report's rows: set, characters, queries. wice's claims have about 20 words.
+ROWS = [("wice", 150_000, 1), ("wice", 60_000, 1), ("covidqa", 150_000, 1), ("qmsum", 60_000, 1)]
+ROWS += [("qasper", 60_000, 1), ("covidqa", 150_000, 10)]
+ROWS += [(name, 30_000, 1) for name in ("xquad_ru", "xquad_el", "xquad_hi", "jsquad")]
+ROWS += [("xquad_zh", 15_000, 1)]
+
+
+def report(sets: dict[str, list[Task]]) -> None:
+    """Print the rows above, then a prepared filter beside FTS5, growth, memory and start-up."""
+    rows = [_ratios(name, list(_jobs(sets[name], *shape))) for name, *shape in ROWS]
+    table.show(HEADER, rows)
+    tasks = sets["qasper"] + sets["covidqa"]
+    pages = list({p["raw_content"]: p for task in tasks for p in task.calls[0][1]}.values())
+    whole_manual.run(pages, list(dict.fromkeys(task.query for task in tasks))[::5])
