@@ -20,8 +20,10 @@ import functools
 import math
 import re
 import unicodedata
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 __version__ = "0.1.0"
@@ -182,7 +184,6 @@ _IN_WORDS = ".+#%,:/_-"  # Other punctuation ends a word. 3.9, C++, %j and Wi-Fi
 _RUN = re.compile(f"[^ {_IN_WORDS}]+")
 _BROKEN_LINE = re.compile(r"[-\xad\u2010](?<=\w.)[ \t]*\r?\n[ \t]*")  # ther-(newline)mocouple
 _NOT_IN_PHRASES = re.compile("[%,:/_-]")
-_ACCENT = re.compile("[\u0300-\u036f]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
 _OPTIONAL_MARK = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
@@ -261,7 +262,7 @@ def _normalise(text: str) -> str:
     return text.translate({ord(char): _usual_form(char) for char in set(text)})
 
 
-def _unicode_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
+def _unicode_form(form: Literal["NFC", "NFKC"], text: str) -> str:
     # Python sorts a run of combining marks in quadratic time, so a long text goes in slices.
     slices = [text] if len(text) <= 2000 else re.findall("(?s).{1,2000}(?= )|.{1,2000}", text)
     return "".join([unicodedata.normalize(form, part) for part in slices])
@@ -290,8 +291,6 @@ def _word_terms(word: str) -> list[str]:
 
 def _spellings(word: str) -> list[str]:
     """Return what a reader might type to find a word, or a stretch of text without spaces."""
-    if word.isascii() and word.isalpha() and word[1:].islower():
-        return [word.lower()]  # most words; the steps below give the same, more slowly
     found: list[str] = []
     for cjk, thai, hangul, other in _SCRIPT_RUN.findall(word):
         if cjk:
@@ -349,9 +348,13 @@ def _fold(word: str) -> str:
 
 def _bare(text: str) -> str:
     """Return `text` in lower case and without accents: "Crème" becomes "creme"."""
-    if text.isascii():
-        return text.lower()
-    return _unicode_form("NFC", _ACCENT.sub("", _unicode_form("NFD", text.casefold())))
+    return text.lower() if text.isascii() else "".join(map(_bare_letter, text))
+
+
+@functools.lru_cache(4096)
+def _bare_letter(char: str) -> str:
+    base, *marks = list(unicodedata.normalize("NFD", char.casefold()))
+    return base if all("\u0300" <= mark <= "\u036f" for mark in marks) else char.casefold()
 
 
 def _stem(word: str) -> str:
@@ -511,36 +514,33 @@ _OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
 
 # ---- A faster index. Delete from here to the end, and every result stays the same ---------------
 
-_ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(256))
-_PHRASE_BYTES = bytes(32 if _NOT_IN_PHRASES.match(chr(c)) else c for c in range(256))
-_RUN_BYTES = bytes(ord("x" if c > 127 or chr(c).isalnum() else " ") for c in range(256))
+# The plain index tokenizes every word, though a query needs only a few. Searching for those makes
+# one query several times as fast. The tests run this file with and without the section.
 
 
 class _SearchIndex(_WordIndex):
-    """The same postings, found when they are asked for. Most words are never tokenized.
+    """The same postings, found when they are asked for.
 
-    Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)`, but for a final
-    "e", "y" or "*". So a search of the vocabulary finds every word that can yield the term, and the
-    tokenizer decides among those. For "study", a search for "stud" finds "Studies" and "student":
-
-    >>> dict(_SearchIndex(["Studies study", "A student"]).postings("study"))
-    {0: 2}
+    At first the search runs over the whole text. An index that is asked often lists its distinct
+    words, which costs about as much as 50 searches, and from then on searches only that list.
     """
 
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
         self.lengths = [_length_quickly(text) for text in self.texts]
+        self.searches = 0
+        # Threads may race to fill these. They would store the same values.
+        self.found: dict[str, Mapping[int, int]] = {}
+        self.last_query: tuple[str, list[str]] = "", []
         self.phrase_texts: dict[int, str] = {}
-        self.found: dict[str, Mapping[int, int]] = {}  # the terms asked for so far
 
-    @functools.cached_property
-    def vocabulary(self) -> tuple[dict[str, list[int]], list[str], str]:
-        """Return each word's passages, once for each use; the words; and those as a bare text."""
-        places = defaultdict(list)
-        for passage, text in enumerate(self.texts):
-            for word in text.split():
-                places[word].append(passage)
-        return places, list(places), _closed(" ".join(places)) + " "
+    def terms(self, query: str, starts: bool = True) -> list[str]:
+        if not starts:
+            return super().terms(query, starts)
+        last = self.last_query  # One selection asks for its query's terms several times.
+        if last[0] != query:
+            last = self.last_query = query, super().terms(query)
+        return list(last[1])
 
     def postings(self, term: str) -> Mapping[int, int]:
         postings = self.found.get(term)
@@ -552,39 +552,158 @@ class _SearchIndex(_WordIndex):
         return postings
 
     def search(self, term: str) -> Counter[int]:
-        places, words, bare = self.vocabulary
-        probe = _closed(term)
-        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey*" else probe
-        postings: Counter[int] = Counter()
-        number = position = 0  # `position` is in words[number], or on the space after it
-        while (hit := bare.find(probe, position)) >= 0:
-            number += bare.count(" ", position, hit)
-            position = bare.find(" ", hit)
-            for _ in range(_word_terms(words[number]).count(term)):
-                postings.update(places[words[number]])
-        return postings
+        self.searches += 1
+        passages: list[int] = []  # once for each occurrence
+        if self.searches <= 50:
+            haystack, ends = self.whole_text
+            passages += [bisect(ends, start) for start, _ in haystack.find(term)]
+        else:
+            haystack, places = self.vocabulary
+            for _, word in haystack.find(term):
+                passages += places[word]
+        return Counter(passages)
+
+    @functools.cached_property
+    def whole_text(self) -> tuple[_Haystack, list[int]]:
+        """Return all the passages, and where each ends."""
+        return _Haystack(self.texts), list(accumulate(len(text) + 1 for text in self.texts))
+
+    @functools.cached_property
+    def vocabulary(self) -> tuple[_Haystack, dict[str, list[int]]]:
+        """Return the distinct words, and each one's passages, once for each use."""
+        places = defaultdict(list)
+        for passage, text in enumerate(self.texts):
+            for word in text.split():
+                places[word].append(passage)
+        return _Haystack(list(places)), places
 
     def phrase_text(self, passage: int) -> str:
         if passage not in self.phrase_texts:
             text = self.texts[passage].encode().translate(_PHRASE_BYTES).decode()
-            self.phrase_texts[passage] = f" {_bare(text)} "
+            self.phrase_texts[passage] = f" {_bare_quickly(text)} "
         return self.phrase_texts[passage]
 
 
-def _normalise_quickly(text: str) -> str:
-    if not text.isascii():
-        return _normalise(text)
-    return _BROKEN_LINE.sub("-", text).encode().translate(_ASCII_FORMS).decode()
+class _Haystack:
+    """Normalised texts, in which to find the words that yield a term.
+
+    Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)`, but for a final
+    "e", "y" or "*". So a search finds every word that can yield the term, and the tokenizer decides
+    among those. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
+
+    >>> list(_Haystack(["Studies of a student", "stu-dy"]).find("study"))
+    [(1, 'Studies'), (22, 'stu-dy')]
+    """
+
+    def __init__(self, texts: list[str]) -> None:
+        self.text = f" {' '.join(texts)} "
+        self.bare = f" {' '.join(map(_bare_quickly, texts))} "  # the same, offset for offset
+        self.terms: dict[str, list[str]] = {}  # of the words met so far
+        # Closing a compound moves offsets, so the compounds are searched in a text of their own.
+        self.compounds: list[int] = []  # where each starts
+        words, end = [], 0
+        kinds = self.text.encode("ascii", "replace").translate(_KIND_BYTES)
+        while joint := _INNER_PUNCTUATION.search(kinds, end):
+            start, end = self.word_around(joint.start())
+            self.compounds.append(start)
+            words.append(self.bare[start:end])
+        self.closed = _closed(" ".join(words)) + " "
+
+    def word_around(self, position: int) -> tuple[int, int]:
+        return self.text.rfind(" ", 0, position) + 1, self.text.find(" ", position)
+
+    def find(self, term: str) -> Iterator[tuple[int, str]]:
+        """Yield the start of each word that yields `term`, and the word, once for each time."""
+        probe = _closed(_bare(term))
+        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey*" else probe
+        for start, end in dict.fromkeys([*self.in_words(probe), *self.in_compounds(probe)]):
+            word = self.text[start:end]
+            if word not in self.terms:
+                self.terms[word] = _word_terms_quickly(word)
+            yield from [(start, word)] * self.terms[word].count(term)
+
+    def in_words(self, probe: str) -> Iterator[tuple[int, int]]:
+        text, position, lone = self.text, 0, len(probe) == 1 and probe.isascii()
+        while (hit := self.bare.find(probe, position)) >= 0:
+            # No term starts between two small letters, and no lone letter comes before one.
+            inside = text[hit - 1].islower() and text[hit].islower()
+            if inside or (lone and text[hit].isalpha() and text[hit + 1].islower()):
+                position = hit + 1
+            else:
+                start, position = self.word_around(hit)
+                yield start, position
+
+    def in_compounds(self, probe: str) -> Iterator[tuple[int, int]]:
+        number = position = 0  # `position` is in that compound, or on the space after it
+        while (hit := self.closed.find(probe, position)) >= 0:
+            number += self.closed.count(" ", position, hit)
+            position = self.closed.find(" ", hit)
+            yield self.word_around(self.compounds[number])
 
 
 def _closed(text: str) -> str:
-    return _bare(text.encode().translate(None, b".%,:/_-").decode())
+    return text.encode().translate(None, b".%,:/_-").decode()
+
+
+# UTF-8 has no ASCII byte inside another character, so bytes can be mapped in one loop of C.
+_ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(256))
+_PHRASE_BYTES = bytes(32 if _NOT_IN_PHRASES.match(chr(c)) else c for c in range(256))
+_RUN_BYTES = bytes(ord(" " if chr(c) in " " + _IN_WORDS else "x") for c in range(256))
+_KIND_BYTES = bytes(ord("-" if chr(c) in ".,:/_-" else " " if c == 32 else "x") for c in range(256))
+_INNER_PUNCTUATION = re.compile(b"-x(?<=x-x)")
+_ASCII_BROKEN_LINE = re.compile(r"-(?<=\w.)[ \t]*\r?\n[ \t]*")
+# All but the common letters that normalising leaves alone, and that have no accent to lose:
+# ASCII, Greek, Cyrillic, Devanagari, Thai, kana, ideographs and Hangul.
+_UNSETTLED = re.compile(
+    "[^\0-\x7fα-ρσ-ωА-ИК-ик-я\u0901-\u0928\u092a-\u0930\u0932\u0935-\u0939\u093e-\u094d"
+    "\u0e01-\u0e32\u0e34-\u0e3a\u0e40-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
+)
+_usual_letter = functools.lru_cache(4096)(_usual_form)
+_compatible_letter = functools.lru_cache(4096)(functools.partial(unicodedata.normalize, "NFKC"))
+
+
+def _normalise_quickly(text: str) -> str:
+    if text.isascii():
+        text = _ASCII_BROKEN_LINE.sub("-", text)
+    else:
+        # NFKC of each character and then NFC is NFKC. NFC can mostly see that it has no work.
+        text = _BROKEN_LINE.sub("-", text)
+        unsettled = set(_UNSETTLED.findall(text))
+        composed = _unicode_form("NFC", _replace_each(text, unsettled, _compatible_letter))
+        if composed != text:
+            unsettled = set(_UNSETTLED.findall(composed))
+        text = _replace_each(composed, unsettled, _usual_letter)
+    return text.encode().translate(_ASCII_FORMS).decode()
+
+
+def _bare_quickly(text: str) -> str:
+    text = text.lower()
+    return (
+        text if text.isascii() else _replace_each(text, set(_UNSETTLED.findall(text)), _bare_letter)
+    )
+
+
+def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str:
+    """Replace each of `chars` by its form. No form holds a character that changes in turn."""
+    changes = {char: new for char in chars if (new := form(char)) != char}
+    if len(changes) > 100:
+        return text.translate(str.maketrans(changes))
+    for char, new in changes.items():  # str.translate looks up every character, so this is faster.
+        text = text.replace(char, new)
+    return text
 
 
 def _length_quickly(text: str) -> int:
-    if not text.isascii():
-        return _length(text)
-    return f" {text}".encode().translate(_RUN_BYTES).count(b" x")  # the starts of runs
+    runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
+    return runs if text.isascii() else runs + sum(map(len, _UNSPACED.findall(text)))
+
+
+def _word_terms_quickly(word: str) -> list[str]:
+    core = word.rstrip(".,")
+    if core.isalpha() and core[1:].islower() and max(core) < "\u0590":  # most words: one spelling
+        stem = _stem(_fold(core))
+        return [stem, *_start(stem)]
+    return _word_terms(word)
 
 
 _OurIndex = _SearchIndex

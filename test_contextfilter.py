@@ -381,6 +381,9 @@ class Scoring(Case):
         for _ in range(400):
             passages = [random_text(rng, SCRIPTS, 25) for _ in range(4)]
             index, plain = bm25.BM25(passages), plain_bm25().BM25(passages)
+            index.scores(
+                " ".join(map(str, range(rng.choice([0, 60]))))
+            )  # It switches when asked often.
             for query in random_text(rng, SCRIPTS, 8), passages[0][:30]:
                 case = ascii((query, passages))
                 self.assertEqual(index.explain(query), plain.explain(query), case)

@@ -38,7 +38,9 @@ class Infinity(unittest.TestCase):
     def test_a_floor_lets_it_say_that_nothing_answers(self):
         floor = {"scorer_threshold": -5, "allow_empty": True}
         self.assertEqual(rerank("INFINITY_URL", "How do I renew a passport?", **floor).context, "")
-        self.assertIn("hornbeam", rerank("INFINITY_URL", QUERY, **floor).context)
+        self.assertIn(
+            "new moon", rerank("INFINITY_URL", "What causes spring tides?", **floor).context
+        )
 
 
 @needs("LLAMA_URL")
