@@ -32,7 +32,7 @@ def words(text):
 @unittest.skipUnless(MANUALS, "CONTEXTFILTER_MANUALS is not set")
 class Html(unittest.TestCase):
     def test_the_visible_words_are_html5libs_in_order(self):
-        files = sorted(Path(MANUALS).rglob("*.html"))
+        files = sorted(file for file in Path(MANUALS).rglob("*.html") if file.is_file())
         self.assertGreater(len(files), 50)
         for file in files[:: len(files) // 150 + 1]:
             markup, (page,) = file.read_text("utf-8"), read_pages(file)
