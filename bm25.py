@@ -588,8 +588,8 @@ class _Haystack:
     """Normalised texts, in which to find the words that yield a term.
 
     Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)`, but for a final
-    "e", "y" or "*". So a search finds every word that can yield the term, and the tokenizer decides
-    among those. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
+    "*" and then "e" or "y". So a search finds every word that can yield the term, and the tokenizer
+    decides. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
 
     >>> list(_Haystack(["Studies of a student", "stu-dy"]).find("study"))
     [(1, 'Studies'), (22, 'stu-dy')]
@@ -614,8 +614,8 @@ class _Haystack:
 
     def find(self, term: str) -> Iterator[tuple[int, str]]:
         """Yield the start of each word that yields `term`, and the word, once for each time."""
-        probe = _closed(_bare(term))
-        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey*" else probe
+        probe = _closed(_bare(term.removesuffix("*")))
+        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey" else probe
         for start, end in dict.fromkeys([*self.in_words(probe), *self.in_compounds(probe)]):
             word = self.text[start:end]
             if word not in self.terms:

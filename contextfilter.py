@@ -144,9 +144,9 @@ class _Corpus:
 
     @functools.cached_property
     def unscored(self) -> bm25.BM25:
-        """An index of what `search` lacks: the titles, and text that no scorer sees whole."""
+        """An index of what `search` lacks: titles, and text that no scorer sees whole or at all."""
         texts = [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
-        titles = [page.title for page in self.pages]
+        titles = [f"{page.title}\n{page.rest}" for page in self.pages]
         return bm25.BM25(titles + texts, tokenize=self.settings.tokenize)
 
 
@@ -199,12 +199,7 @@ def _rank(question: _Question) -> _Ranking:
         failed = f"{name} scoring failed{_remedy(error, name)}"
         question.note("fallback", f"{failed}, so keyword mode was used: {_cause(error)}")
         ranking = _by_keyword(question)
-    if question.settings.sections and ranking.wanted and name != "none":
-        # Right behind the best passage go its example, and one for each part of the question.
-        best, *rest = ranking.wanted
-        extra = _example(best, question.corpus) + _best_for_each_part(ranking, question)
-        ranking = ranking._replace(wanted=list(dict.fromkeys([best, *extra, *rest])))
-    return ranking
+    return _with_sections(ranking, question) if question.settings.sections else ranking
 
 
 # ---- Keyword mode -------------------------------------------------------------------------------
@@ -294,7 +289,7 @@ def _spans(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
 def _pack(
     levels: list[tuple[str, str]], start: int, end: int, size: int, overlap: int
 ) -> Iterator[tuple[int, int]]:
-    """Pack pieces into chunks. A piece runs from one separator up to the next.
+    """Pack pieces into chunks. A piece starts with its separator, which counts toward `size`.
 
     Invariant: `start` begins a piece, and all text before it is in some chunk. At size 10 and
     overlap 6, "one| two| three| four" first gives "one two". Then " two" is within the overlap
@@ -308,7 +303,7 @@ def _pack(
 
     while end - start > size:
         stop = text.rfind(separator, start + 1, start + size + len(separator))
-        if stop < 0:  # This piece alone is too long, so cut it at a finer separator.
+        if stop < 0:  # This piece alone is too long, so cut it finer. Its ends get no overlap.
             stop = next_piece(start + 1)
             yield from _pack(levels[1:], start, stop, size, overlap)
             start = stop
@@ -416,7 +411,11 @@ class _Page(NamedTuple):
     url: str
     title: str
     text: str  # after the cap
-    length: int  # before it
+    rest: str  # what the cap cut off
+
+    @property
+    def length(self) -> int:
+        return len(self.text) + len(self.rest)
 
 
 def _cap_pages(
@@ -438,7 +437,7 @@ def _cap_pages(
             cut = f"{name} has {len(whole):,} characters; only the first {cap:,} were used"
             note("page_truncated", cut)
         if text.strip():
-            found.append(_Page(index, url, title, text, len(whole)))
+            found.append(_Page(index, url, title, text, whole[len(text) :]))
         else:
             keys = ", ".join(_TEXT_KEYS)
             note("page_skipped", f"{name} was skipped: it has no text in {keys}")
@@ -451,12 +450,18 @@ def _page_fields(page: object) -> tuple[str, str, str]:
         return page, "", ""
     if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
         return _page_fields(page[0])  # (document, score)
-    texts = (x for x in _values(page, _TEXT_KEYS) if isinstance(x, str) and x.strip())
-    text = next(texts, "")
-    if not text:
+    text = _text(page, 0)
+    if not text and not isinstance(_getter(page)("markdown"), Mapping):
         excerpts = [x if isinstance(x, list) else [x] for x in _values(page, _EXCERPT_KEYS, 0)]
         text = "\n\n".join(x for x in chain(*excerpts) if isinstance(x, str))
+    text = text or _text(page, 2)
     return text, _label(page, _URL_KEYS, _MAX_URL_CHARS), _label(page, ["title"], _MAX_TITLE_CHARS)
+
+
+def _text(page: object, depth: int) -> str:
+    return next(
+        (x for x in _values(page, _TEXT_KEYS, depth) if isinstance(x, str) and x.strip()), ""
+    )
 
 
 def _label(page: object, names: list[str], most: int) -> str:
@@ -534,12 +539,17 @@ def _check_query(query: object) -> None:
 
 
 def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
-    """Give each chunk its line and its number. Those that differ only in wrapping share one."""
+    """Give each chunk its line and its number.
+
+    Chunks share a number if they are equal but for white space, and `_says_all` agrees. BM25 then
+    counts them as one passage, in N, n and avgdl.
+    """
     numbered: list[_Chunk] = []
     alike: dict[bytes, list[_Chunk]] = {}  # the first of each text, by its bytes without spaces
     count = characters = 0
     for chunk in chunks:
         earlier = alike.setdefault(_without(_SPACES, chunk.seen), []) if dedupe else []
+        # A text may have any number of layouts. Trying ten keeps the time linear.
         twin = next((c for c in earlier[:10] if _says_all(c.seen, chunk.seen)), None)
         if not numbered or numbered[-1].page is not chunk.page:
             line, position = 1, 0
@@ -562,7 +572,7 @@ def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
     settings = question.settings
     most = settings.max_passages or _MODES[ranking.mode].cap(settings)
     if not settings.dedupe or ranking.mode == "none":
-        return [question.corpus.chunks[i] for i in ranking.wanted[:most]]
+        return [question.corpus.copies[i][0] for i in ranking.wanted[:most]]  # Each is alone.
     kept: dict[_Chunk, bytes] = {}  # with their gists
     for chunk in (c for i in ranking.wanted for c in _best_page_first(i, question)):
         if len(kept) == most:
@@ -578,6 +588,9 @@ def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
             kept = dict((chunk, gist) if c is part[0] else (c, kept[c]) for c in kept)
         else:
             kept[chunk] = gist
+    if count := list(question.redundant.values()).count("repeated_text"):
+        why = "they match only by a site's banner; dedupe=False keeps them"
+        question.note("banner", f"{count:,} passages were dropped: {why}")
     return list(kept)
 
 
@@ -603,7 +616,7 @@ def _page_counts(page: _Page, question: _Question) -> dict[str, int]:
 
 def _subject(chunk: _Chunk, question: _Question) -> set[str]:
     """Return the query terms in the names that a chunk stands under."""
-    return _asked_in(_path(chunk.page.title or chunk.page.url, chunk.section), question)
+    return _asked_in(f"{chunk.page.url} {_path(chunk.page.title, chunk.section)}", question)
 
 
 def _asked_in(text: str, question: _Question) -> set[str]:
@@ -616,17 +629,20 @@ def _covers(kept: _Chunk, other: _Chunk, question: _Question) -> bool:
     Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
     do too, then each is an answer.
     """
+    if kept.page is other.page and kept.section != other.section:
+        return False  # One manual says this of two things.
     if kept.header != other.header or not _says_all(kept.text, other.text):
         return False
     named = _subject(other, question) - _subject(kept, question)
     return not named or named <= _asked_in(kept.text, question)
 
 
-# What a format adds to words: heading marks, bullets, underlines, quotes and emphasis.
+# What a format adds to prose: a heading's marks, bullets, rules, backticks and paired emphasis.
 _MARKUP = re.compile(
-    r"(?m)^ *(?:#+|[-*•]|[-=~^]{3,})(?=\s|$)|[`\"'‘’“”]"
-    r"|(?<![\w*])[*_]{1,3}(?=\w)|(?<=\S)[*_]{1,3}(?![\w*])"
+    r"(?m)\A#+ |^#+ (?=.*\n\r?\n)|^ *[-*•] (?!\d)|^[-=~^]{3,}\r?$|`"
+    r"|(?<![\w*])(?P<mark>\*\*?|_)(?P<stressed>[^\W_][^*_]{0,200})(?P=mark)(?![\w*])"
 )
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _COLUMNS = re.compile(r"[^\s.:?!](?:   |\t\t|(?:  |\t).*\n)|\|")  # a gap inside a line, or a cell
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
 _WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\r?\n(?=[{_UNSPACED}])")
@@ -635,25 +651,35 @@ _PUNCTUATION = "!\"#'*,-.:;=?^_`~‘’“”•".encode()
 
 
 def _says_all(text: str, other: str) -> bool:
-    """Say whether `text` has all of `other`'s words, numbers and symbols, in an unbroken run.
+    r"""Say whether `text` is `other`, wrapped differently. A long `other` may differ a little more.
 
-    >>> _says_all("## Dose\\n\\nTake **two**\\ntablets.", "Dose\\n====\\nTake two tablets.")
-    True
-    >>> _says_all("Mon   Tue\\nx", "Mon   Tue\\n      x"), _says_all("at -5", "at 5")
-    (False, False)
+    From 100 characters on, markup is ignored, and `other` may be a part of `text` that starts like
+    a sentence. A few words could mean something else there, and a lone "#" or "*" may matter.
+
+    >>> _says_all("Take two\ntablets.", "Take two tablets."), _says_all("rm a*", "rm a")
+    (True, False)
+    >>> _says_all("Mon   Tue\nx", "Mon   Tue\n      x")
+    False
     """
     if text == other:
         return True
-    is_long = len(other) >= 100  # A few words may mean something else inside a longer text.
+    is_long = len(other) >= 100
     lines, other_lines = (re.sub(r"(?m)^[ \t]+|\r", "", x) for x in (text, other))
-    if _COLUMNS.search(other) or _COLUMNS.search(text) and not is_long or other_lines in lines:
-        # Positions have meaning in a table, and wherever nothing but the indentation differs.
+    # Positions have meaning in a table. They have too if the same lines are indented differently.
+    if other_lines in lines or _COLUMNS.search(other) or (_COLUMNS.search(text) and not is_long):
         text, other = text.replace("\r", ""), other.replace("\r", "")
     else:
-        text, other = (
-            " ".join(_MARKUP.sub("", _WRAP_WITHOUT_SPACE.sub("", x)).split()) for x in (text, other)
-        )
-    return text == other or is_long and bool(re.search(rf"(?<!\S){re.escape(other)}(?!\S)", text))
+        text, other = _wording(text, is_long), _wording(other, is_long)
+    may_be_part = is_long and not other[:1].islower()
+    return text == other or (
+        may_be_part and bool(re.search(rf"(?<!\S){re.escape(other)}(?!\S)", text))
+    )
+
+
+def _wording(text: str, without_markup: bool) -> str:
+    if without_markup:
+        text = _MARKUP.sub(r"\g<stressed>", text).translate(_STRAIGHT_QUOTES)
+    return " ".join(_WRAP_WITHOUT_SPACE.sub("", text).split())
 
 
 def _gist(text: str) -> bytes:
@@ -665,8 +691,9 @@ def _without(unwanted: bytes, text: str) -> bytes:
     return text.encode(errors="surrogatepass").translate(None, unwanted)
 
 
-_BANNER_PAGES = 5
-_BANNER_CHARS = 600  # A longer shared stretch is content, as in two versions of a manual.
+_BANNER_PAGES = 5  # With fewer, the repeats cost little, and are more likely shared content.
+# A shorter stretch is a label, such as "Opening hours". A longer one is two versions of a text.
+_BANNER_CHARS = 30, 600
 _INTRODUCES = re.compile(r"^[#|]|[?:？：]$")  # a heading, a table's row or a question
 
 
@@ -674,8 +701,10 @@ def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
     """Return where each page's own text starts and ends: inside the lines that many pages share."""
     if len(pages) < _BANNER_PAGES:
         return {}
-    tops = _shared_length([page.text[: 2 * _BANNER_CHARS].split("\n") for page in pages])
-    bottoms = _shared_length([page.text[-2 * _BANNER_CHARS :].split("\n")[::-1] for page in pages])
+    tops = _shared_length([page.text[: 2 * _BANNER_CHARS[1]].split("\n") for page in pages])
+    bottoms = _shared_length(
+        [page.text[-2 * _BANNER_CHARS[1] :].split("\n")[::-1] for page in pages]
+    )
     return {
         page.number: (top, len(page.text) - bottom)
         for page, top, bottom in zip(pages, tops, bottoms)
@@ -684,7 +713,7 @@ def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
 
 
 def _shared_length(edges: list[list[str]]) -> Iterator[int]:
-    """For each list of lines, measure the leading ones that many of the lists have."""
+    """For each list of lines, measure the leading ones that many of the lists have anywhere."""
     counts = Counter(chain.from_iterable(set(map(str.strip, lines)) for lines in edges))
     for lines in edges:
         length = 0
@@ -693,7 +722,7 @@ def _shared_length(edges: list[list[str]]) -> Iterator[int]:
             if words and (counts[words] < _BANNER_PAGES or _INTRODUCES.search(words)):
                 break
             length += len(line) + 1
-        yield length if length <= _BANNER_CHARS else 0
+        yield length if _BANNER_CHARS[0] <= length <= _BANNER_CHARS[1] else 0
 
 
 def _owes_its_score_to_a_banner(
@@ -707,6 +736,7 @@ def _owes_its_score_to_a_banner(
     (parts,) = question.corpus.search.explain(question.query, [chunk.number])
     own_terms = _asked_in(own, question)
     own_weight = math.fsum(part.idf for part in parts if part.term in own_terms)
+    # With 40% of the matched idf, its own text would come near keyword mode's threshold alone.
     if not holders or own_weight >= 0.4 * math.fsum(part.idf for part in parts):
         return False
     if _MODES[ranking.mode].is_model and (ranking.scores[chunk.number] or 0) > _usual(
@@ -814,13 +844,14 @@ def _outline(text: str) -> list[_Section]:
 
 # Fenced code, up to its closing line. Tildes right under a line of text underline a heading.
 _FENCE = (
-    r"^[ \t:]*(?P<fence>`{3,}(?!.*`)|(?<![^\r\n]\n)(?<![^\n]\r\n)~{3,})"
+    r"^[ \t:]*(?:[-*+] |\d\d?\. )?(?P<fence>`{3,}(?!.*`)|(?<![^:\r\n]\n)(?<![^:\n]\r\n)~{3,})"
     r"(?s:.*?)(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
 )
 _STRUCTURE = re.compile(
     _FENCE + r"|^(?P<hashes>#{1,6})[ \t]+(?P<heading>\S.*)"
-    # One line after a blank one, with a rule under it and perhaps over it.
-    r"|^(?<![^\r\n]\n)(?<![^\n]\r\n)(?P<over>[-=~^*+#]{3,}\r?\n *)?(?P<underlined>[^\s|].{0,200})\n"
+    # One line after a blank one or a label, with a rule under it and perhaps over it.
+    r"|^(?<![^:\r\n]\n)(?<![^:\n]\r\n)"
+    r"(?P<over>[-=~^*+#]{3,}\r?\n *)?(?P<underlined>[^\s|].{0,200})\n"
     r"(?P<rule>[-=~^*+#\"'.])(?P=rule){2,}[ \t\r]*$"
     # Terms, then their definition behind ": ", as the HTML reader writes them.
     r"|^(?P<indent> {0,40})(?P<terms>(?:[^\s:#`].*\n(?P=indent)){1,6})(?=: )",
@@ -845,6 +876,8 @@ def _headings(text: str) -> Iterator[_Heading]:
             if style not in styles:
                 styles.append(style)
             level = len(match["hashes"] or "") or styles.index(style) + 1
+            if "##" in styles and match["rule"] in ("=", "-"):  # This is Markdown.
+                level = 1 if match["rule"] == "=" else 2
         words = " ".join(_ADDRESS.sub("]", name[:1000]).split())
         name = _shorten(re.sub(r" #+$| ?¶", "", words), _MAX_HEADING_CHARS)  # without anchor marks
         yield _Heading(match.start(), match.end(), end, level, name)
@@ -865,11 +898,13 @@ def _tables(page: _Page) -> list[tuple[int, int, str]]:
     """Return where each table's rows start and end, and its header."""
     if not _is_csv(page):
         return [(m.end("header"), m.end(), m["header"].strip()) for m in _TABLE.finditer(page.text)]
-    lines = list(islice(re.finditer(r"\S.*", page.text), 10))
-    cells = [len(re.findall(r'"[^"]*"|[^,;\t\r]+', line[0])) for line in lines]
-    # A title may stand above the header, but it fills no more than half of a row.
-    header = next((line for line, n in zip(lines, cells) if 2 * n > max(cells)), lines[0])
-    return [(header.end(), len(page.text), header[0].strip())]
+    lines = list(islice(re.finditer(r"\t?\S.*", page.text), 10))
+    # A title may stand above the header, but it fills only its first cell.
+    header = next(
+        (line for line in lines if re.search(r"[,;\t][^,;\s]", line[0].replace(", ", ","))),
+        lines[0],
+    )
+    return [(header.end(), len(page.text), header[0].rstrip())]
 
 
 _BASE64 = re.compile(r";base64,([\w+/=-]{20,}(?:\r?\n[\w+/=]{60,})*)", re.ASCII)
@@ -956,13 +991,28 @@ def _is_menu(text: str, pointers: set[str], share: float) -> bool:
 
 def _path(title: str, section: tuple[str, ...]) -> str:
     """Join a title and the headings under it. The first heading often says what the title does."""
-    if (
-        section
-        and re.match(r"\W*$|\W", title.removeprefix(section[0]))
-        and title.startswith(section[0])
+    if section and section[0] in (
+        title,
+        re.split(" [-—–|·] ", title)[0],
+        title.rpartition(" — ")[0],
     ):
         section = section[1:]
     return " > ".join(filter(None, [title, *section]))
+
+
+def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
+    """Right behind the best passage, put its example and a passage for each part of the query."""
+    if ranking.mode == "none":
+        return ranking
+    # A price list can look like a contents page, and an address can be the answer.
+    if hidden := ", ".join(filter(question.corpus.unscored.holds, _unscored_words(question))):
+        where = "link addresses, contents lists or text past the page cap"
+        question.note("unscored_words", f"only {where}, which earn no score, hold: {hidden}")
+    if not ranking.wanted:
+        return ranking
+    best, *rest = ranking.wanted
+    extra = _example(best, question.corpus) + _best_for_each_part(ranking, question)
+    return ranking._replace(wanted=list(dict.fromkeys([best, *extra, *rest])))
 
 
 # Where one question ends and another begins.
@@ -1130,7 +1180,7 @@ def _find_echoes(question: _Question) -> set[int]:
         matches.update(postings)
     echoes = set()
     for i, count in matches.items():
-        if 20 * count >= len(corpus.texts[i]):
+        if 20 * count >= len(corpus.texts[i]):  # about one word in three; prose stops here
             own = corpus.search.terms(corpus.texts[i], starts=False)
             if 2 * sum(term in question.postings for term in own) > len(own):
                 echoes.add(i)
@@ -1399,7 +1449,7 @@ class _Vectors:
     def __init__(self, known: Mapping[int, Sequence[float] | None] | None = None) -> None:
         self.lock = threading.Lock()  # guards both of the fields below
         self.known = dict(known or {})  # None if the server refused the chunk
-        self.failure: Exception | None = None  # the latest
+        self.failure: list[Exception] = []  # the latest, in a new list each time
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Vectors, (dict(self.known),)  # A copy gets the vectors, and a lock of its own.
@@ -1411,22 +1461,23 @@ class _Vectors:
 
         Say that threads A and B need the same chunks. A takes the lock and embeds them. B then
         finds none missing, and embeds only its query. If A failed, B sees that `failure` changed
-        while it waited, and fails too: otherwise each thread in turn would wait out a deadline.
+        while it waited, and makes do with what A got, or fails too. Otherwise each thread in turn
+        would wait out a deadline.
         """
         asked, failure_before = None, self.failure
         with self.lock:
             missing = [i for i in sent if i not in self.known]
             if missing and self.failure is not failure_before:
-                _require_enough(self.known, self.failure, question, sent)
+                _require_enough(self.known, self.failure[0], question, sent)
             elif missing:
                 try:
                     found = _embed(question, missing)
                 except Exception as error:  # What was paid for stays, even after a failure.
-                    found, self.failure = _answers_in(error, _query_first(missing)), error
+                    found, self.failure = _answers_in(error, _query_first(missing)), [error]
                 asked = found.pop(_QUERY, None)
                 self.known.update({i: x and _unit(x) for i, x in found.items()})
                 if self.failure is not failure_before:
-                    _require_enough(self.known, self.failure, question, sent)
+                    _require_enough(self.known, self.failure[0], question, sent)
         if asked is None:
             asked = _embed(question, [])[_QUERY]
         return _unit(asked), {i: self.known[i] for i in sent if i in self.known}
@@ -1557,13 +1608,17 @@ def _share_passages(results: list[list[_Chunk]], questions: list[_Question]) -> 
     whole = [c for q, chunks in zip(questions, results) if q.corpus.mode == "none" for c in chunks]
     earlier: dict[bytes, list[_Chunk]] = {}
 
+    def source(chunk: _Chunk) -> tuple[str, str]:
+        return chunk.page.url, chunk.page.title
+
     def stand_in(chunk: _Chunk, question: _Question) -> _Chunk:
         if question.corpus.mode != "none":
-            pages = (w for w in whole if w.page.url == chunk.page.url and chunk.text in w.text)
-            chunk = next(pages, chunk)
+            chunk = next(
+                (w for w in whole if source(w) == source(chunk) and chunk.text in w.text), chunk
+            )
         alike = earlier.setdefault(_gist(chunk.text), [])
         for other in alike:
-            same = (other.page.url, other.text) == (chunk.page.url, chunk.text)
+            same = (source(other), other.text) == (source(chunk), chunk.text)
             if (same or question.settings.dedupe) and _covers(other, chunk, question):
                 return other
         alike.append(chunk)
@@ -1740,18 +1795,21 @@ def _passages(
 
 
 _TYPED_WORD = re.compile(
-    rf"[{_UNSPACED}]+|(?:--?|%)?[^\W{_UNSPACED}][^\s()\[\]=\"，。、？！{_UNSPACED}]*"
+    rf"[{_UNSPACED}]+|(?:--?|%)?[^\W{_UNSPACED}]"
+    rf"(?:[^\s(),;\[\]=\"，。、？！{_UNSPACED}]|,(?=\d))*"
 )
 
 
 def _unmatched(question: _Question) -> list[str]:
-    """Return the query's words, as typed, that no page holds. Lone letters are passed over."""
-    corpus = question.corpus
-    words = [word.rstrip(".,:;?!'`*’”»؟।") for word in _TYPED_WORD.findall(question.query)]
+    """Return the query's words, as typed, that no page holds."""
+    return [word for word in _unscored_words(question) if not question.corpus.unscored.holds(word)]
+
+
+def _unscored_words(question: _Question) -> list[str]:
+    """Return the query's words that no scorer could see. Lone letters are passed over."""
+    words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(question.query)]
     words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
-    return [
-        word for word in words if not (corpus.search.holds(word) or corpus.unscored.holds(word))
-    ]
+    return [word for word in words if not question.corpus.search.holds(word)]
 
 
 def _best_first(scores: Sequence[float | None]) -> list[int]:
@@ -2186,7 +2244,10 @@ def read_pages(
     `include` and `exclude` are glob patterns. A file in a folder that cannot be read is skipped,
     with a logged warning. One that you named raises ValueError.
     """
-    pages, notes = _load([os.fspath(path) for path in paths], encoding, include, exclude)
+    try:
+        pages, notes = _load([os.fspath(path) for path in paths], encoding, include, exclude)
+    except (TypeError, LookupError) as error:  # not a path, or no such encoding
+        raise ValueError(str(error)) from None
     _log_notes(notes)
     return pages
 
@@ -2212,7 +2273,7 @@ def _load(
         for name in _walk(path, skip) if folder else [path]:
             inside = Path(os.path.relpath(name, path) if folder else name)
             if name != "-" and (
-                _matches(inside, exclude) or not _matches(inside, include or ["*"])
+                _matches(inside, exclude, path) or not _matches(inside, include or ["*"], path)
             ):
                 continue
             on_file(name, len(pages))
@@ -2236,10 +2297,11 @@ def _load(
     return pages, notes
 
 
-def _matches(path: Path, patterns: Iterable[str]) -> bool:
-    """Say whether a pattern matches the path, a folder that holds it, or one name in it."""
+def _matches(path: Path, patterns: Iterable[str], top: str) -> bool:
+    """Say whether a pattern matches a path inside `top`, a folder above it, or one name in it."""
     forms = [*path.parts, *(place.as_posix() for place in [path, *path.parents][:-1])]
-    return any(fnmatch.filter(forms, pattern.rstrip("/")) for pattern in patterns)
+    inside = [Path(x).as_posix().removeprefix(Path(top).as_posix() + "/") for x in patterns]
+    return any(fnmatch.filter(forms, x) for p in inside for x in (p, p.replace("**/", "")))
 
 
 def _walk(folder: str, skip: Callable[[str, object], None]) -> Iterator[str]:
@@ -2319,32 +2381,20 @@ def _parse_json(text: str) -> list[object]:
 
 def _pages_in(value: object, depth: int = 4) -> list[object]:
     """Return the pages that a list or a search reply holds, or none if `value` is itself a page."""
-    if isinstance(value, list):
-        return [
-            page
-            for item in value
-            for page in (depth and isinstance(item, dict) and _pages_in(item, depth - 1) or [item])
-        ]
-    if not isinstance(value, dict) or not depth:
+    if not depth or not isinstance(value, (list, dict)):
         return []
-    inner = list(map(_getter(value), ["results", "pages"]))
-    if not any(isinstance(x, list) for x in inner):
-        is_page = _page_fields(value)[0] or any(_values(value, _URL_KEYS, 0))
-        inner = (
-            []
-            if is_page
-            else [
-                x
-                for x in value.values()
-                if isinstance(x, dict)
-                or isinstance(x, list)
-                and not any(isinstance(y, str) for y in x)
-            ]
-        )
-    groups = [_pages_in(x, depth - 1) for x in inner]
-    return [
-        page for group in groups if any(_page_fields(page)[0] for page in group) for page in group
-    ]
+    if isinstance(value, list):
+        groups = [isinstance(item, dict) and _pages_in(item, depth - 1) or [item] for item in value]
+        return list(chain(*groups))
+    get = _getter(value)
+    inner = [x for x in (get("results"), get("pages")) if isinstance(x, list)]
+    own = _values(value, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS, 0)
+    if not (inner or get("markdown") or any(isinstance(x, str) for x in own)):
+        inner = [x for x in value.values() if not isinstance(x, list) or dict in map(type, x)]
+    groups = [_pages_in(x, depth - 1) or [x] for x in inner if not isinstance(x, str)]
+    pages = [page for group in groups if any(_page_fields(p)[0] for p in group) for page in group]
+    # One part with text may be a wrapper's, whose other parts give its URL and title.
+    return [] if len(pages) == 1 and any(pages[0] is x for x in inner) else pages
 
 
 _HIDDEN = {*"script style template svg title rt rp".split()}
@@ -2355,7 +2405,7 @@ _BLOCKS = _HEADINGS | set(
     address center details dialog dir fieldset figure form hgroup menu search body""".split()
 )
 _LINES = {*"li dt tr caption figcaption legend option optgroup summary".split()}
-_SPACED = {*"button label select textarea input td th".split()}
+_SPACED = {*"button label select textarea input td th mi mn mo".split()}
 _BOXES = {*"note tip warning caution important admonition".split()}  # class names
 _MAX_DEPTH = 40  # Deeper elements give their text, but no structure. So time stays linear.
 
@@ -2364,6 +2414,7 @@ class _Element:
     def __init__(self, tag: str, attrs: Iterable[tuple[str, str | None]] = ()) -> None:
         self.tag, self.attrs = tag, dict(attrs)
         self.parts: list[str] = []  # its text so far; none is empty
+        self.holds_blocks = False  # a heading, a table or lines of code
         self.children: list[_Element] = []  # a table's rows, a row's cells, a list's terms
 
 
@@ -2405,11 +2456,15 @@ class _HtmlText(HTMLParser):
                 self.open.append(_Element("tr"))
             self.open.append(_Element(tag, attrs))
             return
+        if tag == "img":  # Its `alt`, such as "Yes", stands for a cell that has no text.
+            self.open[-1].attrs["alt"] = dict(attrs).get("alt")
         self.separate(tag)
         if tag in _RENDERED and (len(self.open) < _MAX_DEPTH or tag in ("script", "style")):
             self.open.append(_Element(tag))
 
     def handle_endtag(self, tag: str) -> None:
+        if tag in _BLOCKS or tag in _LINES:
+            self.end("sup", "sub")
         if tag in _BLOCKS or tag in _LINES or tag in ("a", "span", "button"):
             self.end("svg")
         if tag in _HEADINGS:
@@ -2457,6 +2512,9 @@ class _HtmlText(HTMLParser):
         element, parent = self.open.pop(), self.open[-1]
         if element.tag in ("tr", "td", "th", "dt"):
             parent.children.append(element)
+        is_code = element.tag == "pre" and "\n" in "".join(element.parts).strip()
+        if element.holds_blocks or is_code or element.tag in (*_HEADINGS, "table"):
+            parent.holds_blocks = True
         if element.tag == "title" and not self.is_in("svg"):
             self.title = self.title or " ".join(_tidy(element).split())
         if element.tag not in (*_HIDDEN, "tr", "td", "th") and (text := _render(element, parent)):
@@ -2498,14 +2556,14 @@ def _rows(table: _Element) -> Iterator[str]:
         texts = list(map(_tidy, row.children))
         if row.parts:
             yield from filter(None, [_tidy(row)])
-        if one_column or any(len(x) > 2_000 or re.search(r"(?m)^(#+ |\| |```)", x) for x in texts):
+        if one_column or row.holds_blocks or any(len(text) > 2_000 for text in texts):
             yield "\n" + "\n\n".join(texts) + "\n"  # This table only lays out the page.
             continue
         cells = {column: below.pop() for column, below in reaching.items()}
         reaching = {column: below for column, below in reaching.items() if below}
         column = 0
         for cell, text in zip(row.children, texts):
-            text = " ".join(text.split()).replace("|", "\\|")
+            text = " ".join((text or cell.attrs.get("alt") or "").split()).replace("|", "\\|")
             for _ in range(_span(cell, "colspan")):
                 while column in cells:
                     column += 1
@@ -2588,6 +2646,10 @@ def _show(status: str) -> None:
 def _read_input(options: dict[str, Any]) -> tuple[list[dict[str, str]], list[Note]]:
     """Read the pages, and save them if asked."""
     target = options["save_pages"]
+    if target and not target.lower().endswith(_JSON):
+        raise ValueError(
+            "--save-pages needs a name that ends in .jsonl, so that it can be read back"
+        )
 
     def on_file(name: str, pages: int) -> None:
         if target and os.path.realpath(name) == os.path.realpath(target):
@@ -2597,7 +2659,7 @@ def _read_input(options: dict[str, Any]) -> tuple[list[dict[str, str]], list[Not
 
     choice = options["encoding"], options["include"], options["exclude"]
     pages, notes = _load(options["paths"] or ["-"], *choice, on_file)
-    if target:
+    if target and pages:
         with open(target, "w", encoding="utf-8", errors="backslashreplace") as file:
             file.writelines(json.dumps(page, ensure_ascii=False) + "\n" for page in pages)
     return pages, notes

@@ -106,6 +106,7 @@ def random_text(rng, pieces, most):
 SEPARATORS = ["a", "bc", "defghij", " ", "\n", "\n\n", "\t", "\0", "X", "é", "\u3000"]
 SCRIPTS = [
     *"cache Caches caching study studies use using hoping hopped the WHO A d D e y s".split(),
+    *"supplies supplychain striking strikeout".split(),
     *"-- % , : / internet internal buses книгами".split(),
     *"maxAge HTTPServer C++ C# 3.9 3.9.18 v 8 500mg . + # _ - ' café cafés TÉLÉCABINE".split(),
     *"Straße İstanbul ΟΔΟΣ οδός Ёлка ﬁ Ａ ３ ٣ ½ ™ 大 桥 カメ は 한국어는 ราคาตั๋ว".split(),
@@ -706,7 +707,9 @@ class Copies(Case):
         pages = [f"{self.BANNER}\n\nShop {i}" for i in range(30)] + ["Store cookies in a tin."]
         selection = select("store cookies", pages)
         self.assertEqual(sorted(p.page_index for p in selection.passages), [0, 30])
-        self.assertEqual(set(reasons(selection).values()), {"repeated_text"})
+        self.assertEqual(
+            (set(reasons(selection).values()), codes(selection)), ({"repeated_text"}, ["banner"])
+        )
         self.assertEqual(texts(select("shop 7", pages)), [pages[7]])  # The passage stays whole.
 
     def test_a_scorer_sees_a_chunk_as_it_is_and_identical_ones_once(self):
@@ -725,6 +728,7 @@ class Copies(Case):
             ("Shop {1}\n{0}\nAisle {1}", 9, 9),
             ("# {0}\nShop {1}", 9, 9),
             ("{0}?\nShop {1}", 9, 9),
+            ("Cookies\nShop {1}", 9, 9),
             ("{0}" * 14 + "\nShop {1}", 9, 9),
         ]:
             pages = [layout.format(self.BANNER, i) for i in range(count)]
@@ -752,6 +756,12 @@ class Copies(Case):
                 self.assertEqual(
                     [p.reason for p in found.dropped if p.text == dose], ["duplicate"] * 2
                 )
+            linked = [
+                {"title": "Leaflet", "url": f"x/{name}", "text": dose} for name in ("ash", "elm")
+            ]
+            self.assertEqual(len(select("ash elm dose", linked, **options).passages), 2)
+            plans = "# Pro\nNew.\n## Help\nBy phone.\n# Team\nOld.\n## Help\nBy phone."
+            self.assertEqual(len(select("phone", [plans], sections=True, **options).passages), 2)
             both = select("daily dose of Birch and Cedar", titled, **options)
             self.assertEqual([p.title for p in both.passages], ["Birch", "Cedar"])
             run = cf.build_context(
@@ -787,6 +797,13 @@ class Copies(Case):
             ("| pump | * | |", "| pump | | * |"),
             ("pump:\n  a: 1\n  b: 2", "pump:\n  a: 1\nb: 2"),
             ("pump 1 23", "pump 12 3"),
+            ("# pump on", "pump on"),
+            *(
+                (self.LONG + a, self.LONG + b)
+                for a, b in [(" rm a*", " rm a"), (" 5'", ' 5"'), (" __a__", " a")]
+            ),
+            (f"{self.LONG}\n# a on\nb", f"{self.LONG}\na on\nb"),
+            (self.LONG.lower(), f"Do not {self.LONG.lower()}"),
             ("open the pump", "never open the pump"),
         ]:
             self.assertEqual(len(select("pump", [one, other]).passages), 2, other)
@@ -980,6 +997,7 @@ class ResearchRun(Case):
             ([small, large], ["a 1 b 2"]),
             ([large, small], ["a 1 b 2"]),
             ([small, ("b", [other])], ["a 1 b 2", "b 2"]),  # Another source says it too.
+            ([small, ("b", [{**other, "url": "u", "title": "t"}])], ["a 1 b 2", "b 2"]),
             ([small, ("c", [{**other, "url": "u"}])], ["a 1 b 2", "c 3"]),
         ]:
             self.assertEqual(self.contents(searches, passthrough_chars=9, chunk_size=4), kept)
@@ -1165,6 +1183,27 @@ class Sections(Case):
             found = [path for path, _ in self.paths(page) if path]
             self.assertEqual(found, ["A", "A > B", "A > B > C", "A > D"])
 
+    def test_fences_and_underlines_as_people_write_them(self):
+        for text, last in {
+            "# A\n- ```sh\n  ls\n  ```\n\n## B\nb": "A > B",
+            "# A\nRun:\n~~~\n# no\n~~~\n\n## B\nb": "A > B",
+            "# A\n## C\n### D\nd\n\nB\n---\nb": "A > B",
+            ".. _label:\nB\n===\nb": "B",
+        }.items():
+            self.assertEqual(self.paths(text)[-1][0], last)
+
+    def test_a_first_heading_that_repeats_the_title_is_said_once(self):
+        for title, shown in ("C", "C"), ("C — Docs", "C — Docs"), ("C++ guide", "C++ guide > C"):
+            found = select("a", [{"title": title, "text": "# C\na"}], sections=True)
+            self.assertIn(f"Title: {shown}\n", found.context)
+
+    def test_a_word_that_only_unscored_text_holds_leaves_a_note(self):
+        prices = "Espresso ........ 3\nLatte ........ 4\nMocha ........ 5"
+        found = select("espresso price", [prices, "The price of parking."], sections=True)
+        self.assertEqual(
+            (codes(found), found.notes[0].message[-8:]), (["unscored_words"], "espresso")
+        )
+
     def test_a_definition_ends_where_its_indentation_does(self):
         text = "# A\na\n\n-f\n--force\n: f\n\n  run()\n  : r\n\n  more f\n\nafter"
         found = [path for path, _ in self.paths(text)]
@@ -1188,6 +1227,8 @@ class Sections(Case):
             ("a.md", "# T\n\n", "| Town | Fee |\n|---|---|", "| Town{} | 7 |"),
             ("a.md", "", "Town | Fee\n--- | ---", "Town{} | 7"),
             ("a.csv", "Fees,\n\n", "Town,Fee", 'Town{},"7\n# x"'),
+            ("a.csv", "", ",Fee", "Town{},7"),
+            ("a.csv", "", "Town;Fee", "Town{}, old;0,50"),
             ("A.TSV?x", "", "Town\tFee", "Town{}\t7"),
         ]:
             text = top + "\n".join([header, *map(row.format, range(40))])
@@ -1351,11 +1392,13 @@ class Unmatched(Case):
             "Why doesn't configuring Postgres's wifi pools work, x?": ["work"],
             "WHO pool-size pool_size (--size) configx": ["pool_size", "--size", "configx"],
             "книга собака 3.9 4.2": ["собака", "4.2"],
+            "pool,heron 60,000": ["heron", "60,000"],
             "水獭的Kubernetes大桥": ["Kubernetes", "大桥"],
         }.items():
             for options in {}, {"mode": "none"}, {"sections": True}, {"mode": "jev"}:
                 self.assertEqual(select(query, self.PAGES, **options).unmatched, words)
         self.assertEqual(select("pool Pool", self.PAGES, tokenize=str.split).unmatched, ["Pool"])
+        self.assertEqual(select("owl eel", ["otter owl"], max_page_chars=5).unmatched, ["eel"])
         self.assertRegex(select("pool ingress", self.PAGES).explain(), "No page.*ingress")
 
     def test_fields_that_are_worked_out_late_act_like_the_others(self):
@@ -1753,6 +1796,12 @@ class Embeddings(ModelCase):
         self.assert_fell_back(prepared.select("otter"), "OSError: down")
         self.assertEqual(prepared.select("otter").mode, "embeddings")
         self.assert_fell_back(prepared.select("otter"), "differs in length")
+
+    def test_the_same_error_twice_is_two_failures(self):
+        error = OSError("down")
+        prepared = self.prepared(mock.Mock(len, side_effect=[error, error, [[1]]]))
+        for _ in range(2):
+            self.assert_fell_back(prepared.select("otter"), "down")
 
     def test_threads_that_queue_behind_a_failure_share_it(self):
         asked = threading.Semaphore(0)
@@ -3186,6 +3235,8 @@ class CommandLine(ServerCase):
     def test_html_keeps_its_meaning(self):
         for markup, text in {
             "10<sup>5</sup> 2<sup>n+1</sup>": "10^5 2^(n+1)",
+            "<table><th># of<td><img alt=Yes><td><pre>a</pre>": "| # of | Yes | ``` a ``` |",
+            "<p>a<sup>1</p>b": "a^1\n\nb",
             "H<sub>2</sub>O 11<sub>2</sub>": "H2O 11_2",
             "<div class='a note'><h3>Note</h3>a</div>b": "Note\n\na\n\nb",
             "<del>20</del><ins>15</ins> <s>a </s>b": "~~20~~15 ~~a~~ b",
@@ -3242,8 +3293,16 @@ class CommandLine(ServerCase):
             [{"title": "t", "markdown": {"raw_markdown": "otters"}, "links": links}],
             [{"results": [page]}],
             [[page, 0.5]],
+            {"url": {"type": "template"}, "items": [page]},
+            {"metadata": {"title": "t"}, "text_resource": {"text": "otters"}},
+            {"title": "t", "description": "otters", "image": {"text": "logo"}},
         ]:
             self.assertEqual(self.read("a.json", json.dumps(reply)), [("t", "otters")], reply)
+        for reply in (
+            {"box": {"snippet": "42"}, "organic": [page]},
+            {"a": {"text": "42"}, "b": page},
+        ):
+            self.assertEqual(self.read("a.json", json.dumps(reply)), [("", "42"), ("t", "otters")])
 
     def test_bad_input_names_its_cause(self):
         good = self.file("good.txt", "otters")
@@ -3310,6 +3369,8 @@ class CommandLine(ServerCase):
             ],
         )
         self.assertRegex(logs.output[0], "c.html.*--encoding")
+        self.assertRaises(ValueError, cf.read_pages, [html])
+        self.assertRaises(ValueError, cf.read_pages, html, encoding="klingon")
         with self.refuses("c.html"):
             cf.read_pages(self.folder / "c.html")
         self.assertEqual(
@@ -3322,7 +3383,9 @@ class CommandLine(ServerCase):
         for options, found in [
             ({"include": "*.md"}, "acd"),
             ({"include": ["a.*", "b.*"]}, "ab"),
-            ({"exclude": ["old"]}, "ab"),
+            ({"exclude": ["./old"]}, "ab"),
+            ({"exclude": [str(self.folder / "old")]}, "ab"),
+            ({"include": ["old/**/*.md"]}, "cd"),
             ({"exclude": ["old/deep/"]}, "abc"),
             ({"include": ["*.md"], "exclude": ["c.*", ".*"]}, "ad"),
         ]:
@@ -3340,6 +3403,8 @@ class CommandLine(ServerCase):
         )
         before = saved.read_bytes()
         self.assertEqual(self.main(*ask, self.folder, "--save-pages", saved)[0], 2)
+        self.assertEqual(self.main(*ask, saved, "--save-pages", self.folder / "in/a.html")[0], 2)
+        self.main(*ask, self.folder / "in", "--include=none", "--save-pages", saved)
         self.assertEqual(saved.read_bytes(), before)
         self.assertIn("reading", self.main(*ask, self.folder / "in", stream=Terminal)[2])
 
