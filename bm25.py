@@ -22,7 +22,7 @@ import re
 import unicodedata
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -66,12 +66,13 @@ class BM25:
 
     def scores(self, query: str) -> list[float]:
         """Return each passage's score, in order. It is 0.0 where no term is shared."""
-        parts: list[list[float]] = [[] for _ in self.lengths]
+        parts: dict[int, list[float]] = defaultdict(list)
         for postings in self.postings(query).values():
             idf = self._idf(len(postings))
             for passage, f in postings.items():
                 parts[passage].append(self._contribution(idf, f, passage))
-        return list(map(math.fsum, parts))  # sum() rounds differently from Python 3.12 on
+        # fsum, because sum() rounds differently from Python 3.12 on.
+        return [math.fsum(parts[i]) if i in parts else 0.0 for i in range(len(self.lengths))]
 
     def _idf(self, n: int) -> float:
         N = len(self.lengths)
@@ -322,7 +323,7 @@ def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
     [['wifi'], ['uk'], ['60000mile', '60000', '000mile'], ['--noff', 'noff'], ['%J'], []]
     """
     found = []
-    for sign, compound in _COMPOUND.findall(word):
+    for sign, compound in [] if word.isalnum() else _COMPOUND.findall(word):
         pieces = re.findall(_PIECE, compound)
         whole = "".join(pieces)
         if sign and whole[0].isalpha():
@@ -496,18 +497,18 @@ class _WordIndex(_InvertedIndex):
     def side_by_side(self, first: str, second: str) -> set[int]:
         """Of the passages that hold both words, return those where the second follows the first."""
         holders = [
-            {passage for term in self.terms(word) for passage in self.postings(term)}
+            set[int]().union(*map(self.postings, self.terms(word)))
             for word in (first, second)
             if word.lower() not in _STOP_WORDS
         ]
         phrase = f" {_bare(first)} {_bare(second)[:5]}"  # five letters, so that endings may differ
-        # A short word must end there: "vitamin d" is not "vitamin dose".
-        forms = [phrase] if len(second) > 3 else [phrase + " ", phrase + "."]
+        if len(second) <= 3:
+            phrase += " "  # A short word must end there: "vitamin d" is not "vitamin dose".
         both = set.intersection(*holders) if holders else set()
-        return {passage for passage in both for form in forms if form in self.phrase_text(passage)}
+        return {passage for passage in both if phrase in self.phrase_text(passage)}
 
     def phrase_text(self, passage: int) -> str:
-        return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.texts[passage]))} "
+        return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.texts[passage]))} ".replace(". ", "  ")
 
 
 _OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
@@ -580,7 +581,7 @@ class _SearchIndex(_WordIndex):
     def phrase_text(self, passage: int) -> str:
         if passage not in self.phrase_texts:
             text = self.texts[passage].encode().translate(_PHRASE_BYTES).decode()
-            self.phrase_texts[passage] = f" {_bare_quickly(text)} "
+            self.phrase_texts[passage] = f" {_bare_quickly(text)} ".replace(". ", "  ")
         return self.phrase_texts[passage]
 
 
@@ -591,54 +592,69 @@ class _Haystack:
     "*" and then "e" or "y". So a search finds every word that can yield the term, and the tokenizer
     decides. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
 
-    >>> list(_Haystack(["Studies of a student", "stu-dy"]).find("study"))
+    >>> _Haystack(["Studies of a student", "stu-dy"]).find("study")
     [(1, 'Studies'), (22, 'stu-dy')]
     """
 
     def __init__(self, texts: list[str]) -> None:
         self.text = f" {' '.join(texts)} "
         self.bare = f" {' '.join(map(_bare_quickly, texts))} "  # the same, offset for offset
-        self.terms: dict[str, list[str]] = {}  # of the words met so far
+        self.spellings: dict[str, list[str]] = {}  # of the words met so far
         # Closing a compound moves offsets, so the compounds are searched in a text of their own.
-        self.compounds: list[int] = []  # where each starts
-        words, end = [], 0
         kinds = self.text.encode("ascii", "replace").translate(_KIND_BYTES)
-        while joint := _INNER_PUNCTUATION.search(kinds, end):
-            start, end = self.word_around(joint.start())
-            self.compounds.append(start)
-            words.append(self.bare[start:end])
-        self.closed = _closed(" ".join(words)) + " "
+        ends = [match.end() for match in _COMPOUND_TAIL.finditer(kinds)]
+        self.compounds = [(self.text.rfind(" ", 0, end) + 1, end) for end in ends]
+        self.closed = _closed(" ".join([self.bare[a:b] for a, b in self.compounds])) + " "
 
-    def word_around(self, position: int) -> tuple[int, int]:
-        return self.text.rfind(" ", 0, position) + 1, self.text.find(" ", position)
-
-    def find(self, term: str) -> Iterator[tuple[int, str]]:
-        """Yield the start of each word that yields `term`, and the word, once for each time."""
+    def find(self, term: str) -> list[tuple[int, str]]:
+        """Return the start of each word that yields `term`, and the word, once for each time."""
         probe = _closed(_bare(term.removesuffix("*")))
         probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey" else probe
-        for start, end in dict.fromkeys([*self.in_words(probe), *self.in_compounds(probe)]):
+        found = []
+        counts: dict[str, int] = {}  # how often each word yields the term
+        for start, end in {**self.in_words(probe), **self.in_compounds(probe)}.items():
             word = self.text[start:end]
-            if word not in self.terms:
-                self.terms[word] = _word_terms_quickly(word)
-            yield from [(start, word)] * self.terms[word].count(term)
+            if word not in counts:
+                counts[word] = self.count(term, word)
+            found += [(start, word)] * counts[word]
+        return found
 
-    def in_words(self, probe: str) -> Iterator[tuple[int, int]]:
-        text, position, lone = self.text, 0, len(probe) == 1 and probe.isascii()
-        while (hit := self.bare.find(probe, position)) >= 0:
-            # No term starts between two small letters, and no lone letter comes before one.
-            inside = text[hit - 1].islower() and text[hit].islower()
-            if inside or (lone and text[hit].isalpha() and text[hit + 1].islower()):
+    def count(self, term: str, word: str) -> int:
+        """Return `_word_terms(word).count(term)`. A stem keeps a spelling's first two letters."""
+        core = word.rstrip(".,")
+        if _ONE_SPELLING.fullmatch(core):  # most words
+            stems = [_stem(_fold(core))]
+        else:
+            if word not in self.spellings:
+                self.spellings[word] = _spellings(word) + _compounds(word)
+            stems = [_stem(form) for form in self.spellings[word] if form[:2] == term[:2]]
+        return sum(term in _start(stem) for stem in stems) if term[-1] == "*" else stems.count(term)
+
+    def in_words(self, probe: str) -> dict[int, int]:
+        """Map start to end for the words that hold `probe` where a term could begin."""
+        text, bare, spans, position = self.text, self.bare, {}, 0
+        lone = len(probe) == 1 and probe.isascii() and probe.isalpha()
+        indic = "\u0900" <= probe < "\u0e00"
+        while (hit := bare.find(probe, position)) >= 0:
+            # No term starts between two small or Indic letters, and no lone letter is before one.
+            before = text[hit - 1]
+            inside = (
+                "\u0900" <= before < "\u0e00" if indic else before.islower() and text[hit].islower()
+            )
+            if inside or (lone and text[hit + 1].islower()):
                 position = hit + 1
             else:
-                start, position = self.word_around(hit)
-                yield start, position
+                position = spans[text.rfind(" ", 0, hit) + 1] = text.find(" ", hit)
+        return spans
 
-    def in_compounds(self, probe: str) -> Iterator[tuple[int, int]]:
+    def in_compounds(self, probe: str) -> dict[int, int]:
+        spans = []
         number = position = 0  # `position` is in that compound, or on the space after it
         while (hit := self.closed.find(probe, position)) >= 0:
             number += self.closed.count(" ", position, hit)
             position = self.closed.find(" ", hit)
-            yield self.word_around(self.compounds[number])
+            spans.append(self.compounds[number])
+        return dict(spans)
 
 
 def _closed(text: str) -> str:
@@ -650,14 +666,17 @@ _ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(2
 _PHRASE_BYTES = bytes(32 if _NOT_IN_PHRASES.match(chr(c)) else c for c in range(256))
 _RUN_BYTES = bytes(ord(" " if chr(c) in " " + _IN_WORDS else "x") for c in range(256))
 _KIND_BYTES = bytes(ord("-" if chr(c) in ".,:/_-" else " " if c == 32 else "x") for c in range(256))
-_INNER_PUNCTUATION = re.compile(b"-x(?<=x-x)")
+_COMPOUND_TAIL = re.compile(b"-x(?<=x-x)[^ ]*")  # from its first inner punctuation on
 _ASCII_BROKEN_LINE = re.compile(r"-(?<=\w.)[ \t]*\r?\n[ \t]*")
-# All but the common letters that normalising leaves alone, and that have no accent to lose:
-# ASCII, Greek, Cyrillic, Devanagari, Thai, kana, ideographs and Hangul.
+# All but the common letters that normalising leaves alone: ASCII, Greek, Cyrillic, Devanagari,
+# Thai, kana, ideographs and Hangul. Of those, only the few below have an accent to lose.
 _UNSETTLED = re.compile(
-    "[^\0-\x7fα-ρσ-ωА-ИК-ик-я\u0901-\u0928\u092a-\u0930\u0932\u0935-\u0939\u093e-\u094d"
+    "[^\0-\x7fΑ-ΡΣ-Ωά-ία-ωό-ώА-я\u0901-\u0928\u092a-\u0930\u0932\u0935-\u0939\u093e-\u094d"
     "\u0e01-\u0e32\u0e34-\u0e3a\u0e40-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
 )
+_SETTLED_WITH_ACCENT = "άέήίόύώςй"
+_THAI_OR_LATER = re.compile("[^\0-\u0dff]")
+_ONE_SPELLING = re.compile("[A-Z]?[a-z]{2,}|[\u0386-\u04ff]+|[\u0900-\u0963]+")
 _usual_letter = functools.lru_cache(4096)(_usual_form)
 _compatible_letter = functools.lru_cache(4096)(functools.partial(unicodedata.normalize, "NFKC"))
 
@@ -667,20 +686,21 @@ def _normalise_quickly(text: str) -> str:
         text = _ASCII_BROKEN_LINE.sub("-", text)
     else:
         # NFKC of each character and then NFC is NFKC. NFC can mostly see that it has no work.
-        text = _BROKEN_LINE.sub("-", text)
+        if "-" in text or "\xad" in text or "\u2010" in text:
+            text = _BROKEN_LINE.sub("-", text)
         unsettled = set(_UNSETTLED.findall(text))
-        composed = _unicode_form("NFC", _replace_each(text, unsettled, _compatible_letter))
-        if composed != text:
-            unsettled = set(_UNSETTLED.findall(composed))
-        text = _replace_each(composed, unsettled, _usual_letter)
+        compatible = _replace_each(text, unsettled, _compatible_letter)
+        composed = _unicode_form("NFC", compatible)
+        new = "".join(map(_compatible_letter, unsettled)) if composed == compatible else composed
+        text = _replace_each(composed, set(_UNSETTLED.findall(new)), _usual_letter)
     return text.encode().translate(_ASCII_FORMS).decode()
 
 
 def _bare_quickly(text: str) -> str:
     text = text.lower()
-    return (
-        text if text.isascii() else _replace_each(text, set(_UNSETTLED.findall(text)), _bare_letter)
-    )
+    if text.isascii():
+        return text
+    return _replace_each(text, {*_UNSETTLED.findall(text), *_SETTLED_WITH_ACCENT}, _bare_letter)
 
 
 def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str:
@@ -695,15 +715,9 @@ def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str
 
 def _length_quickly(text: str) -> int:
     runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
-    return runs if text.isascii() else runs + sum(map(len, _UNSPACED.findall(text)))
-
-
-def _word_terms_quickly(word: str) -> list[str]:
-    core = word.rstrip(".,")
-    if core.isalpha() and core[1:].islower() and max(core) < "\u0590":  # most words: one spelling
-        stem = _stem(_fold(core))
-        return [stem, *_start(stem)]
-    return _word_terms(word)
+    if text.isascii() or not _THAI_OR_LATER.search(text):
+        return runs
+    return runs + sum(map(len, _UNSPACED.findall(text)))
 
 
 _OurIndex = _SearchIndex

@@ -33,7 +33,6 @@ import os
 import pkgutil
 import re
 import shutil
-import statistics
 import sys
 import threading
 import unicodedata
@@ -44,7 +43,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from html.parser import HTMLParser
-from itertools import accumulate, chain, groupby, islice
+from itertools import accumulate, chain, groupby, islice, takewhile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, TypeVar, cast
@@ -488,7 +487,7 @@ def _values(page: object, names: list[str], depth: int = 2) -> Iterator[object]:
 def _getter(item: object) -> Callable[[str], object]:
     """Return a function that gives a dict's value or an object's attribute, or else None."""
     if isinstance(item, Mapping):
-        values = {"".join(filter(str.isalnum, str(key).lower())): x for key, x in item.items()}
+        values = {_plain_key(str(key)): x for key, x in item.items()}
         return lambda name: values.get(name.replace("_", ""))
 
     def attribute(name: str) -> object:
@@ -498,6 +497,11 @@ def _getter(item: object) -> Callable[[str], object]:
             return None
 
     return attribute
+
+
+@functools.lru_cache(256)
+def _plain_key(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))
 
 
 def _choose_mode(corpus: _Corpus) -> str:
@@ -699,12 +703,9 @@ _INTRODUCES = re.compile(r"^[#|]|[?:？：]$")  # a heading, a table's row or a 
 
 def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
     """Return where each page's own text starts and ends: inside the lines that many pages share."""
-    if len(pages) < _BANNER_PAGES:
-        return {}
-    tops = _shared_length([page.text[: 2 * _BANNER_CHARS[1]].split("\n") for page in pages])
-    bottoms = _shared_length(
-        [page.text[-2 * _BANNER_CHARS[1] :].split("\n")[::-1] for page in pages]
-    )
+    most = 2 * _BANNER_CHARS[1]
+    tops = _shared_lengths([page.text[:most].split("\n") for page in pages])
+    bottoms = _shared_lengths([page.text[-most:].split("\n")[::-1] for page in pages])
     return {
         page.number: (top, len(page.text) - bottom)
         for page, top, bottom in zip(pages, tops, bottoms)
@@ -712,17 +713,19 @@ def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
     }
 
 
-def _shared_length(edges: list[list[str]]) -> Iterator[int]:
+def _shared_lengths(edges: list[list[str]]) -> list[int]:
     """For each list of lines, measure the leading ones that many of the lists have anywhere."""
+    outermost = Counter(next(filter(None, map(str.strip, lines)), "") for lines in edges)
+    if max(outermost.values(), default=0) < _BANNER_PAGES:
+        return [0] * len(edges)
     counts = Counter(chain.from_iterable(set(map(str.strip, lines)) for lines in edges))
-    for lines in edges:
-        length = 0
-        for line in lines:
-            words = line.strip()
-            if words and (counts[words] < _BANNER_PAGES or _INTRODUCES.search(words)):
-                break
-            length += len(line) + 1
-        yield length if _BANNER_CHARS[0] <= length <= _BANNER_CHARS[1] else 0
+
+    def is_shared(line: str) -> bool:
+        words = line.strip()
+        return not words or (counts[words] >= _BANNER_PAGES and not _INTRODUCES.search(words))
+
+    lengths = [sum(len(line) + 1 for line in takewhile(is_shared, lines)) for lines in edges]
+    return [n if _BANNER_CHARS[0] <= n <= _BANNER_CHARS[1] else 0 for n in lengths]
 
 
 def _owes_its_score_to_a_banner(
@@ -764,7 +767,8 @@ def _usual(ranking: _Ranking, question: _Question) -> float:
     scores = [
         ranking.scores[c.number] for c in corpus.chunks if any(_split_banners(c, corpus)[::2])
     ]
-    return statistics.median([score for score in scores if score is not None] or [0])
+    known = sorted(score for score in scores if score is not None)
+    return known[(len(known) - 1) // 2] if known else 0
 
 
 # ---- Sections: chunks that follow a document's structure ----------------------------------------
@@ -1131,7 +1135,8 @@ def _signals(question: _Question) -> dict[str, list[float]]:
 
     phrases = corpus.search.phrases(question.query)
     found = Counter(chain.from_iterable(phrases))
-    phrased = [found.get(i, 0) / (len(phrases) + 1) for i in numbers]
+    shares = {i: count / (len(phrases) + 1) for i, count in found.items()}
+    phrased = [shares.get(i, 0.0) for i in numbers]
     return {
         "match": [value * value for value in match],
         "nearby": relative(nearby),
