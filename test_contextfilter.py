@@ -43,7 +43,7 @@ else:
     import contextfilter as cf
     import jev_client
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 LOG = logging.getLogger(cf.__name__)
 KEY = "sk-test-0123456789"

@@ -34,7 +34,8 @@ from mutmut.mutation.mutators import mutation_operators
 ROOT = Path(__file__).parents[1]
 MODULES = ["bm25", "contextfilter", "jev_client"]
 TESTS = "test_contextfilter"
-WORKERS = 2 * (os.cpu_count() or 1)  # Many tests wait on a server.
+WORKERS = 1 + (os.cpu_count() or 1)  # Many tests wait on a server.
+SLOW = 0.6  # seconds under the tracer. Slower tests are left out, or a run would take hours.
 CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
 
 
@@ -130,6 +131,7 @@ def _profile(folder: Path) -> list[Test]:
         seconds, data = time.perf_counter() - start, tracer.get_data()
         reaches = {(m, n) for m in MODULES for n in data.lines(str(folder / f"{m}.py")) or []}
         found.append(Test(name, seconds, reaches))
+    found = [test for test in found if test.seconds < SLOW]
     return sorted(found, key=lambda test: test.seconds)
 
 
@@ -146,7 +148,7 @@ def _start(mutant: Mutant, tests: list[Test], folder: Path) -> int:
         loaded = _load(folder)
         for test in tests:
             (folder / "running").write_text(test.name)
-            signal.alarm(round(8 + 8 * test.seconds))  # A mutant that hangs is caught.
+            signal.alarm(round(4 + 8 * test.seconds))  # A mutant that hangs is caught.
             if not loaded[test.name].run().wasSuccessful():
                 os._exit(1)
         os._exit(0)
