@@ -604,7 +604,10 @@ class _Haystack:
         kinds = self.text.encode("ascii", "replace").translate(_KIND_BYTES)
         ends = [match.end() for match in _COMPOUND_TAIL.finditer(kinds)]
         self.compounds = [(self.text.rfind(" ", 0, end) + 1, end) for end in ends]
-        self.closed = _closed(" ".join([self.bare[a:b] for a, b in self.compounds])) + " "
+        words = " ".join([self.bare[start:end] for start, end in self.compounds]) + " "
+        self.closed = _closed(words)
+        # The same, with a capital where a piece starts. Only there can a closed form start.
+        self.capitals = _closed(words.encode("ascii", "replace").title().decode())
 
     def find(self, term: str) -> list[tuple[int, str]]:
         """Return the start of each word that yields `term`, and the word, once for each time."""
@@ -634,14 +637,15 @@ class _Haystack:
         """Map start to end for the words that hold `probe` where a term could begin."""
         text, bare, spans, position = self.text, self.bare, {}, 0
         lone = len(probe) == 1 and probe.isascii() and probe.isalpha()
-        indic = "\u0900" <= probe < "\u0e00"
+        continues = _INDIC.__contains__ if probe[0] in _INDIC else str.islower
         while (hit := bare.find(probe, position)) >= 0:
             # No term starts between two small or Indic letters, and no lone letter is before one.
-            before = text[hit - 1]
-            inside = (
-                "\u0900" <= before < "\u0e00" if indic else before.islower() and text[hit].islower()
-            )
-            if inside or (lone and text[hit + 1].islower()):
+            if (
+                continues(text[hit - 1])
+                and continues(text[hit])
+                or lone
+                and continues(text[hit + 1])
+            ):
                 position = hit + 1
             else:
                 position = spans[text.rfind(" ", 0, hit) + 1] = text.find(" ", hit)
@@ -652,8 +656,11 @@ class _Haystack:
         number = position = 0  # `position` is in that compound, or on the space after it
         while (hit := self.closed.find(probe, position)) >= 0:
             number += self.closed.count(" ", position, hit)
-            position = self.closed.find(" ", hit)
-            spans.append(self.compounds[number])
+            if self.capitals[hit].islower():
+                position = hit + 1
+            else:
+                position = self.closed.find(" ", hit)
+                spans.append(self.compounds[number])
         return dict(spans)
 
 
@@ -675,6 +682,7 @@ _UNSETTLED = re.compile(
     "\u0e01-\u0e32\u0e34-\u0e3a\u0e40-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
 )
 _SETTLED_WITH_ACCENT = "άέήίόύώςй"
+_INDIC = frozenset(map(chr, range(0x900, 0xE00)))
 _THAI_OR_LATER = re.compile("[^\0-\u0dff]")
 _ONE_SPELLING = re.compile("[A-Z]?[a-z]{2,}|[\u0386-\u04ff]+|[\u0900-\u0963]+")
 _usual_letter = functools.lru_cache(4096)(_usual_form)

@@ -554,12 +554,14 @@ def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
     for chunk in chunks:
         earlier = alike.setdefault(_without(_SPACES, chunk.seen), []) if dedupe else []
         # A text may have any number of layouts. Trying ten keeps the time linear.
-        twin = next((c for c in earlier[:10] if _says_all(c.seen, chunk.seen)), None)
-        if not numbered or numbered[-1].page is not chunk.page:
+        twins = [first.number for first in earlier[:10] if _says_all(first.seen, chunk.seen)]
+        page, start, end, seen, _, _, section, header = chunk
+        if not numbered or numbered[-1].page is not page:
             line, position = 1, 0
-        line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
-        numbered.append(chunk._replace(number=twin.number if twin else count, line=line))
-        if not twin:
+        line, position = line + page.text.count("\n", position, start), start
+        number = twins[0] if twins else count
+        numbered.append(_Chunk(page, start, end, seen, number, line, section, header))
+        if not twins:
             earlier.append(numbered[-1])
             count += 1
         characters += len(chunk.seen)

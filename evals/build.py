@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gzip
 import json
 import random
 import re
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -62,22 +64,18 @@ RECIPES = {
 
 def run(clones: Path, out: Path) -> None:
     """Write OUT/fit/NAME.json.gz and OUT/unseen/NAME.json.gz. Name each clone that is missing."""
-    read = functools.cache(functools.partial(_read, clones))
-    missing = []
+    missing = [name for name in COMMITS if not (clones / name.partition("/")[2]).is_dir()]
+    read = functools.partial(_read, clones)
     for name, recipe in RECIPES.items():
-        try:
+        with contextlib.suppress(FileNotFoundError):  # Its clone is missing. Build the others.
             data = labelled(list(recipe.questions(read)), recipe.documents)
-        except FileNotFoundError as error:
-            missing.append(str(error))
-            continue
-        path = out / recipe.folder / f"{name}.json.gz"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(gzip.compress(json.dumps(data).encode(), mtime=0))
-        print(f"{path}: {len(data['tasks'])} tasks")
+            path = out / recipe.folder / f"{name}.json.gz"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(gzip.compress(json.dumps(data).encode(), mtime=0))
+            print(f"{path}: {len(data['tasks'])} tasks")
     if missing:
-        raise ValueError(
-            f"some sets were not built. In {clones}, run: " + "; ".join(dict.fromkeys(missing))
-        )
+        commands = "; ".join(f"git clone https://github.com/{name}" for name in missing)
+        raise ValueError(f"some sets were not built. In {clones}, run: {commands}")
 
 
 def _read(clones: Path, path: str) -> bytes:
@@ -85,7 +83,9 @@ def _read(clones: Path, path: str) -> bytes:
     owner, name, inside = path.split("/", 2)
     clone, commit = clones / name, COMMITS[f"{owner}/{name}"]
     if not clone.is_dir():
-        raise FileNotFoundError(f"git clone https://github.com/{owner}/{name}")
+        raise FileNotFoundError(clone)
+    if not shutil.which("git"):
+        raise ValueError("building the sets needs git")
     shown = subprocess.run(["git", "-C", clone, "show", f"{commit}:{inside}"], capture_output=True)
     if shown.returncode:
         raise ValueError(f"{clone} lacks {inside} at commit {commit}; it must be a full clone")

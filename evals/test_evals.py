@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import contextfilter
 import test_contextfilter as shared
 
-from . import judge, metrics, models, peer, strategies, tasks
+from . import build, judge, metrics, models, peer, sources, strategies, tasks
 from .__main__ import main
 from .journal import Journal
 from .record import Recorder
@@ -148,6 +148,34 @@ class Files(Case):
             self.assertRaises(OSError, select, "third", ["c"])
         calls = json.loads(recorder.path.read_text())["calls"]
         self.assertEqual([call["query"] for call in calls], ["mark!", "second"])
+
+    def test_a_built_set_keeps_each_answer_where_its_evidence_says(self):
+        def paragraph(text, answer):
+            found = [
+                {"text": answer, "answer_start": text.index(answer) + 1}
+            ]  # one out, as some are
+            return {
+                "context": text,
+                "qas": [{"id": answer, "question": f"{answer}?", "answers": found}],
+            }
+
+        long = [paragraph("filler " * 7000 + "kelp", "kelp"), paragraph("x " * 999 + "eel", "eel")]
+        articles = [
+            {"title": "Sea", "paragraphs": long},
+            {"paragraphs": [paragraph("an owl", "owl")]},
+        ]
+        questions = list(sources.squad("x")(lambda path: json.dumps({"data": articles}).encode()))
+        data = build.labelled(questions, 2)
+        self.assertEqual((data, len(data["pages"])), (build.labelled(questions, 2), 3))
+        for task in tasks.read(Path(self.file("built.json", data)))[1]:
+            ((page, start, end),), ((_, pages),) = task.evidence, task.calls
+            self.assertEqual((pages[page]["raw_content"][start:end], len(pages)), (task.id, 3))
+
+    def test_build_names_the_clones_that_it_needs(self):
+        status, _, err = self.main("build", self.folder, self.folder / "data")
+        self.assertEqual(
+            (status, err.count("git clone https://github.com/")), (2, len(build.COMMITS))
+        )
 
     def test_gpt_researchers_recordings_have_more_fields_and_failed_pages(self):
         failed = {"url": "u", "title": None, "raw_content": None}
