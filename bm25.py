@@ -220,7 +220,9 @@ _VOWEL = re.compile("[aeiouy]")
 # Where the rules for a final s would join two words (news, new) or part one (buses, bus).
 _ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
 _ODD_PLURALS.update((word, word) for word in "news lens goods odds windows".split())
-_SUFFIX = re.compile("(?<=[a-z]{6})(?:at(?:ion|or|iv)?|ion|iv|ment|ly|er|or)$")
+_SUFFIX = re.compile(
+    "(?<=[a-z]{6})(?:at(?:ion|or|iv)?|ion|iv|ment|ly|er|or)$|(?<=[a-z]{5})e(?:ment|ly)$"
+)
 _CYRILLIC_VOWELS = "аеиоуыэюяьйіїє"  # Most endings are made of these.
 _NOT_A_WORD = re.compile("[0-9+]")
 

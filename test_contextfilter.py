@@ -202,6 +202,8 @@ class Tokenizer(Case):
             "battery": "battery batteries",
             "bus": "bus buses",
             "news": "news",
+            "manag": "manage managed management",
+            "replac": "replace replacements",
             "книг": "книга книги книгою",
             "install": "install installed installing installation installer",
             "warmepump": "Wärmepumpe",

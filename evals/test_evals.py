@@ -54,7 +54,7 @@ class Case(shared.Case):
         return str(self.folder / name)
 
     def main(self, command, *arguments):
-        journal = [] if command == "abstain" else ["--journal", self.journal]
+        journal = [] if command in ("abstain", "build") else ["--journal", self.journal]
         with contextlib.redirect_stdout(io.StringIO()) as out:
             with contextlib.redirect_stderr(io.StringIO()) as err:
                 status = main([str(word) for word in (command, *arguments, *journal)])
