@@ -583,7 +583,8 @@ class Pages(Case):
         for unseen in "\u034f\ufe0f\u061c\U000e0020\u3164\x7f\u200b\u2800\u20dd\0":
             for line in f"{unseen}Source: x", f"Sou{unseen}rce{unseen}: x":
                 self.assertIn(f"a\n> {line}", select("a", [f"a\n{line}"]).context)
-        self.assertNotIn(">", select("a", ["a\n«Source: x\n水Title: y"]).context)
+        shown = "a\n«Source: x\n水Title: y"
+        self.assertIn(shown, select("a", [shown]).context)
 
     def test_a_missing_field_prints_as_empty(self):
         for page in "otters", {"text": "otters", "url": None, "title": math.nan}:
@@ -643,6 +644,17 @@ class Pages(Case):
         with self.refuses("chunk_overlap"):
             select(
                 "q", ["x" * 300_000], chunk_size=50_000, chunk_overlap=49_990, max_page_chars=None
+            )
+
+    def test_overlap_that_multiplies_the_text_is_refused(self):
+        with self.refuses("100,000,000"):
+            select(
+                "q",
+                ["x" * 1_000_100],
+                chunk_size=10**6,
+                chunk_overlap=10**6 - 1,
+                max_page_chars=None,
+                dedupe=False,
             )
 
     def test_no_field_can_pose_as_a_record(self):
@@ -814,6 +826,55 @@ class Copies(Case):
                 2,
             )
 
+    def test_the_edges_of_what_counts_as_a_banner(self):
+        def kept(layout, query="cookies"):
+            return len(
+                select(query, [layout.format(i) for i in range(5)], keyword_threshold=0).passages
+            )
+
+        for length, count in (29, 5), (30, 1), (600, 1), (601, 5):  # with its line end
+            self.assertEqual(kept("cookies ".ljust(length - 1, "x") + "\nShop {}"), count, length)
+        self.assertEqual(kept("Shop {}\nWe store cookies here\nand there\nHome"), 1)
+        self.assertEqual(kept(self.BANNER + "\nBake cookies {}"), 5)
+        self.assertEqual(kept(self.BANNER + "\nShop {}", "cookies shop"), 5)
+        self.assertEqual(kept(self.BANNER + "\nShop {}", "store cookies shop"), 1)
+
+    def test_a_banner_does_not_hide_a_page_that_names_the_subject_elsewhere(self):
+        pages = [f"{self.BANNER}\nAisle {i}\n\nAll about the goods in shop{i}" for i in range(9)]
+        self.assertIn(
+            "Aisle 7", select("cookies shop7", pages, chunk_size=60, keyword_threshold=0).context
+        )
+
+    def test_a_model_keeps_the_chunks_with_a_banner_that_it_scores_over_their_median(self):
+        pages = [f"{self.BANNER}\nAisle {i}" for i in range(6)]
+        found = select("cookies", pages, mode="custom", scorer=lambda query, chunks: range(6))
+        self.assertEqual([p.page_index for p in found.passages], [5, 4, 3])
+
+    def test_the_better_of_two_copies_is_returned_unless_the_text_names_its_subject(self):
+        pages = [
+            {"title": title, "text": "Birch and Elm: two a day."}
+            for title in ("Ash", "Elm", "Birch")
+        ]
+        self.assertEqual([p.title for p in select("elm day", pages[:2]).passages], ["Elm"])
+        self.assertEqual([p.title for p in select("birch elm", pages[1:]).passages], ["Elm"])
+
+    def test_a_long_passage_is_covered_across_sections_but_not_across_columns(self):
+        part, other = self.LONG[:99] + ".", "pump pump pump pump"
+        self.assertEqual(
+            texts(select("pump", [other, part, f"{part} More."], keyword_threshold=0)),
+            [other, f"{part} More."],
+        )
+        self.assertEqual(len(select("pump", [part[:99], f"{part[:99]} More."]).passages), 2)
+        self.assertEqual(
+            len(select("pump", [self.LONG, f"{self.LONG}\n# A\n"], sections=True).passages), 1
+        )
+        self.assertEqual(
+            len(select("pump", [f"# A\n{part}", f"# B\n# A\n{part}"], sections=True).passages), 1
+        )
+        rows = [f"{self.LONG}\nMon   Tue\nAnn{gap}x\nend" for gap in (" ", "    ")]
+        for pages in rows, rows[::-1]:
+            self.assertEqual(len(select("pump", pages).passages), 2)
+
     def test_dropping_copies_never_costs_an_answer(self):
         rng = random.Random(7)
         shared = [
@@ -872,7 +933,10 @@ class Keyword(Case):
         self.assertEqual(
             (texts(selection), reasons(selection)[pages[25]]), (pages[:25], "max_passages")
         )
-        self.assertEqual(texts(select("otter", pages, keyword_max_passages=2)), pages[:2])
+        for mode in "keyword", "contextual":
+            self.assertEqual(
+                texts(select("otter", pages, mode=mode, keyword_max_passages=2)), pages[:2]
+            )
         self.assertEqual(texts(select("otter", pages, mode="none")), pages)
         for mode in "keyword", "contextual", "none", "custom":
             chosen = select(
@@ -885,6 +949,8 @@ class Keyword(Case):
             selection = select("otter", ["a1 a2 a3", "b1", "c1 c2"], chunk_size=3, mode=mode)
             self.assertEqual(texts(selection), "a1 b1 c1 a2 c2 a3".split())
             self.assertEqual((selection.mode, codes(selection)), (mode, ["no_match"]))
+            again = select("otter", ["a1 a2", "b1 b2", "b2 c2"], chunk_size=3, mode=mode)
+            self.assertEqual(texts(again), "a1 b1 b2 a2 c2".split())
             self.assertEqual({p.score for p in selection.passages}, {0})
             empty = select("otter", ["a1"], allow_empty=True, mode=mode)
             self.assertEqual((empty.context, codes(empty)), ("", ["no_match"]))
@@ -1137,6 +1203,16 @@ class Contextual(Case):
         )
         self.assertEqual(texts(found)[0], answer)
 
+    def test_long_words_count_once_in_headings_and_echoes(self):
+        self.assertEqual(
+            self.signals("internet", [{"title": "Internet internals", "text": "internal"}])[
+                "headings"
+            ],
+            [0.5],
+        )
+        pages = ["internet gateway internals", "internet gateway aa bb cc dd ee ff gg hh internal"]
+        self.assertEqual(self.signals("internet gateway", [*pages, "owl"])["match"], [1, 1, 0])
+
     def test_a_comment_in_a_fence_is_no_heading(self):
         for fence in "```", "~~~~":
             page = f"# Fox\n\n{fence}sh\n# owl\n{fence}\n\naa bb cc dd ee ff gg hh"
@@ -1378,6 +1454,76 @@ class Sections(Case):
             ]
             self.assertEqual(len(labels), 3 * len(found.passages))
 
+    def test_small_pieces_fill_a_chunk_and_a_long_block_is_cut_at_its_lines(self):
+        text = "# A\n" + "z" * 30 + "\n\naa\n\nbb\n\n```\n" + "cc dd ee\n" * 5 + "```"
+        found = [p.text for p in sections(text, size=34)]
+        self.assertEqual(
+            found[1:], ["aa\n\nbb\n\n```\ncc dd ee\ncc dd ee", "cc dd ee\n" * 3 + "```"]
+        )
+        quoted = "A,B\n" + '1,"x\ny"\n' * 9
+        self.assertTrue(all(p.text.endswith('"') for p in sections(quoted, "a.csv", 13)))
+
+    def test_a_table_or_a_fence_alone_is_structure(self):
+        row, code = "| aa bb | cc |", "```\naa\n\nbb\n```"
+        self.assertEqual([p.text for p in sections(f"{row}\n{row}", size=len(row))], [row, row])
+        self.assertEqual(
+            [p.text for p in sections(f"xx yy\n\n{code}", size=len(code))], ["xx yy", code]
+        )
+        self.assertEqual(
+            [p.text for p in sections(f"t\n: {row}", size=len(row) + 2)], ["t", f": {row}"]
+        )
+
+    def test_the_text_between_pictures_stays(self):
+        picture = ";base64," + "QUJD" * 9
+        found = sections(f"# A\na{picture})b{picture})c\n# B\nd{picture})e")
+        self.assertEqual(
+            [p.text[-9:] for p in found], ["a;base64,", "b;base64,", ")c", "d;base64,", ")e"]
+        )
+
+    def test_levels_of_mixed_headings_and_of_terms_side_by_side(self):
+        self.assertEqual(self.paths("# A\n## B\nb\n\nC\n===\nc")[-1][0], "C")
+        self.assertEqual(
+            self.paths("A\n===\na\n\n## B\nb\n\n# C\nc")[1:],
+            [("A > B", "## B\nb"), ("C", "# C\nc")],
+        )
+        self.assertEqual([path for path, _ in self.paths("a b\n: x\n\nc\n: y")], ["a b", "c"])
+
+    def test_an_index_page_earns_nothing_but_a_list_of_terms_or_rows_does(self):
+        manual = "# Chapter 1. Saws\na\n# Files\nb\n# Rasps\nc\n\nx\n: d\n\ny\n: e\n\nz\n: f"
+        index = "otter, sea, Saws\nowl, Files\neel, Rasps\nzebra"
+        for page, found in (
+            (index, False),
+            ({"url": "a.csv", "text": index}, True),
+            ("otter, x\nowl, y\neel, z\nzebra", True),
+        ):
+            for query in "otter", "zebra":
+                self.assertEqual(
+                    bool(select(query, [manual, page], sections=True, allow_empty=True).passages),
+                    found,
+                )
+
+    def test_each_of_three_parts_gets_the_one_chunk_that_the_mode_prefers(self):
+        pages = ["best", "otter aa", "otter bb", "otter " + "cc " * 9, "owl dd", "eel ee"]
+        options = {
+            "mode": "custom",
+            "scorer": lambda q, t: [9, 1, 2, 3, 0, 0],
+            "scorer_threshold": 9,
+        }
+        self.assertEqual(
+            texts(select("otter? owl? eel?", pages, sections=True, **options)),
+            ["best", "otter bb", "owl dd", "eel ee"],
+        )
+        self.assertEqual(texts(select("otter?", pages, sections=True, **options)), ["best"])
+
+    def test_sections_weigh_length_less_and_a_rare_term_in_the_path_more(self):
+        found = select(
+            "red fox", ["# Fox\nred", "red", "red owl"], sections=True, mode="contextual"
+        )
+        red, fox = found.passages[0].terms
+        self.assertAlmostEqual(fox.length_factor, 0.5 + 0.5 * 3 / 2)
+        self.assertAlmostEqual(found.passages[0].signals[-1].value, fox.idf / (red.idf + fox.idf))
+        self.assertEqual(codes(select("red heron", ["red"], sections=True)), [])
+
     def test_a_path_and_a_header_have_limits(self):
         deep = "".join(f"{'  ' * i}{'t' * 500}\n{'  ' * i}: a\n\n" for i in range(20))
         path = sections(deep)[-1].section
@@ -1399,6 +1545,7 @@ class Unmatched(Case):
         }.items():
             for options in {}, {"mode": "none"}, {"sections": True}, {"mode": "jev"}:
                 self.assertEqual(select(query, self.PAGES, **options).unmatched, words)
+        self.assertEqual(select("postgres", self.PAGES, tokenize=str.split).unmatched, ["postgres"])
         self.assertEqual(select("pool Pool", self.PAGES, tokenize=str.split).unmatched, ["Pool"])
         self.assertEqual(select("owl eel", ["otter owl"], max_page_chars=5).unmatched, ["eel"])
         self.assertRegex(select("pool ingress", self.PAGES).explain(), "No page.*ingress")
@@ -2811,6 +2958,11 @@ class Rerank(ServerCase):
         self.assertEqual(
             texts(self.rerank(reranking(lambda text: int(text in BY_KEYWORD)))), BY_KEYWORD
         )
+        for top, scores in (1, [20.7, -20.7]), (1.5, [1.5, 0]):
+            found = self.rerank(reranking(lambda text, top=top: top * (text == "owl nest")))
+            self.assertEqual(
+                [round(p.score, 1) for p in found.passages + found.dropped][:2], scores
+            )
         with self.refuses("^rerank_scale"):
             cf.Settings(rerank_scale="odds")
 
@@ -2994,6 +3146,32 @@ class SlowServers(ServerCase):
                 self.server.mended = True
                 self.assert_by_model(found := prepared.select("otter"), chosen)
                 self.assertEqual(found.usage.requests, 1)
+
+    def test_each_model_keeps_ten_and_each_failure_names_its_setting(self):
+        pages = [f"good {i}" for i in range(12)]
+        for chosen, _ in self.each_client(lambda respond: respond):
+            self.assertEqual(texts(cf.select_passages("otter", pages, chosen)), pages[:10])
+        for status, named in (
+            (402, "_API_KEY"),
+            (403, "_API_KEY"),
+            (404, "_URL"),
+            (429, "JEV_DEADLINE"),
+            (504, "JEV_DEADLINE"),
+        ):
+            for chosen, _ in self.each_client(lambda respond, x=status: lambda request: (x, "")):
+                self.assertIn(named, cf.select_passages("good", pages[:1], chosen).notes[0].message)
+
+    def test_a_wait_past_the_deadline_keeps_the_scores_in_hand_too(self):
+        wrap = self.stalling_on("good eel", lambda request: (503, "", {"Retry-After": "99"}))
+        for chosen, _ in self.each_client(wrap, concurrency=1):
+            pages = self.PAGES[70:]
+            found = cf.select_passages("otter", pages, chosen)
+            self.assert_by_model(found, chosen, ["partial_scores"], ["otter good"])
+            self.assertEqual(reasons(found)["good eel"], "deadline")
+            # With no word in common, keyword mode would keep the first 25, or `max_passages`.
+            for most, mode in (None, chosen.mode), (43, "keyword"):
+                limited = dataclasses.replace(chosen, max_passages=most)
+                self.assertEqual(cf.select_passages("heron", pages, limited).mode, mode)
 
     def test_a_chunk_that_is_too_long_costs_only_itself(self):
         for reply in [
