@@ -6,6 +6,7 @@ Without files it prints the standard report: see `report`.
 from __future__ import annotations
 
 import functools
+import gc
 import time
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
@@ -84,6 +85,8 @@ def _ratios(label: str, jobs: list[Job]) -> list[object]:
     """Return a row of how many times faster than GPT Researcher each is, by total time."""
     if len(jobs) < 2:
         raise ValueError(f"{label} is too small for two tasks of that size")
+    gc.collect()
+    gc.freeze()  # Or else one sweep of all the loaded data would land on whoever was running.
     seconds = dict.fromkeys(CONTESTANTS, 0.0)
     for n, job in enumerate(progress(label, jobs)):
         # Each goes first in turn.
