@@ -116,12 +116,10 @@ class _Corpus:
         self.notes: list[Note] = []
         self.pages = _cap_pages(pages, settings.max_page_chars, self.note)
         self.mode = _choose_mode(self)
-        chunks = (
-            _whole(self.pages, settings)
-            if self.mode == "none"
-            else _chunk_pages(self.pages, settings)
-        )
-        self.chunks = _number(chunks, settings.dedupe and self.mode != "none")
+        if self.mode == "none":
+            self.chunks = _number(_whole(self.pages, settings), dedupe=False)
+        else:
+            self.chunks = _number(_chunk_pages(self.pages, settings), settings.dedupe)
         self.copies: dict[int, list[_Chunk]] = {}  # by number; most hold one chunk
         self.by_page: dict[int, list[int]] = {}  # the numbers of each page's chunks
         for chunk in self.chunks:
@@ -356,7 +354,7 @@ def _fit_budget(
     note: Callable[[str, str], None],
     arrange: Callable[[list[_Chunk]], list[_Chunk]] = list,
 ) -> list[_Chunk]:
-    """Return as many leading chunks as fit once arranged, or else the start of the first one."""
+    """Return the leading chunks that fit once arranged, or else the start of the first one."""
     if not chunks or _fits(arrange(chunks), settings):
         return chunks
     best = chunks[0]

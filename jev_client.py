@@ -37,7 +37,7 @@ import urllib.request
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 __version__ = "0.2.0"
@@ -102,7 +102,7 @@ class JevClient:
     """Asks Jev one `score` question about each passage. Threads may share a client.
 
     `base_url` is a server's root, its `/v1` or the full path. `deadline` limits a whole `score`
-    call, and `timeout` one request, in seconds; by default that is a third of the deadline, and at
+    call, and `timeout` one request, in seconds; "auto" is a third of the deadline, and at
     least 10. `concurrency` above 64 means 64.
     `instruction` must hold `{query}`, and `levels` describes 2 to 10 levels, lowest first.
     """
@@ -114,7 +114,7 @@ class JevClient:
         base_url: str = _JEV_URL,
         model: str = "jev-latest",
         concurrency: int = _MAX_IN_FLIGHT,
-        timeout: float | None = None,
+        timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
         instruction: str = _INSTRUCTION,
         levels: Sequence[str] = _LEVELS,
@@ -127,7 +127,8 @@ class JevClient:
         root = re.sub(r"(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
         self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20)
-        self._service.timeout = timeout or max(10, deadline / _ATTEMPTS)
+        if timeout == "auto":
+            self._service.timeout = max(10, deadline / _ATTEMPTS)
         self._instruction = instruction
         self.model = model
         self.levels = tuple(levels)
@@ -184,7 +185,7 @@ class Reranker:
         model: str | None = None,
         api_key: str | None = None,
         concurrency: int = 4,
-        timeout: float | None = None,
+        timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
     ) -> None:
         _split_url(url := str(url).strip(), "url")
@@ -248,7 +249,7 @@ class Embedder:
         api_key: str | None = None,
         base_url: str = _OPENAI_URL,
         concurrency: int = 4,
-        timeout: float | None = None,
+        timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
     ) -> None:
         url = str(base_url).strip().rstrip("/").removesuffix("/embeddings") + "/embeddings"
@@ -320,7 +321,7 @@ class Service:
         url: str,
         api_key: str | None,
         concurrency: int,
-        timeout: float | None,
+        timeout: float | Literal["auto"],
         deadline: float,
         max_reply_bytes: int,
     ) -> None:
@@ -331,7 +332,7 @@ class Service:
             raise ValueError("api_key must be printable ASCII without spaces")
         if not isinstance(concurrency, int) or concurrency < 1:
             raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}")
-        timeout = deadline if timeout is None else timeout
+        timeout = deadline if timeout == "auto" else timeout
         for name, seconds in ("deadline", deadline), ("timeout", timeout):
             if not (isinstance(seconds, (int, float)) and 0 < seconds <= 86_400):
                 raise ValueError(f"{name} must be over 0 and up to 86400 seconds, not {seconds!r}")

@@ -2218,7 +2218,7 @@ class JevWire(ServerCase):
                 f"http://h?k={KEY}",
             ],
             "concurrency": [0, 1.5],
-            "timeout": [0, math.nan, "9"],
+            "timeout": [0, math.nan, None, "9"],
             "deadline": [-1, 86_401],
             "instruction": ["no place for the question"],
             "levels": [["one"], ["x"] * 11, "abc"],
