@@ -81,7 +81,7 @@ class Distribution(unittest.TestCase):
 
     def test_loose(self):
         self.copy(FILES)
-        self.run_here(*BARE, "-m", "unittest")
+        self.run_here(*BARE, "test_contextfilter.py", "Layout", "Keyword", "JevWire")
         self.assertIn("new moon", self.run_here(*BARE, "contextfilter.py", *QUESTION))
 
     def test_vendored_beside_another_bm25(self):

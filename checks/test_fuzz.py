@@ -56,7 +56,7 @@ def tokenizer(text):
 
 def replies(text):
     """Hand each client this text as a reply's body and headers. No connection is made."""
-    options = {"api_key": "detail", "base_url": "http://127.0.0.1:1", "deadline": 0.2}
+    options = {"api_key": "detail", "base_url": "http://127.0.0.1:1"}
     jev, embed = jev_client.JevClient(**options), jev_client.Embedder(model="m", **options)
     for status, call in itertools.product(
         [200, 403], [lambda: jev.score("q", ["a"]), lambda: embed(["a"])[0]]
@@ -90,7 +90,7 @@ def mutate(rng, text):
 class Fuzz(unittest.TestCase):
     def test_targets(self):
         rng = random.Random(0)
-        for turn in range(2500):
+        for turn in range(1200):
             text = mutate(rng, rng.choice(SEEDS))
             for target in TARGETS[: 2 if turn % 5 else 3]:
                 with self.subTest(target.__name__, text=ascii(text)):

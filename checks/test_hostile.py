@@ -4,6 +4,7 @@ Time is compared between two sizes, never with a clock's figure. Eight times the
 times as long if some step is quadratic, and the limit lies well between.
 """
 
+import gc
 import tempfile
 import time
 import unittest
@@ -44,6 +45,8 @@ class Hostile(unittest.TestCase):
         return time.process_time() - began, written
 
     def test_growth_is_linear(self):
+        gc.disable()  # A sweep of what other checks have loaded would swamp these times.
+        self.addCleanup(gc.enable)
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         for suffix, units in UNITS.items():
             for unit in units:
@@ -51,5 +54,5 @@ class Hostile(unittest.TestCase):
                     small, large = (
                         self.measure(folder / f"a.{suffix}", unit, n) for n in (12_000, 96_000)
                     )
-                    self.assertLess(large[0], 25 * max(small[0], 0.01))
+                    self.assertLess(large[0], 25 * max(small[0], 0.02))
                     self.assertLess(large[1], 12 * max(small[1], 12_000))

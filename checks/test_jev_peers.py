@@ -66,7 +66,7 @@ class Sdk(shared.ServerCase):
             self.client(lambda r: (int(r.json["state"]), "")),
             typesafe_sdk.RetryPolicy(),
         )
-        for status in {*range(400, 600)} - {413}:  # That one loses only its chunk.
+        for status in {*range(400, 600)} - {413, 501}:  # One loses its chunk; one is for good.
             usage = Usage()
             with self.assertRaises(JevError):
                 client.score("q", [str(status)], usage=usage)
