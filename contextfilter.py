@@ -574,7 +574,7 @@ def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
 def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
     """Take the wanted chunks in order, up to the cap. Skip what the context already says."""
     settings = question.settings
-    most = settings.max_passages or _MODES[ranking.mode].cap(settings)
+    most = _max_passages(ranking.mode, settings)
     if not settings.dedupe or ranking.mode == "none":
         return [question.corpus.copies[i][0] for i in ranking.wanted[:most]]  # Each is alone.
     kept: dict[_Chunk, bytes] = {}  # with their gists
@@ -596,6 +596,10 @@ def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
         why = "they match only by a site's banner; dedupe=False keeps them"
         question.note("banner", f"{count:,} passages were dropped: {why}")
     return list(kept)
+
+
+def _max_passages(mode: str, settings: Settings) -> int | None:
+    return settings.max_passages or _MODES[mode].cap(settings)
 
 
 def _best_page_first(number: int, question: _Question) -> list[_Chunk]:
@@ -1397,7 +1401,7 @@ def _require_enough(
 
     Then the fallback could add nothing that the model has not judged.
     """
-    most = question.settings.max_passages or question.settings.keyword_max_passages
+    most = _max_passages("keyword", question.settings)
     needed = {*(_keyword_choice(question) or sent[:most])}.intersection(sent)
     if not (
         _is_clients(error, "JevError") and error.unfinished and all(i in answered for i in needed)
@@ -1407,7 +1411,7 @@ def _require_enough(
 
 def _keyword_choice(question: _Question) -> list[int]:
     settings = question.settings
-    most = settings.max_passages or settings.keyword_max_passages
+    most = _max_passages("keyword", settings)
     return list(bm25.above_threshold(question.bm25, settings.keyword_threshold)[:most])
 
 

@@ -57,8 +57,8 @@ _LEVELS = (
 _MAX_IN_FLIGHT = 64  # for each host, over the whole process
 _ATTEMPTS = 3
 _BACKOFF = 0.5  # seconds before the second attempt, doubled before the third
-_BUSY = (429, 503, 529)
-_STRAINED = (*_BUSY, 0, 408, 504)  # also a reset or a timeout: what too many requests can cause
+# What too many requests can cause: a reset, a timeout or a busy reply.
+_STRAINED = (0, 408, 429, 503, 504, 529)
 _CALM = 3.0  # seconds without a sign of strain before the limit grows again
 _GRACE = 1.0  # seconds for which a failed batch still collects the replies that it paid for
 _IDLE = 30.0  # seconds after which an unused host's connections are closed
