@@ -5,7 +5,7 @@
     query + pages -> cap -> chunk -> score -> threshold -> drop copies -> budget -> context
 
 A ranking that always fills its slots sends noise. A threshold lets the scorer say that nothing
-else is worth reading. The method is GPT Researcher's, and it comes first in this file.
+else is worth reading. The method is GPT Researcher's.
 
 >>> page = {"url": "zoo.txt", "raw_content": "Herons wade.\\n\\nOtters eat fish.\\n\\nOwls hoot."}
 >>> tiny = Settings(chunk_size=20, passthrough_chars=0)
@@ -13,40 +13,38 @@ else is worth reading. The method is GPT Researcher's, and it comes first in thi
 [('Otters eat fish.', 14, 30)]
 
 Ties go to the earlier chunk. Bad arguments raise ValueError. A bad page or a failing model does
-not: it leaves a note. All network code is in jev_client.py, which offline use can do without.
+not: it leaves a note. All network code is in jev_client.py.
+
+A part of this file uses only the parts above it. Cut the file where a part starts, and what is
+left is a whole module. So each part has its own imports.
+
+    Part 1  the method, offline
+    Part 2  models, the servers named in the environment, and build_context
+    Part 3  choosing better: sections and contextual mode; and explain()
+    Part 4  reading files, and the command line
 """
+
+# ruff: noqa: E402
+
+# ==== Part 1: the method, offline =================================================================
 
 from __future__ import annotations
 
-import argparse
-import fnmatch
+import atexit
 import functools
-import html
-import importlib
-import io
-import json
 import logging
 import math
 import numbers
-import operator
 import os
-import pkgutil
 import re
-import shutil
 import sys
-import threading
 import unicodedata
-from array import array
-from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import Field, asdict, dataclass, field, fields, replace
-from html.parser import HTMLParser
-from itertools import accumulate, chain, groupby, islice, takewhile
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from itertools import chain, takewhile
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, Optional, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 # Ask where we are. A try/except could pick up some other bm25 that is on the path.
 if TYPE_CHECKING or not (__spec__ and __spec__.parent):
@@ -63,8 +61,6 @@ __all__ = [
     "Settings",
     "Signal",
     "Usage",
-    "build_context",
-    "read_pages",
     "select_context",
     "select_passages",
     "split_text",
@@ -104,6 +100,20 @@ class ContextFilter:
         """Return the passages worth reading for `query`."""
         return _select(_Question(query, self._corpus))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle pages, settings and vectors, in no private class. The rest is prepared again."""
+        corpus = self._corpus
+        pages = [{"url": p.url, "title": p.title, "text": p.text + p.rest} for p in corpus.given]
+        vectors = dict(corpus.prepared.get("vectors", {}))
+        return {"pages": pages, "settings": corpus.settings, "vectors": vectors}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_corpus" in state:
+            self._corpus = _reopen(vars(state["_corpus"]))
+        else:
+            self._corpus = _Corpus(state["pages"], state["settings"])
+            self._corpus.prepared["vectors"] = state["vectors"]
+
 
 # ---- The pipeline -------------------------------------------------------------------------------
 
@@ -113,31 +123,26 @@ class _Corpus:
 
     def __init__(self, pages: Iterable[object], settings: Settings) -> None:
         self.settings = settings
+        self.layout = _layout(settings)
         self.notes: list[Note] = []
-        self.pages = _cap_pages(pages, settings.max_page_chars, self.note)
-        self.mode = _choose_mode(self)
-        if self.mode == "none":
-            self.chunks = _number(_whole(self.pages, settings), dedupe=False)
-        else:
-            self.chunks = _number(_chunk_pages(self.pages, settings), settings.dedupe)
+        self.given = _cap_pages(pages, settings.max_page_chars, self.note)
+        self.pages = [page for page in self.given if page.text.strip()]
+        self.mode, chunks = _choose_mode(self)
+        # Pages that pass whole are not scored, and all of them are kept.
+        self.dedupe = settings.dedupe and self.mode != "none"
+        self.chunks = _number(_within_limits(chunks), self.dedupe)
         self.copies: dict[int, list[_Chunk]] = {}  # by number; most hold one chunk
         self.by_page: dict[int, list[int]] = {}  # the numbers of each page's chunks
         for chunk in self.chunks:
             self.copies.setdefault(chunk.number, []).append(chunk)
             self.by_page.setdefault(chunk.page.number, []).append(chunk.number)
         self.texts = [copies[0].seen for copies in self.copies.values()]  # what gets scored
-        # Sections vary far more in length. At the usual b, a one-line entry would beat any answer.
-        b = 0.5 if settings.sections else 0.75
-        self.search = bm25.BM25(self.texts, b=b, tokenize=settings.tokenize)
+        self.search = bm25.BM25(self.texts, b=self.layout.b, tokenize=settings.tokenize)
         self.banners = _find_banners(self.pages)
-        self.vectors = _Vectors()  # filled in embeddings mode only
+        self.prepared: dict[str, Any] = {}  # what a mode keeps from one query to the next
 
     def note(self, code: str, message: str) -> None:
         self.notes.append(Note(code, message))
-
-    @functools.cached_property
-    def headings(self) -> list[tuple[set[str], set[str], int]]:
-        return _find_headings(self)
 
     @functools.cached_property
     def unscored(self) -> bm25.BM25:
@@ -150,15 +155,12 @@ class _Corpus:
 class _Question:
     """One query to a corpus. It owns the notes and the usage that its selection will report."""
 
-    def __init__(
-        self, query: str, corpus: _Corpus, progress: Callable[[int, int], None] | None = None
-    ) -> None:
+    def __init__(self, query: str, corpus: _Corpus) -> None:
         _check_query(query)
         self.query, self.corpus, self.settings = query, corpus, corpus.settings
-        self.progress = progress or (lambda done, total: None)
         self.notes = list(corpus.notes)
-        self.usage = SimpleNamespace(**vars(Usage()), refusal="")  # a client adds to it
-        self.redundant: dict[_Chunk, str] = {}  # the copies that were dropped, and why
+        self.usage = SimpleNamespace(**vars(Usage()), refusal="")  # a model's client adds to it
+        self.progress: Callable[[int, int], None] = lambda done, total: None  # and calls this
         self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
         self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
         self.bm25: list[float] = corpus.search.scores(query)  # Every mode has a use for these.
@@ -169,9 +171,9 @@ class _Question:
 
 def _select(question: _Question) -> Selection:
     ranking = _rank(question)  # score, threshold
-    capped = _drop_copies(ranking, question)  # and stop at the mode's cap
+    capped, copies = _drop_copies(ranking, question)  # and stop at the mode's cap
     kept = _fit_budget(capped, question.settings, question.note)
-    return _report(question, ranking, capped, kept)
+    return _report(question, ranking, kept, {**copies, **dict.fromkeys(capped, "budget")})
 
 
 class _Ranking(NamedTuple):
@@ -186,20 +188,34 @@ class _Ranking(NamedTuple):
 
 
 def _rank(question: _Question) -> _Ranking:
-    """Run the corpus's mode, which is a row of _MODES. If a model fails, run keyword mode."""
-    name = question.corpus.mode
-    try:
-        ranking = _MODES[name].rank(question)
-    except Exception as error:  # A caller's scorer may raise anything.
-        if not _MODES[name].is_model:
-            raise
-        failed = f"{name} scoring failed{_remedy(error, name)}"
-        question.note("fallback", f"{failed}, so keyword mode was used: {_cause(error)}")
-        ranking = _by_keyword(question)
-    return _with_sections(ranking, question) if question.settings.sections else ranking
+    ranking = _MODES[question.corpus.mode].rank(question)
+    return question.corpus.layout.extend(ranking, question)
 
 
-# ---- Keyword mode -------------------------------------------------------------------------------
+def _choose_mode(corpus: _Corpus) -> tuple[str, Iterable[_Chunk]]:
+    """Return a key of _MODES, and the chunks for it. Small input never goes to a model."""
+    pages, settings = corpus.pages, corpus.settings
+    mode = _auto_mode(vars(settings)) if settings.mode == "auto" else settings.mode
+    is_model = _added(_MODES, mode).is_model
+    if not pages:
+        corpus.note("no_text", "there is no page with any text")
+        return "none", []
+    if mode == "none":
+        return "none", corpus.layout.whole(pages)
+    if sum(page.length for page in pages) < settings.passthrough_chars:
+        whole = list(corpus.layout.whole(pages))
+        small = f"the input has under {settings.passthrough_chars:,} characters"
+        if len(whole) <= (settings.max_passages or math.inf) and _fits(whole, settings):
+            corpus.note("small_input", f"{small}, so every page passes")
+            return "none", whole
+        corpus.note("small_input", f"{small}, so it is cut to your limits without a model")
+        mode = "keyword" if is_model else mode
+    size = settings.chunk_size
+    overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
+    return mode, corpus.layout.cut(pages, size, overlap)
+
+
+# ---- Keyword mode, and mode none ----------------------------------------------------------------
 
 
 def _by_keyword(question: _Question) -> _Ranking:
@@ -219,16 +235,42 @@ def _no_match(mode: str, question: _Question) -> _Ranking:
 
 
 def _in_turn(groups: Iterable[list[_T]]) -> list[_T]:
-    """Return the first of each group, then the second of each, and so on, with none twice."""
+    """Return the first of each group, then the second of each, and so on, with none twice.
+
+    >>> _in_turn([[1, 2, 3], [4, 1]])
+    [1, 4, 2, 3]
+    """
     turns = [(turn, item) for group in groups for turn, item in enumerate(group)]
-    return list(dict.fromkeys(item for _, item in sorted(turns, key=operator.itemgetter(0))))
+    turns.sort(key=lambda pair: pair[0])
+    return list(dict.fromkeys(item for _, item in turns))
+
+
+def _pass_all(question: _Question) -> _Ranking:
+    count = len(question.bm25)
+    return _Ranking("none", [None] * count, None, list(range(count)))
+
+
+class _Mode(NamedTuple):
+    rank: Callable[[_Question], _Ranking]
+    cap: Callable[[Settings], int | None]  # the most passages, unless `max_passages` says
+    is_model: bool = False
+
+
+_MODES = {  # Later parts add theirs.
+    "keyword": _Mode(_by_keyword, lambda settings: settings.keyword_max_passages),
+    "none": _Mode(_pass_all, lambda settings: None),
+}
+
+
+def _max_passages(mode: str, settings: Settings) -> int | None:
+    return settings.max_passages or _MODES[mode].cap(settings)
 
 
 # ---- Chunks -------------------------------------------------------------------------------------
 
 
 class _Chunk(NamedTuple):
-    """A stretch of a page."""
+    """A stretch of a page. Pickles of version 0.2.0 hold the first eight fields, in this order."""
 
     page: _Page
     start: int
@@ -237,23 +279,22 @@ class _Chunk(NamedTuple):
     number: int = 0  # Identical chunks share a number, and so are scored once.
     line: int = 1
     section: tuple[str, ...] = ()  # with `sections`, the headings above it
-    header: str = ""  # with `sections`, the first row of the table that it starts in
+    header: str = ""  # with `sections`, the header of the table that it starts in
+    title: str = ""  # of its record
 
     @property
     def text(self) -> str:
         return self.page.text[self.start : self.end]
 
 
-def _chunk_pages(pages: list[_Page], settings: Settings) -> Iterator[_Chunk]:
-    size = settings.chunk_size
-    overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
-    if settings.sections:
-        return _chunk_sections(pages, size, overlap)
-    return (
-        _Chunk(page, start, end, page.text[start:end])
-        for page in pages
-        for start, end in _spans(page.text, size, overlap)
-    )
+def _chunk_pages(pages: list[_Page], size: int, overlap: int) -> Iterator[_Chunk]:
+    for page in pages:
+        for start, end in _spans(page.text, size, overlap):
+            yield _Chunk(page, start, end, page.text[start:end], title=page.title)
+
+
+def _whole_pages(pages: list[_Page]) -> list[_Chunk]:
+    return [_Chunk(page, 0, len(page.text), title=page.title) for page in pages]
 
 
 def split_text(text: str, size: int = 1000, overlap: int = 100) -> list[tuple[int, int]]:
@@ -312,298 +353,136 @@ def _pack(
     yield start, end
 
 
-# ---- The context and its budget -----------------------------------------------------------------
+class _Layout(NamedTuple):
+    """How pages come apart, and kept chunks go together. The defaults are the plain layout."""
+
+    cut: Callable[[list[_Page], int, int], Iterable[_Chunk]] = _chunk_pages
+    whole: Callable[[list[_Page]], Iterable[_Chunk]] = _whole_pages  # for pages that pass unscored
+    b: float = 0.75  # BM25's weight on a chunk's length
+    extend: Callable[[_Ranking, _Question], _Ranking] = lambda ranking, question: ranking
+    look_ahead: int = 0  # how many passages the budget tries after the first that does not fit
+    join: Callable[[Iterable[_Chunk]], list[_Chunk]] = list
 
 
-def _format(chunks: Iterable[_Chunk]) -> str:
-    """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
-    records = []
-    for chunk in chunks:
-        url = " ".join(chunk.page.url.splitlines())
-        title = " ".join(_path(chunk.page.title, chunk.section).splitlines())
-        text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
-        text = _LABEL_LINE.sub(_quote_label, text)
-        records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
-    return "\n".join(records)
+_LAYOUTS = {"plain": _Layout()}
 
 
-_LINE_ENDS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # those of str.splitlines
-# A line that starts like one of our records, if you skip all that is not visible ASCII.
-_LABELS = "|".join(
-    f"[^ -~{_LINE_ENDS}]*".join(label) for label in ("Source:", "Title:", "Content:")
-)
-_LABEL_LINE = re.compile(f"([{_LINE_ENDS}])([^!-~{_LINE_ENDS}]*(?:{_LABELS}))")
-_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank Braille
-
-
-def _quote_label(match: re.Match[str]) -> str:
-    """Quote the line unless something else shows in it. Controls, marks and spaces do not."""
-    others = [char for char in match[2] if not char.isascii() and char not in _BLANK_LETTERS]
-    shows = any(unicodedata.category(char)[0] not in "CMZ" for char in others)
-    return match[0] if shows else f"{match[1]}> {match[2]}"
-
-
-def _fits(chunks: Iterable[_Chunk], settings: Settings) -> bool:
-    budget = settings.budget
-    return budget is None or settings.measure(_format(_join(chunks, settings))) <= budget
-
-
-def _fit_budget(
-    chunks: list[_Chunk],
-    settings: Settings,
-    note: Callable[[str, str], None],
-    arrange: Callable[[list[_Chunk]], list[_Chunk]] = list,
-) -> list[_Chunk]:
-    """Return the leading chunks that fit once arranged, or else the start of the first one."""
-    if not chunks or _fits(arrange(chunks), settings):
-        return chunks
-    best = chunks[0]
-
-    def shortened(length: int) -> list[_Chunk]:
-        return [best._replace(end=best.start + length)]
-
-    if count := _most(len(chunks), lambda n: _fits(arrange(chunks[:n]), settings)):
-        kept = chunks[:count]
-        # Sections vary in length, so a later one may fit where the next did not.
-        for chunk in chunks[count + 1 : count + 25] if settings.sections else []:
-            if _fits(arrange([*kept, chunk]), settings):
-                kept.append(chunk)
-        held = f"{len(kept)} of {len(chunks)} passages"
-    elif length := _most(len(best.text), lambda n: _fits(shortened(n), settings)):
-        kept, held = shortened(length), f"only {length:,} characters of the best passage"
-    else:
-        kept, held = [], "nothing, not even the best passage's source and title"
-    note("over_budget", f"a budget of {settings.budget:,} holds {held}")
-    return kept
-
-
-def _most(too_many: int, fits: Callable[[int], bool]) -> int:
-    """Bisect for the largest number that fits. Any answer but 0 was tested, not inferred."""
-    enough = 0
-    while too_many - enough > 1:
-        middle = (enough + too_many) // 2
-        enough, too_many = (middle, too_many) if fits(middle) else (enough, middle)
-    return enough
-
-
-# ---- Pages: their fields, the cap, and input too small to filter --------------------------------
-
-# Input past these limits is refused. A usual call has 10 pages and 150,000 characters.
-_MAX_CHARS = 50_000_000
-_MAX_PAGES = 100_000
-_MAX_CHUNKS = 200_000
-_MAX_QUERY_CHARS = 10_000
-# Every passage repeats these, so longer ones are clipped.
-_MAX_TITLE_CHARS = 300
-_MAX_URL_CHARS = 2_000
-
-# In order of preference. Case, spaces and punctuation in a dict's keys do not matter.
-_TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
-_EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
-_URL_KEYS = "url href link source source_url file_path filename file_name".split()
-
-
-class _Page(NamedTuple):
-    number: int  # its position in the caller's list
-    url: str
-    title: str
-    text: str  # after the cap
-    rest: str  # what the cap cut off
-
-    @property
-    def length(self) -> int:
-        return len(self.text) + len(self.rest)
-
-
-def _cap_pages(
-    pages: Iterable[object], cap: int | None, note: Callable[[str, str], None]
-) -> list[_Page]:
-    """Return the first `cap` characters of each page that has text."""
-    one_page = isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content")
-    if one_page or not isinstance(pages, Iterable):
-        raise ValueError(f"pages must be a list, even for one page, not {type(pages).__name__}")
-    found, used = [], 0
-    for index, page in enumerate(pages):
-        whole, url, title = _page_fields(page)
-        text = whole[:cap]
-        used += len(text) + len(url) + len(title)
-        if index >= _MAX_PAGES or used > _MAX_CHARS:
-            raise ValueError(f"the input is over {_MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
-        name = f"page {index} ({url[:200]})" if url else f"page {index}"
-        if len(text) < len(whole):
-            cut = f"{name} has {len(whole):,} characters; only the first {cap:,} were used"
-            note("page_truncated", cut)
-        if text.strip():
-            found.append(_Page(index, url, title, text, whole[len(text) :]))
-        else:
-            keys = ", ".join(_TEXT_KEYS)
-            note("page_skipped", f"{name} was skipped: it has no text in {keys}")
-    return found
-
-
-def _page_fields(page: object) -> tuple[str, str, str]:
-    """Return a page's text, URL and title, each from the outermost place that has one."""
-    if isinstance(page, str):
-        return page, "", ""
-    if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
-        return _page_fields(page[0])  # (document, score)
-    text = _text(page, 0)
-    if not text and not isinstance(_getter(page)("markdown"), Mapping):
-        excerpts = [x if isinstance(x, list) else [x] for x in _values(page, _EXCERPT_KEYS, 0)]
-        text = "\n\n".join(x for x in chain(*excerpts) if isinstance(x, str))
-    text = text or _text(page, 2)
-    return text, _label(page, _URL_KEYS, _MAX_URL_CHARS), _label(page, ["title"], _MAX_TITLE_CHARS)
-
-
-def _text(page: object, depth: int) -> str:
-    return next(
-        (x for x in _values(page, _TEXT_KEYS, depth) if isinstance(x, str) and x.strip()), ""
-    )
-
-
-def _label(page: object, names: list[str], most: int) -> str:
-    labels = (str(x) for x in _values(page, names) if isinstance(x, (str, int, os.PathLike)))
-    return _shorten(next(filter(None, labels), ""), most)
-
-
-def _shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
-
-
-def _values(page: object, names: list[str], depth: int = 2) -> Iterator[object]:
-    """Yield the fields of these names: the page's own, then those of the values inside it."""
-    layer = [page]
-    for _ in range(depth + 1):
-        getters = list(map(_getter, layer))
-        yield from (get(name) for get in getters for name in names)
-        inner = [get(name) for get in getters for name in ("metadata", "meta")]  # these go first
-        for item in layer:
-            inner += (item if isinstance(item, Mapping) else getattr(item, "__dict__", {})).values()
-        layer = [x for x in inner if isinstance(x, Mapping) or hasattr(x, "__dict__")]
-
-
-def _getter(item: object) -> Callable[[str], object]:
-    """Return a function that gives a dict's value or an object's attribute, or else None."""
-    if isinstance(item, Mapping):
-        values = {_plain_key(str(key)): x for key, x in item.items()}
-        return lambda name: values.get(name.replace("_", ""))
-
-    def attribute(name: str) -> object:
-        try:
-            return getattr(item, name)
-        except Exception:  # A property may raise anything, and a bad page must lose only itself.
-            return None
-
-    return attribute
-
-
-@functools.lru_cache(256)
-def _plain_key(key: str) -> str:
-    return "".join(filter(str.isalnum, key.lower()))
-
-
-def _choose_mode(corpus: _Corpus) -> str:
-    """Return the row of _MODES to use. Small input passes whole, and never goes to a model."""
-    pages, settings = corpus.pages, corpus.settings
-    if not pages:
-        corpus.note("no_text", "there is no page with any text")
-        return "none"
-    if settings.mode != "none" and sum(page.length for page in pages) < settings.passthrough_chars:
-        whole = _whole(pages, settings)
-        fits = len(whole) <= (settings.max_passages or len(whole)) and _fits(whole, settings)
-        size = f"the input has under {settings.passthrough_chars:,} characters"
-        done = "every page passes" if fits else "it is cut to your limits without a model"
-        corpus.note("small_input", f"{size}, so {done}")
-        if fits:
-            return "none"
-        return "contextual" if settings.mode == "contextual" else "keyword"
-    if settings.mode == "auto":
-        return "jev" if settings.jev else "rerank" if settings.rerank else "keyword"
-    return settings.mode
-
-
-def _whole(pages: list[_Page], settings: Settings) -> list[_Chunk]:
-    if settings.sections:
-        return [chunk._replace(seen="") for chunk in _chunk_sections(pages, _MAX_CHARS, 0)]
-    return [_Chunk(page, 0, len(page.text)) for page in pages]
-
-
-def _check_query(query: object) -> None:
-    if not isinstance(query, str):
-        raise ValueError(f"the query must be a string, not {type(query).__name__}")
-    if not query.strip():
-        raise ValueError("the query is empty")
-    if len(query) > _MAX_QUERY_CHARS:
-        raise ValueError(f"the query is over {_MAX_QUERY_CHARS:,} characters")
+def _layout(settings: Settings) -> _Layout:
+    return _added(_LAYOUTS, "sections" if settings.sections else "plain")
 
 
 # ---- Copies: dropping them may cost a repeat, never an answer -----------------------------------
 
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
+_WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\n(?=[{_UNSPACED}])")
+_SPACES = " \t\r\n\f\v\xa0\u3000"
+_SPACE_RUN = re.compile(f"[{_SPACES}]+")
+# What shows that a paragraph is not prose, and so that its lines and gaps may have a meaning.
+_LAID_OUT = re.compile(
+    r"""
+      [#|={}\\`] | //               # a comment, a cell, or code
+    | ^[^\w"'“‘(]                   # a line that is indented, or opens with a bullet or other mark
+    | \d[ ]*\n\d                    # numbers on both sides of a line end
+    | [^\s.:?!] (?:[ ]{3}|\t\t)     # a wide gap, unless a sentence ends there
+    | [^\s.:?!] (?:[ ]{2}|\t)       # a narrow one,
+        [^\t\n]{0,200}\n            #     if there is a next line to align with
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 
-def _number(chunks: Iterable[_Chunk], dedupe: bool) -> list[_Chunk]:
-    """Give each chunk its line and its number.
 
-    Chunks share a number if they are equal but for white space, and `_says_all` agrees. BM25 then
-    counts them as one passage, in N, n and avgdl.
+def _unwrapped(text: str) -> str:
+    r"""Return a text with each paragraph of prose on one line. Copies are texts that agree in this.
+
+    Invariant: only white space changes, and a gap between spaced words never closes. So texts that
+    differ in any word, number or sign are never copies.
+
+    >>> _unwrapped("Take two\ntablets.")
+    'Take two tablets.'
+    >>> _unwrapped("# old\nlimit 5"), _unwrapped("Mon   Tue\n      x")
+    ('# old\nlimit 5', 'Mon   Tue\n      x')
     """
+    paragraphs = []
+    for paragraph in text.replace("\r\n", "\n").split("\n\n"):
+        if not _LAID_OUT.search(paragraph):
+            paragraph = _SPACE_RUN.sub(" ", _WRAP_WITHOUT_SPACE.sub("", paragraph))
+        paragraphs.append(paragraph)
+    return "\n\n".join(paragraphs)
+
+
+def _copy_keys(texts: list[str]) -> list[object]:
+    """Return keys that are equal just where the texts are equal once `_unwrapped`.
+
+    Unwrapping every chunk would take longer than scoring it. A text whose other bytes no other
+    text has is no copy, whatever its white space, so those bytes serve as its key.
+    """
+    spaces = _SPACES.encode()
+    squeezed = [text.encode(errors="surrogatepass").translate(None, spaces) for text in texts]
+    counts = Counter(squeezed)
+    return [_unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, squeezed)]
+
+
+def _number(chunks: list[_Chunk], dedupe: bool) -> list[_Chunk]:
+    """Give each chunk its line and its number. Copies share a number: BM25 counts them once."""
+    keys = _copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks))
+    number_of: dict[object, int] = {}
     numbered: list[_Chunk] = []
-    alike: dict[bytes, list[_Chunk]] = {}  # the first of each text, by its bytes without spaces
-    count = characters = 0
-    for chunk in chunks:
-        earlier = alike.setdefault(_without(_SPACES, chunk.seen), []) if dedupe else []
-        # A text may have any number of layouts. Trying ten keeps the time linear.
-        twins = [first.number for first in earlier[:10] if _says_all(first.seen, chunk.seen)]
-        page, start, end, seen, _, _, section, header = chunk
+    for key, (page, start, end, seen, _, _, *rest) in zip(keys, chunks):
         if not numbered or numbered[-1].page is not page:
             line, position = 1, 0
         line, position = line + page.text.count("\n", position, start), start
-        number = twins[0] if twins else count
-        numbered.append(_Chunk(page, start, end, seen, number, line, section, header))
-        if not twins:
-            earlier.append(numbered[-1])
-            count += 1
-        characters += len(chunk.seen)
-        if len(numbered) > _MAX_CHUNKS or characters > 2 * _MAX_CHARS:
-            limit = f"{_MAX_CHUNKS:,} chunks, or {2 * _MAX_CHARS:,} characters in chunks"
-            raise ValueError(
-                f"the input makes over {limit}: raise chunk_size, or lower chunk_overlap"
-            )
+        number = number_of.setdefault(key, len(number_of))
+        numbered.append(_Chunk._make([page, start, end, seen, number, line, *rest]))
     return numbered
 
 
-def _drop_copies(ranking: _Ranking, question: _Question) -> list[_Chunk]:
-    """Take the wanted chunks in order, up to the cap. Skip what the context already says."""
-    settings = question.settings
-    most = _max_passages(ranking.mode, settings)
-    if not settings.dedupe or ranking.mode == "none":
-        return [question.corpus.copies[i][0] for i in ranking.wanted[:most]]  # Each is alone.
-    kept: dict[_Chunk, bytes] = {}  # with their gists
+def _drop_copies(ranking: _Ranking, question: _Question) -> tuple[list[_Chunk], dict[_Chunk, str]]:
+    """Take the wanted chunks in order, up to the mode's cap. Return them, and the ones skipped.
+
+    Invariant: nothing is reordered, and a chunk is skipped only for what a kept one says.
+    """
+    most = _max_passages(ranking.mode, question.settings)
+    if not question.corpus.dedupe:
+        return [question.corpus.copies[i][0] for i in ranking.wanted[:most]], {}  # Each is alone.
+    # A model may have found an answer, in other words, beside a banner.
+    banners = set() if _MODES[ranking.mode].is_model else question.corpus.banners
+    kept: list[_Chunk] = []
+    skipped: dict[_Chunk, str] = {}
+    said: dict[object, list[_Chunk]] = {}  # the kept chunks, by what they say
+    shown: set[str] = set()  # the banners that they hold
     for chunk in (c for i in ranking.wanted for c in _best_page_first(i, question)):
         if len(kept) == most:
             break
-        gist = _gist(chunk.text)
-        rivals = list(islice(kept.items(), 100))  # so that time stays linear under a high cap
-        if any(gist in theirs and _covers(c, chunk, question) for c, theirs in rivals):
-            question.redundant[chunk] = "duplicate"
-        elif _owes_its_score_to_a_banner(chunk, kept, ranking, question):
-            question.redundant[chunk] = "repeated_text"
-        elif part := [c for c, theirs in rivals if theirs in gist and _covers(chunk, c, question)]:
-            question.redundant[part[0]] = "duplicate"  # The whole takes the place of its part.
-            kept = dict((chunk, gist) if c is part[0] else (c, kept[c]) for c in kept)
+        alike = said.setdefault(_what_it_says(chunk), [])
+        if any(_stands_for(earlier, chunk, question) for earlier in alike):
+            skipped[chunk] = "duplicate"
+        elif shown and _matches_only_by(shown, chunk, question):
+            skipped[chunk] = "repeated_text"
         else:
-            kept[chunk] = gist
-    if count := list(question.redundant.values()).count("repeated_text"):
-        why = "they match only by a site's banner; dedupe=False keeps them"
-        question.note("banner", f"{count:,} passages were dropped: {why}")
-    return list(kept)
+            kept.append(chunk)
+            alike.append(chunk)
+            shown.update(banners.intersection(chunk.text.splitlines()))
+    _note_banners(skipped, question)
+    return kept, skipped
 
 
-def _max_passages(mode: str, settings: Settings) -> int | None:
-    return settings.max_passages or _MODES[mode].cap(settings)
+def _what_it_says(chunk: _Chunk) -> object:
+    """The same words say something else under another heading, or another table's header."""
+    return chunk.section, chunk.header, _unwrapped(chunk.text)
+
+
+def _stands_for(kept: _Chunk, copy: _Chunk, question: _Question) -> bool:
+    """Say whether a kept chunk makes its copy needless: it has each query term in the copy's names.
+
+    Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
+    do too, then each is an answer.
+    """
+    missing = _subject(copy, question) - _subject(kept, question)
+    return not missing or missing <= _asked_in(kept.text, question)
 
 
 def _best_page_first(number: int, question: _Question) -> list[_Chunk]:
-    """Order identical chunks by the query terms in their titles, then by those on their pages."""
+    """Order copies by the query terms in their names, then on their pages: distinct, then all."""
 
     def fit(chunk: _Chunk) -> tuple[int, int, int]:
         counts = _page_counts(chunk.page, question)
@@ -623,157 +502,1369 @@ def _page_counts(page: _Page, question: _Question) -> dict[str, int]:
 
 
 def _subject(chunk: _Chunk, question: _Question) -> set[str]:
-    """Return the query terms in the names that a chunk stands under."""
-    return _asked_in(f"{chunk.page.url} {_path(chunk.page.title, chunk.section)}", question)
+    """Return the query terms in a chunk's names, which are its URL and its title."""
+    return _asked_in(f"{chunk.page.url} {chunk.title}", question)
 
 
 def _asked_in(text: str, question: _Question) -> set[str]:
     return question.postings.keys() & question.settings.tokenize(text)
 
 
-def _covers(kept: _Chunk, other: _Chunk, question: _Question) -> bool:
-    """Say whether `kept` makes `other` redundant.
+_BANNER_PAGES = 5  # With fewer, the repeats cost little, and are more likely shared content.
+# A line of 30 characters or more that is no heading, row, question or lead-in. What stands
+# after one of those is an answer that needs no query term of its own.
+_BANNER_LINE = re.compile(r"[^#|].{28,}[^?:？：]")
 
-    Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
-    do too, then each is an answer.
-    """
-    if kept.page is other.page and kept.section != other.section:
-        return False  # One manual says this of two things.
-    if kept.header != other.header or not _says_all(kept.text, other.text):
+
+def _find_banners(pages: list[_Page]) -> set[str]:
+    """Return the lines that many pages share in an unbroken run from their top or their bottom."""
+    tops = [page.text[:600].splitlines() for page in pages]
+    bottoms = [page.text[-600:].splitlines()[::-1] for page in pages]
+    banners: set[str] = set()
+    for edges in tops, bottoms:
+        counts = Counter(chain.from_iterable(map(set, edges)))
+        shared = {line for line, count in counts.items() if count >= _BANNER_PAGES}
+        for lines in edges:
+            banners.update(takewhile(shared.__contains__, lines))
+    return {line for line in banners if _BANNER_LINE.fullmatch(line.strip())}
+
+
+def _matches_only_by(banners: set[str], chunk: _Chunk, question: _Question) -> bool:
+    """Say whether a chunk has query terms in these lines alone, and its page adds no other."""
+    lines = chunk.text.splitlines()
+    in_banner = _asked_in("\n".join(banners.intersection(lines)), question)
+    if not in_banner or not _page_counts(chunk.page, question).keys() <= in_banner:
         return False
-    named = _subject(other, question) - _subject(kept, question)
-    return not named or named <= _asked_in(kept.text, question)
+    own_text = "\n".join(line for line in lines if line not in banners)
+    return not _asked_in(own_text, question) and not _subject(chunk, question)
 
 
-# What a format adds to prose: a heading's marks, bullets, rules, backticks and paired emphasis.
-_MARKUP = re.compile(
-    r"(?m)\A#+ |^#+ (?=.*\n\r?\n)|^ *[-*•] (?!\d)|^[-=~^]{3,}\r?$|`"
-    r"|(?<![\w*])(?P<mark>\*\*?|_)(?P<stressed>[^\W_][^*_]{0,200})(?P=mark)(?![\w*])"
-)
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
-_COLUMNS = re.compile(r"[^\s.:?!](?:   |\t\t|(?:  |\t).*\n)|\|")  # a gap inside a line, or a cell
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
-_WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\r?\n(?=[{_UNSPACED}])")
-_SPACES = " \t\r\n\f\v\xa0\u3000".encode()
-_PUNCTUATION = "!\"#'*,-.:;=?^_`~‘’“”•".encode()
+def _note_banners(skipped: dict[_Chunk, str], question: _Question) -> None:
+    if count := list(skipped.values()).count("repeated_text"):
+        why = "they match only by a site's banner; dedupe=False keeps them"
+        question.note("banner", f"{count:,} passages were dropped: {why}")
 
 
-def _says_all(text: str, other: str) -> bool:
-    r"""Say whether `text` is `other`, wrapped differently. A long `other` may differ a little more.
+# ---- The budget, and the context ----------------------------------------------------------------
 
-    From 100 characters on, markup is ignored, and `other` may be a part of `text` that starts like
-    a sentence. A few words could mean something else there, and a lone "#" or "*" may matter.
 
-    >>> _says_all("Take two\ntablets.", "Take two tablets."), _says_all("rm a*", "rm a")
-    (True, False)
-    >>> _says_all("Mon   Tue\nx", "Mon   Tue\n      x")
-    False
-    """
-    if text == other:
-        return True
-    is_long = len(other) >= 100
-    lines, other_lines = (re.sub(r"(?m)^[ \t]+|\r", "", x) for x in (text, other))
-    # Positions have meaning in a table. They have too if the same lines are indented differently.
-    if other_lines in lines or _COLUMNS.search(other) or (_COLUMNS.search(text) and not is_long):
-        text, other = text.replace("\r", ""), other.replace("\r", "")
+def _fit_budget(
+    chunks: list[_Chunk],
+    settings: Settings,
+    note: Callable[[str, str], None],
+    arrange: Callable[[list[_Chunk]], list[_Chunk]] = list,
+) -> list[_Chunk]:
+    """Return the leading chunks that fit once arranged, or else the start of the first one."""
+
+    def fits(some: list[_Chunk]) -> bool:
+        return _fits(arrange(some), settings)
+
+    if not chunks or fits(chunks):
+        return chunks
+    if count := _most(len(chunks), lambda n: fits(chunks[:n])):
+        kept = chunks[:count]
+        for chunk in chunks[count + 1 :][: _layout(settings).look_ahead]:
+            if fits([*kept, chunk]):
+                kept.append(chunk)
+        held = f"{len(kept)} of {len(chunks)} passages"
+    elif kept := _start_that_fits(chunks[0], fits):
+        held = f"only {len(kept[0].text):,} characters of the best passage"
     else:
-        text, other = _wording(text, is_long), _wording(other, is_long)
-    may_be_part = is_long and not other[:1].islower()
-    return text == other or (
-        may_be_part and bool(re.search(rf"(?<!\S){re.escape(other)}(?!\S)", text))
+        held = "nothing, not even the best passage's source and title"
+    note("over_budget", f"a budget of {settings.budget:,} holds {held}")
+    return kept
+
+
+_WORD_END = re.compile(
+    rf"""
+      (?<=\S) (?=\s) (?! (?<=\d)\s\d )  # before a space, but not the one in 100 000
+    | (?<=[{_UNSPACED}])                # after any character of a script without spaces
+    """,
+    re.VERBOSE,
+)
+
+
+def _start_that_fits(chunk: _Chunk, fits: Callable[[list[_Chunk]], bool]) -> list[_Chunk]:
+    """Shorten a chunk to whole words, since "15" is no start of "1500 mg". Failing that, anyhow."""
+
+    def longest(lengths: Sequence[int]) -> list[_Chunk]:
+        def start(n: int) -> list[_Chunk]:
+            return [chunk._replace(end=chunk.start + lengths[n - 1])]
+
+        count = _most(len(lengths) + 1, lambda n: fits(start(n)))
+        return start(count) if count else []
+
+    word_ends = [match.start() for match in _WORD_END.finditer(chunk.text)]
+    return longest(word_ends) or longest(range(1, len(chunk.text)))
+
+
+def _most(too_many: int, fits: Callable[[int], bool]) -> int:
+    """Bisect for the largest number that fits. Any answer but 0 was tested, not inferred."""
+    enough = 0
+    while too_many - enough > 1:
+        middle = (enough + too_many) // 2
+        enough, too_many = (middle, too_many) if fits(middle) else (enough, middle)
+    return enough
+
+
+def _fits(chunks: Iterable[_Chunk], settings: Settings) -> bool:
+    if settings.budget is None:
+        return True
+    return settings.measure(_format(_layout(settings).join(chunks))) <= settings.budget
+
+
+def _format(chunks: Iterable[_Chunk]) -> str:
+    """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
+    records = []
+    for chunk in chunks:
+        url = " ".join(chunk.page.url.splitlines())
+        title = " ".join(chunk.title.splitlines())
+        text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
+        first, *later = text.splitlines(keepends=True) or [""]
+        text = first + "".join(f"> {line}" if _poses_as_record(line) else line for line in later)
+        records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
+    return "\n".join(records)
+
+
+_LABELS = "Source:", "Title:", "Content:"
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank Braille
+
+
+def _poses_as_record(line: str) -> bool:
+    r"""Say whether what shows of a line starts with a label. Controls, marks and spaces do not.
+
+    >>> _poses_as_record(" Sou\u200brce: x"), _poses_as_record("«Source: x")
+    (True, False)
+    """
+    label, colon, _ = line.partition(":")
+    if not colon:
+        return False
+    shown = (c for c in label if unicodedata.category(c)[0] not in "CMZ")
+    return "".join(c for c in shown if c not in _BLANK_LETTERS) + colon in _LABELS
+
+
+# ---- Pages: their fields, the cap, and the limits -----------------------------------------------
+
+# Input past these limits is refused. A usual call has 10 pages and 150,000 characters.
+_MAX_CHARS = 50_000_000
+_MAX_PAGES = 100_000
+_MAX_CHUNKS = 200_000
+_MAX_QUERY_CHARS = 10_000
+# Every passage repeats these, so longer ones are clipped.
+_MAX_TITLE_CHARS = 300
+_MAX_URL_CHARS = 2_000
+
+# In order of preference. Case, spaces and punctuation in a dict's keys do not matter.
+_TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
+_EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
+_URL_KEYS = "url href link source source_url file_path filename file_name".split()
+
+
+class _Page(NamedTuple):
+    """One of the caller's pages. Pickles of version 0.2.0 hold these fields, in this order."""
+
+    number: int  # its position in the caller's list
+    url: str
+    title: str
+    text: str  # after the cap
+    rest: str  # what the cap cut off
+
+    @property
+    def length(self) -> int:
+        return len(self.text) + len(self.rest)
+
+
+def _cap_pages(
+    pages: Iterable[object], cap: int | None, note: Callable[[str, str], None]
+) -> list[_Page]:
+    """Return each page with its first `cap` characters. Note those that are cut, or blank."""
+    found, used = [], 0
+    for index, page in enumerate(_each_page(pages)):
+        whole, url, title = _page_fields(page)
+        text = whole[:cap]
+        used += len(text) + len(url) + len(title)
+        if index >= _MAX_PAGES or used > _MAX_CHARS:
+            raise ValueError(f"the input is over {_MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
+        name = f"page {index} ({url[:200]})" if url else f"page {index}"
+        if len(text) < len(whole):
+            cut = f"{name} has {len(whole):,} characters; only the first {cap:,} were used"
+            note("page_truncated", cut)
+        if not text.strip():
+            note("page_skipped", f"{name} was skipped: it has no text in {', '.join(_TEXT_KEYS)}")
+        found.append(_Page(index, url, title, text, whole[len(text) :]))
+    return found
+
+
+def _each_page(pages: Iterable[object]) -> Iterator[object]:
+    """Refuse what can be iterated but is no list of pages: one page, or a client's whole reply."""
+    refusal = ValueError(f"pages must be a list, even for one page, not {type(pages).__name__}")
+    one_page = isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content")
+    if one_page or not isinstance(pages, Iterable):
+        raise refusal
+    names = list(getattr(pages, "__dict__", ()))
+    for page in pages:
+        if isinstance(page, tuple) and page and page[0] in names:
+            raise refusal  # A pydantic model gives its (field, value) pairs.
+        yield page
+
+
+def _page_fields(page: object) -> tuple[str, str, str]:
+    """Return a page's text, URL and title, each from the outermost place that has one.
+
+    >>> _page_fields({"Body": "Otters.", "metadata": {"source": "zoo.txt"}})
+    ('Otters.', 'zoo.txt', '')
+    """
+    if isinstance(page, str):
+        return page, "", ""
+    if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
+        return _page_fields(page[0])  # (document, score)
+    text = _text(page, depth=0) or _excerpts(page) or _text(page, depth=2)
+    return text, _label(page, _URL_KEYS, _MAX_URL_CHARS), _label(page, ["title"], _MAX_TITLE_CHARS)
+
+
+def _text(page: object, depth: int) -> str:
+    texts = (x for x in _values(page, _TEXT_KEYS, depth) if isinstance(x, str) and x.strip())
+    return next(texts, "")
+
+
+def _excerpts(page: object) -> str:
+    if isinstance(_getter(page)("markdown"), Mapping):
+        return ""  # Crawl4AI keeps the whole text in there.
+    lists = [x if isinstance(x, list) else [x] for x in _values(page, _EXCERPT_KEYS, depth=0)]
+    return "\n\n".join(x for x in chain(*lists) if isinstance(x, str))
+
+
+def _label(page: object, names: list[str], most: int) -> str:
+    labels = (str(x) for x in _values(page, names) if isinstance(x, (str, int, os.PathLike)))
+    return _shorten(next(filter(None, labels), ""), most)
+
+
+def _shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def _values(page: object, names: list[str], depth: int = 2) -> Iterator[object]:
+    """Yield the fields of these names: the page's own, then those `depth` levels inside it."""
+    layer = [page]
+    for _ in range(depth + 1):
+        for get in map(_getter, layer):
+            yield from map(get, names)
+        layer = _inside(layer)
+
+
+def _inside(layer: list[object]) -> list[object]:
+    """Return the dicts and objects that these hold, those named `metadata` or `meta` first."""
+    inner = [get(name) for get in map(_getter, layer) for name in ("metadata", "meta")]
+    for item in layer:
+        inner += (item if isinstance(item, Mapping) else getattr(item, "__dict__", {})).values()
+    return [x for x in inner if isinstance(x, Mapping) or hasattr(x, "__dict__")]
+
+
+def _getter(item: object) -> Callable[[str], object]:
+    """Return a function that gives a dict's value or an object's attribute, or else None."""
+    if isinstance(item, Mapping):
+        values = {_plain_key(str(key)): x for key, x in item.items()}
+        return lambda name: values.get(name.replace("_", ""))
+
+    def attribute(name: str) -> object:
+        try:
+            return getattr(item, name)
+        except Exception:  # A property may raise anything, and a bad page must lose only itself.
+            return None
+
+    return attribute
+
+
+def _plain_key(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))
+
+
+def _within_limits(chunks: Iterable[_Chunk]) -> list[_Chunk]:
+    found, characters = [], 0
+    for chunk in chunks:
+        found.append(chunk)
+        characters += len(chunk.seen)
+        if len(found) > _MAX_CHUNKS or characters > 2 * _MAX_CHARS:
+            limit = f"{_MAX_CHUNKS:,} chunks, or {2 * _MAX_CHARS:,} characters in chunks"
+            remedy = "raise chunk_size, or lower chunk_overlap"
+            raise ValueError(f"the input makes over {limit}: {remedy}")
+    return found
+
+
+def _check_query(query: object) -> None:
+    if not isinstance(query, str):
+        raise ValueError(f"the query must be a string, not {type(query).__name__}")
+    if not query.strip():
+        raise ValueError("the query is empty")
+    if len(query) > _MAX_QUERY_CHARS:
+        raise ValueError(f"the query is over {_MAX_QUERY_CHARS:,} characters")
+
+
+# ---- Results ------------------------------------------------------------------------------------
+
+
+class Signal(NamedTuple):
+    """One part of a contextual score. `math.fsum` of the contributions is the score, exactly."""
+
+    name: str
+    value: float
+    weight: float
+    contribution: float
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A slice of one of the caller's pages: `text` is that page's text from `start` to `end`."""
+
+    text: str
+    url: str
+    title: str
+    page_index: int
+    start: int
+    end: int
+    score: float | None = None
+    terms: tuple[bm25.TermScore, ...] = ()  # its BM25 score in parts, whichever mode decided
+    signals: tuple[Signal, ...] = ()  # in contextual mode
+    reason: str | None = None  # if it was dropped, a key of _REASONS
+    section: tuple[str, ...] = ()  # with `sections`, the headings above it, outermost first
+    line: int = 1  # the line of its page on which it starts
+    header: str = ""  # with `sections`, its table's first row, which its record shows too
+
+
+_REASONS = {
+    "below_threshold": "under the threshold",
+    "repeated_text": "it matches by a site's banner, which the context already has",
+    "max_passages": "the limit on passages was reached",
+    "budget": "the budget was spent",
+    "duplicate": "a copy of other text",
+    "not_shortlisted": "not on BM25's shortlist",
+    "deadline": "the deadline passed before the model scored it",
+    "refused": "the model refused it, and keyword mode would not keep it",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something the caller should know. Test `code`; the wording of `message` may change."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one selection asked of a server, whether or not it then fell back."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    cost: float = 0.0  # US dollars at Jev's list price
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The context and the evidence for it. Each chunk is in `passages` or in `dropped`."""
+
+    query: str
+    mode: str  # the one really used
+    context: str
+    passages: list[Passage]  # best first
+    dropped: list[Passage]  # best first, unscored last
+    threshold: float | None
+    notes: list[Note]
+    usage: Usage
+    input_chars: int
+    unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in vars(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"unmatched": [], **state})  # Version 0.1.0 pickled none.
+
+    def explain(self, *, width: int = 80) -> str:
+        """Draw the decision for a terminal that is `width` columns wide."""
+        drawn: str = _added(_FUNCTIONS, "explain")(self, max(width, 40))
+        return drawn
+
+
+class _Lazy:
+    """A field that may be given as a `partial`, which is called when the field is first read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)[self.name] = value
+
+    def __get__(self, instance: object, owner: type) -> object:
+        value = self if instance is None else vars(instance)[self.name]
+        if isinstance(value, functools.partial):
+            value = vars(instance)[self.name] = value()
+        return value
+
+
+for _name in "dropped", "unmatched":  # They cost more than the selection, and few callers look.
+    setattr(Selection, _name, _Lazy(_name))
+
+
+def _report(
+    question: _Question, ranking: _Ranking, kept: list[_Chunk], reasons: dict[_Chunk, str]
+) -> Selection:
+    """Put the decision and its evidence together. Nothing is decided here."""
+    _log_notes(question.notes)
+    joined = question.corpus.layout.join(kept)
+    later: Any = functools.partial
+    return Selection(
+        query=question.query,
+        mode=ranking.mode,
+        context=_format(joined),
+        passages=_passages(dict.fromkeys(joined), ranking, question),
+        dropped=later(_dropped, question, ranking, kept, reasons),
+        threshold=None if ranking.threshold == -math.inf else ranking.threshold,
+        notes=question.notes,
+        usage=Usage(*(getattr(question.usage, f.name) for f in fields(Usage))),
+        input_chars=sum(page.length for page in question.corpus.pages),
+        unmatched=later(_unmatched, question),
     )
 
 
-def _wording(text: str, without_markup: bool) -> str:
-    if without_markup:
-        text = _MARKUP.sub(r"\g<stressed>", text).translate(_STRAIGHT_QUOTES)
-    return " ".join(_WRAP_WITHOUT_SPACE.sub("", text).split())
+def _dropped(
+    question: _Question, ranking: _Ranking, kept: list[_Chunk], reasons: dict[_Chunk, str]
+) -> list[Passage]:
+    """Return every chunk that was not kept, with its reason. Copies come last.
+
+    `reasons` has the chunks that `_drop_copies` looked at. Of copies that it never reached, the
+    first gets the ranking's reason, and the others are duplicates.
+    """
+    by_number = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
+    starts = {(chunk.page.number, chunk.start) for chunk in kept}  # The budget may move an end.
+    left_out: dict[_Chunk, str | None] = {}
+    for i in _best_first(ranking.scores):
+        copies = question.corpus.copies[i]
+        reached = any(chunk in reasons for chunk in copies)
+        reason = "duplicate" if reached else by_number.get(i, "below_threshold")
+        for chunk in copies:
+            if (chunk.page.number, chunk.start) not in starts:
+                left_out[chunk] = reasons.get(chunk, reason)
+            reason = "duplicate"
+    return sorted(_passages(left_out, ranking, question), key=lambda p: p.reason == "duplicate")
 
 
-def _gist(text: str) -> bytes:
-    """A quick first test: if `_says_all(a, b)`, then `_gist(b) in _gist(a)`."""
-    return _without(_SPACES + _PUNCTUATION, text)
+def _passages(
+    chunks: Mapping[_Chunk, str | None], ranking: _Ranking, question: _Question
+) -> list[Passage]:
+    """Give each chunk its reason, if it has one, and its score in parts."""
+    terms = question.corpus.search.explain(question.query, [chunk.number for chunk in chunks])
+    passages = []
+    for (chunk, reason), parts in zip(chunks.items(), terms):
+        page, i = chunk.page, chunk.number
+        place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
+        evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
+        if reason == "duplicate":
+            evidence = None, (), ()
+        passages.append(Passage(*place, *evidence, reason, chunk.section, chunk.line, chunk.header))
+    return passages
 
 
-def _without(unwanted: bytes, text: str) -> bytes:
-    return text.encode(errors="surrogatepass").translate(None, unwanted)
+_TYPED_WORD = re.compile(
+    rf"""
+      [{_UNSPACED}]+                                    # a stretch without spaces, or
+    | (?:--?|%)? [^\W{_UNSPACED}]                       # a letter or digit, perhaps of an option,
+        (?: [^\s(),;\[\]=\"，。、？！{_UNSPACED}]       # and all up to a space or a separator,
+          | ,(?=\d) )*                                  # though not the comma of 60,000
+    """,
+    re.VERBOSE,
+)
 
 
-_BANNER_PAGES = 5  # With fewer, the repeats cost little, and are more likely shared content.
-# A shorter stretch is a label, such as "Opening hours". A longer one is two versions of a text.
-_BANNER_CHARS = 30, 600
-_INTRODUCES = re.compile(r"^[#|]|[?:？：]$")  # a heading, a table's row or a question
+def _unmatched(question: _Question) -> list[str]:
+    """Return the query's words, as typed, that no page holds."""
+    return [word for word in _unscored_words(question) if not question.corpus.unscored.holds(word)]
 
 
-def _find_banners(pages: list[_Page]) -> dict[int, tuple[int, int]]:
-    """Return where each page's own text starts and ends: inside the lines that many pages share."""
-    most = 2 * _BANNER_CHARS[1]
-    tops = _shared_lengths([page.text[:most].split("\n") for page in pages])
-    bottoms = _shared_lengths([page.text[-most:].split("\n")[::-1] for page in pages])
-    return {
-        page.number: (top, len(page.text) - bottom)
-        for page, top, bottom in zip(pages, tops, bottoms)
-        if top or bottom
+def _unscored_words(question: _Question) -> list[str]:
+    """Return the query's words that no scorer could see. Lone letters are passed over."""
+    words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(question.query)]
+    words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
+    return [word for word in words if not question.corpus.search.holds(word)]
+
+
+def _best_first(scores: Sequence[float | None]) -> list[int]:
+    keys = [math.inf if score is None else -score for score in scores]
+    return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
+
+
+def _log_notes(notes: list[Note]) -> None:
+    """Warn of each fallback and skipped file, and once however many pages the cap cut."""
+    cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
+    if cut:
+        summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
+        _log.warning("page_truncated: %s", _printable(summary))
+    for note in notes:
+        level = logging.WARNING if note.code in ("fallback", "file_skipped") else logging.INFO
+        _log.log(level, "%s: %s", note.code, _printable(note.message))
+
+
+# What a terminal might obey: C0 and C1 controls but tab and newline, and direction overrides.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
+# ---- Settings -----------------------------------------------------------------------------------
+
+_MODE_NAMES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
+
+
+def _setting(
+    default: object,
+    help: str,
+    low: float = 0,
+    high: float = math.inf,
+    variable: str = "",
+    only: str = "",
+) -> Any:
+    """Declare a setting. Its checks, its flag and its variable all come from this and its type.
+
+    If `only` one mode uses it, a bad value of its variable does not stop the others.
+    """
+    about = {"help": help, "low": low, "high": high, "variable": variable, "only": only}
+    return field(default=default, metadata=about)
+
+
+def _model(help: str) -> Any:
+    return field(default=None, repr=False, metadata={"help": help})  # Its repr may hold a key.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to filter. Pass fields by name. Only `from_env` reads the environment."""
+
+    mode: str = _setting("auto", f"one of {', '.join(_MODE_NAMES)}")
+    max_page_chars: int | None = _setting(
+        50_000, "use only this much of each page", low=1, variable="MAX_CONTENT_CHARS"
+    )
+    passthrough_chars: int = _setting(
+        8_000, "pass smaller input whole", variable="COMPRESSION_THRESHOLD"
+    )
+    chunk_size: int = _setting(1_000, "characters in a chunk", low=1, variable="JEV_CHUNK_SIZE")
+    chunk_overlap: int | None = _setting(None, "characters that neighbours may share (a tenth)")
+    max_passages: int | None = _setting(None, "keep at most this many, in any mode", low=1)
+    keyword_max_passages: int = _setting(
+        25, "the same for keyword and contextual only", low=1, variable="KEYWORD_MAX_RESULTS"
+    )
+    keyword_threshold: float = _setting(
+        0.5, "keep this share of the best BM25 score", high=1, variable="KEYWORD_RELATIVE_THRESHOLD"
+    )
+    contextual_margin: float = _setting(1.0, "keep scores this close to the best")
+    jev_min_score: float = _setting(
+        1.5, "keep Jev scores from this up", high=3, variable="JEV_MIN_SCORE", only="jev"
+    )
+    similarity_threshold: float = _setting(
+        0.42,
+        "keep cosines above this",
+        low=-1,
+        high=1,
+        variable="SIMILARITY_THRESHOLD",
+        only="embeddings",
+    )
+    jev: Any = None  # a jev_client.JevClient
+    embed: Any = _model("a function texts -> vectors, for embeddings mode")
+    scorer: Callable[[str, list[str]], Iterable[float]] | None = _model(
+        "a function (query, texts) -> scores, for custom mode"
+    )
+    scorer_threshold: float | None = _setting(
+        None, "keep its or a reranker's scores from this up", low=-math.inf
+    )
+    shortlist: int | None = _setting(None, "send a model only BM25's best N chunks", low=1)
+    tokenize: Callable[[str], Iterable[str]] = _setting(bm25.tokenize, "a function text -> terms")
+    dedupe: bool = _setting(True, "keep copies and repeats")
+    budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
+    measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
+    allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
+    sections: bool = _setting(False, "follow headings, code and tables, and name each section")
+    rerank: Any = _model("a function (query, texts) -> scores, in place of a rerank server")
+    rerank_margin: float = _setting(4.0, "keep scores this many logits from the best")
+    rerank_scale: str = _setting(
+        "auto",
+        "what a reranker gives: logits, probabilities or auto",
+        variable="RERANK_SCALE",
+        only="rerank",
+    )
+    relative_similarity: float | None = _setting(
+        None, "keep only cosines of this share of the best", high=1
+    )
+    query_prefix: str = _setting("", "put before the query, for the embedder")
+    passage_prefix: str = _setting("", "put before each chunk, for the embedder")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mode", _check_mode("mode", self.mode))
+        for setting in fields(self):
+            _check_setting(setting, getattr(self, setting.name), vars(self))
+
+    @classmethod
+    def from_env(cls, **overrides: Any) -> Settings:
+        """Read GPT Researcher's variables. Blank means unset, and `overrides` win."""
+        name = "mode" if "mode" in overrides else "mode (CONTEXT_FILTER)"
+        asked = _check_mode(name, overrides.get("mode", _env("CONTEXT_FILTER") or "auto"))
+        mode = _auto_mode(overrides) if asked == "auto" else asked
+        _added(_MODES, mode)
+        # Left as `auto`, a reranker would lose to the `jev` field that a key for Jev fills.
+        values = {**overrides, "mode": "rerank" if mode == "rerank" else asked}
+        for name, build in _CLIENTS.items():
+            if name not in values:
+                values[name] = build(mode)
+        if not (mode == "jev" and values["jev"]):
+            values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
+        for setting in fields(cls):
+            _read_variable(setting, mode, values)
+        return cls(**values)
+
+
+# What `auto` means: the mode of the first row that applies, or else keyword. So a server that
+# you named comes before the hosted one, which needs only a key.
+_AUTO = [("jev", "TYPESAFE_BASE_URL"), ("rerank", "RERANK_URL"), ("jev", "TYPESAFE_API_KEY")]
+
+
+def _auto_mode(given: Mapping[str, object]) -> str:
+    """A row applies if its model is given or, where that field is left out, its variable is set."""
+    for mode, variable in _AUTO:
+        if given[mode] if mode in given else _env(variable):
+            return mode
+    return "keyword"
+
+
+def _or_from_env(settings: Settings | None) -> Settings:
+    if settings is not None and not isinstance(settings, Settings):
+        raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
+    return settings or Settings.from_env()
+
+
+def _kind(setting: Field[Any]) -> type:
+    """Return the type that a setting is declared with. Functions and models are `object`."""
+    declared = str(setting.type).removesuffix(" | None")
+    return {"int": int, "float": float, "bool": bool, "str": str}.get(declared, object)
+
+
+def _range(setting: Field[Any], values: Mapping[str, Any]) -> tuple[type, float, float]:
+    """Return a number's type, lowest and highest value. Two depend on other settings."""
+    high = setting.metadata["high"]
+    if setting.name == "chunk_overlap":
+        high = values["chunk_size"] - 1
+    elif setting.name == "jev_min_score" and hasattr(values.get("jev"), "levels"):
+        high = len(values["jev"].levels) - 1
+    return _kind(setting), setting.metadata["low"], high
+
+
+_SCALES = "auto", "logits", "probabilities"
+# What a setting that is no number must be: by its name if that is here, or else by its type.
+_REQUIRED: dict[object, tuple[str, Callable[[object], bool]]] = {
+    "rerank_scale": ("logits, probabilities or auto", lambda x: x in _SCALES),
+    "jev": ("a JevClient", lambda x: hasattr(x, "score")),
+    "embed": (
+        "a function or have embed_documents",
+        lambda x: callable(x) or hasattr(x, "embed_documents"),
+    ),
+    object: ("a function", callable),
+    bool: ("True or False", lambda x: isinstance(x, bool)),
+    str: ("a string", lambda x: isinstance(x, str)),
+}
+
+
+def _check_setting(setting: Field[Any], value: Any, values: Mapping[str, Any]) -> None:
+    name, kind = setting.name, _kind(setting)
+    if value is None and (setting.default is None or "None" in str(setting.type)):
+        return
+    if kind in (int, float):
+        _check_number(name, value, *_range(setting, values))
+        return
+    wanted, is_good = _REQUIRED.get(name) or _REQUIRED[kind]
+    if not is_good(value):  # The type only, since a misplaced string may be a key.
+        raise ValueError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def _check_mode(name: str, value: object) -> str:
+    if not isinstance(value, str) or value.strip().lower() not in _MODE_NAMES:
+        raise ValueError(f"{name} must be one of {', '.join(_MODE_NAMES)}, not {value!r}")
+    return value.strip().lower()
+
+
+def _check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
+    number: bool = isinstance(value, (int, kind)) and not isinstance(value, bool)
+    if not (number and low <= value <= high):
+        noun = "a whole number" if kind is int else "a number"
+        span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {noun} {span}, not {value!r}")  # NaN is in no range
+
+
+def _env(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def _read_variable(setting: Field[Any], mode: str, values: dict[str, Any]) -> None:
+    """Add a setting to `values` if it is not there yet, and its variable is set."""
+    name, variable = setting.name, setting.metadata.get("variable")
+    if name in values or not (variable and _env(variable)):
+        return
+    try:
+        if _kind(setting) is str:
+            _check_setting(setting, _env(variable).lower(), values)
+            values[name] = _env(variable).lower()
+        else:
+            values[name] = _env_number(name, variable, *_range(setting, values))
+    except ValueError:  # A bad value stops only a mode that uses it. Mode none uses just the cap.
+        is_used = mode != "none" or name == "max_page_chars"
+        if is_used and setting.metadata["only"] in ("", mode):
+            raise
+
+
+def _env_number(name: str, variable: str, kind: type, low: float, high: float) -> Any:
+    try:
+        value = kind(_env(variable))
+    except ValueError:
+        value = _env(variable)
+    _check_number(f"{name} ({variable})", value, kind, low, high)
+    return value
+
+
+# ---- What the later parts add, and what a copy without them says --------------------------------
+
+# Besides _MODES and _LAYOUTS, they fill these.
+_CLIENTS: dict[str, Callable[[str], object]] = {}  # a field of Settings -> mode -> its client
+_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_PART_OF = {
+    **dict.fromkeys(["jev", "embeddings", "custom", "rerank", "build_context"], 2),
+    **dict.fromkeys(["sections", "contextual", "explain"], 3),
+    **dict.fromkeys(["read_pages", "main"], 4),
+}
+
+
+def _added(table: Mapping[str, _T], name: str) -> _T:
+    if name not in table:
+        raise ValueError(_left_out(name))
+    return table[name]
+
+
+def _left_out(name: str) -> str:
+    return f"{name} needs Part {_PART_OF[name]} of contextfilter.py, which this copy leaves out"
+
+
+def _module_getattr(name: str) -> object:
+    unknown = f"module {__name__!r} has no attribute {name!r}"
+    raise AttributeError(_left_out(name) if name in _PART_OF else unknown)
+
+
+if not TYPE_CHECKING:  # or else mypy would let callers misspell any name
+    __getattr__ = _module_getattr
+
+
+def _refuse_command_line() -> None:
+    """Run as a script, a copy without Part 4 would end in silence, and with status 0."""
+    if "main" not in globals():
+        print(f"contextfilter: error: {_left_out('main')}", file=sys.stderr, flush=True)
+        os._exit(2)
+
+
+if __name__ == "__main__":
+    atexit.register(_refuse_command_line)
+
+
+# ---- Filters that version 0.2.0 pickled ---------------------------------------------------------
+
+# Such a pickle holds a whole _Corpus, with its _Page, _Chunk and _Vectors. Those names must stay.
+_Vectors = dict
+
+
+def _reopen(old: dict[str, Any]) -> _Corpus:
+    """Prepare the old corpus's pages again. It kept only the notes of the blank ones."""
+    pages: list[object] = []
+    for page in old["pages"]:
+        pages += [""] * (page.number - len(pages))
+        pages.append(page._replace(text=page.text + page.rest))
+    corpus = _Corpus(pages, old["settings"])
+    corpus.notes = old["notes"]
+    corpus.prepared["vectors"] = {old["texts"][i]: x for i, x in old["vectors"].items() if x}
+    return corpus
+
+
+# ==== Part 2: models, the servers named in the environment, and build_context =====================
+
+import importlib
+import operator
+import threading
+from array import array
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Optional
+
+__all__ += ["build_context"]
+
+
+# ---- Model modes --------------------------------------------------------------------------------
+
+# A model's scores, by chunk. None is a refusal, and a chunk that ran late is absent.
+_Answers = Mapping[int, Optional[float]]
+
+
+class _ModelError(Exception):
+    """A model's answer cannot be used."""
+
+
+def _by_jev(question: _Question) -> _Ranking:
+    """Keep what Jev rates at `jev_min_score` or more."""
+    settings = question.settings
+    if settings.jev is None:
+        raise _ModelError("TYPESAFE_API_KEY or TYPESAFE_BASE_URL is not set")
+    sent = _shortlist(question)
+    answers = _ask_server(settings.jev.score, question, sent)
+    return _cut(question, sent, answers, settings.jev_min_score)
+
+
+def _by_reranker(question: _Question) -> _Ranking:
+    """Keep what a cross-encoder scores within `rerank_margin` logits of its best."""
+    settings = question.settings
+    if settings.rerank is None:
+        raise _ModelError("RERANK_URL is not set")
+    sent = _shortlist(question, _RERANK_SHORTLIST)
+    ask = _ask_server if _is_clients(settings.rerank, "Reranker") else _ask_function
+    answers = ask(settings.rerank, question, sent)
+    scores = [x for x in answers.values() if x is not None] or [0]
+    logit = _scale(scores, settings.rerank_scale)
+    threshold = logit(max(scores)) - settings.rerank_margin
+    if settings.rerank_scale != "logits" and _are_similarities(scores):
+        # All of these may lie within 4 logits. So each 4 of margin halve the best score instead.
+        threshold = logit(max(scores) * 0.5 ** (settings.rerank_margin / 4))
+    if settings.scorer_threshold is not None:
+        threshold = max(threshold, settings.scorer_threshold)
+    logits = {i: x if x is None else logit(x) for i, x in answers.items()}
+    return _cut(question, sent, logits, threshold)
+
+
+_RERANK_SHORTLIST = 32  # A cross-encoder on a CPU reads only a few chunks a second.
+
+
+def _scale(scores: list[float], scale: str) -> Callable[[float], float]:
+    """Return what makes a logit of a score. In "auto", scores are p if all are from 0 to 1."""
+    all_are_p = all(0 <= x <= 1 for x in scores)
+    if scale == "probabilities" and not all_are_p:
+        raise _ModelError("rerank_scale is probabilities, but a score is outside 0 to 1")
+    if scale == "logits" or not all_are_p:
+        return float
+    tiny = 1e-9  # keeps 0 and 1 finite
+    return lambda p: math.log((p + tiny) / (1 - p + tiny))
+
+
+def _are_similarities(scores: list[float]) -> bool:
+    """Say whether scores lie from -1 to 1, yet the worst is not near 0, as a probability would be.
+
+    >>> [_are_similarities(x) for x in ([0.9, 0.3], [0.6, -0.1], [0.9, 0.001], [5, 0.3])]
+    [True, True, False, False]
+    """
+    return 0 < max(scores) <= 1 and (-1 <= min(scores) < 0 or min(scores) >= 0.05)
+
+
+def _by_scorer(question: _Question) -> _Ranking:
+    """Keep what the caller's function scores at `scorer_threshold` or more."""
+    settings = question.settings
+    if settings.scorer is None:
+        raise _ModelError("scorer is not set")
+    sent = _shortlist(question)
+    answers = _ask_function(settings.scorer, question, sent)
+    return _cut(question, sent, answers, settings.scorer_threshold)
+
+
+def _by_embeddings(question: _Question) -> _Ranking:
+    """Keep the chunks whose cosine with the query is over the threshold."""
+    settings = question.settings
+    if settings.embed is None:
+        raise _ModelError("embed is not set")
+    sent = _shortlist(question)
+    asked, vectors = _vectors(question, sent)
+    cosines = _cosines(asked, vectors)
+    threshold = settings.similarity_threshold
+    if settings.relative_similarity is not None:
+        best = max((x for x in cosines.values() if x is not None), default=0)
+        # A hair under, so that a cosine of exactly that share is over the threshold.
+        threshold = max(threshold, math.nextafter(settings.relative_similarity * best, -math.inf))
+    return _cut(question, sent, cosines, threshold, operator.gt)
+
+
+def _cosines(asked: Sequence[float], vectors: dict[int, Any]) -> _Answers:
+    """cosine = a . b / (|a| |b|), which for these unit vectors is a . b."""
+    if not any(asked) or any(len(vector) != len(asked) for vector in vectors.values() if vector):
+        raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
+    return {i: math.fsum(map(operator.mul, x, asked)) if x else None for i, x in vectors.items()}
+
+
+def _model_mode(rank: Callable[[_Question], _Ranking], server: str = "", key: str = "") -> _Mode:
+    """Make a mode that keeps ten passages, and runs keyword mode if anything goes wrong.
+
+    `server` and `key` are the variables that the note then says to check.
+    """
+
+    def rank_or_fall_back(question: _Question) -> _Ranking:
+        try:
+            return rank(question)
+        except Exception as error:  # A caller's scorer may raise anything.
+            failed = f"{question.corpus.mode} scoring failed{_remedy(error, server, key)}"
+            question.note("fallback", f"{failed}, so keyword mode was used: {_cause(error)}")
+            return _by_keyword(question)
+
+    return _Mode(rank_or_fall_back, lambda settings: 10, is_model=True)
+
+
+_MODES["jev"] = _model_mode(_by_jev, "TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY")
+_MODES["rerank"] = _model_mode(_by_reranker, "RERANK_URL and RERANK_MODEL", "RERANK_API_KEY")
+_MODES["custom"] = _model_mode(_by_scorer)
+_MODES["embeddings"] = _model_mode(_by_embeddings, "EMBEDDING and its BASE_URL", "OPENAI_API_KEY")
+
+
+def _shortlist(question: _Question, default: int | None = None) -> list[int]:
+    """Return the chunks to send to the model, best first by BM25."""
+    scores, size = question.bm25, question.settings.shortlist
+    matched = bm25.above_threshold(scores, 0)[: len(scores) - scores.count(0)]
+    # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
+    sent = list(dict.fromkeys([*matched, *_in_turn(question.corpus.by_page.values())]))
+    if size and size < len(sent) and not matched:
+        why = "no chunk shares a term with the query, so the model was sent all of them"
+        question.note("shortlist_skipped", why)
+        size = None
+    elif default and default < len(sent) and not size:
+        how = "BM25's best" if matched else "the pages' opening"
+        which = f"{how} {default} of {len(sent):,} chunks"
+        question.note("shortlisted", f"the model was sent {which}; raise shortlist for more")
+        size = default
+    question.progress(0, len(sent[:size]))
+    return sent[:size]
+
+
+def _ask_function(
+    score: Callable[..., Iterable[float]], question: _Question, sent: list[int]
+) -> _Answers:
+    """Ask a function of the caller's. It answers all or nothing, so it gets them in page order."""
+    texts = [question.corpus.texts[i] for i in sorted(sent)]
+    return _pair(sorted(sent), _finite(score(question.query, texts)))
+
+
+def _ask_server(score: Callable[..., Any], question: _Question, sent: list[int]) -> _Answers:
+    """Ask a client, best first. If time runs out, return the answers that it has."""
+    texts = [question.corpus.texts[i] for i in sent]
+    try:
+        scores = score(question.query, texts, usage=question.usage, progress=question.progress)
+    except Exception as error:
+        answers = _answers_in(error, sent)
+        _require_enough(answers, error, question, sent)
+        return answers
+    return _pair(sent, scores)
+
+
+def _pair(sent: list[int], scores: Sequence[float | None]) -> _Answers:
+    if len(scores) != len(sent):
+        raise _ModelError(f"{len(scores)} scores came back for {len(sent)} chunks")
+    return dict(zip(sent, scores))
+
+
+def _answers_in(error: Any, sent: list[int]) -> dict[int, Any]:
+    return {sent[i]: x for i, x in error.answers.items()} if _is_clients(error, "JevError") else {}
+
+
+def _require_enough(
+    answered: Container[int], error: Any, question: _Question, sent: list[int]
+) -> None:
+    """Raise `error`, unless nothing broke and the model has seen all that keyword mode would keep.
+
+    Then the fallback could add nothing that the model has not judged.
+    """
+    chosen = _keyword_choice(question) or sent[: _max_passages("keyword", question.settings)]
+    has_seen_all = all(i in answered for i in set(chosen).intersection(sent))
+    if not (_is_clients(error, "JevError") and error.unfinished and has_seen_all):
+        raise error
+
+
+def _keyword_choice(question: _Question) -> list[int]:
+    settings = question.settings
+    most = _max_passages("keyword", settings)
+    return list(bm25.above_threshold(question.bm25, settings.keyword_threshold)[:most])
+
+
+def _cut(
+    question: _Question,
+    sent: list[int],
+    answers: _Answers,
+    threshold: float | None,
+    clears: Callable[[float, float], bool] = operator.ge,
+) -> _Ranking:
+    """Keep what clears the model's threshold, then any refused chunk that keyword mode would."""
+    scored = {i: score for i, score in answers.items() if score is not None}
+    refused = answers.keys() - scored.keys()
+    _note_gaps(question, len(sent), len(scored), len(refused))
+    scores = list(map(scored.get, range(len(question.bm25))))
+    ranked = _best_first(scores)[: len(scored)]
+    wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
+    wanted += filter(refused.__contains__, _keyword_choice(question))
+    if not wanted:
+        wanted = [] if question.settings.allow_empty else ranked[:1]
+        kept = "the best one was kept alone" if wanted else "nothing was kept"
+        question.note("below_threshold", f"no chunk clears {threshold:g}, so {kept}")
+    reasons = dict.fromkeys(range(len(scores)), "not_shortlisted")
+    for some, reason in (sent, "deadline"), (scored, "below_threshold"), (refused, "refused"):
+        reasons.update(dict.fromkeys(some, reason))  # A later one wins.
+    return _Ranking(question.corpus.mode, scores, threshold, wanted, reasons)
+
+
+def _note_gaps(question: _Question, sent: int, scored: int, refused: int) -> None:
+    """Note the chunks that got no score. If most were refused, the model has failed."""
+    if refused:
+        why = question.usage.refusal or "no reason was given"
+        refusals = f"{refused} of {scored + refused} chunks were refused ({why})"
+        if refused > scored:
+            raise _ModelError(f"{refusals}; lower chunk_size, unless the query is the cause")
+        question.note("partial_scores", f"{refusals}; keyword mode judged those")
+    if scored + refused < sent:
+        done = f"{scored:,} of {sent:,} chunks, BM25's best, were scored by the deadline"
+        question.note("partial_scores", f"{done}; raise JEV_DEADLINE for the rest")
+
+
+_QUERY = -1  # stands for the query among chunks' numbers
+
+
+def _vectors(question: _Question, sent: list[int]) -> tuple[Sequence[float], dict[int, Any]]:
+    """Return the unit vectors of the query, and of those chunks that came in time.
+
+    Each chunk is embedded once, however many threads ask. Say that threads A and B need the same
+    chunks. A takes the lock and embeds them. B then finds none missing, and embeds only its query.
+    If A failed, B sees that `failure` changed while it waited, and makes do with what A got, or
+    fails too. Otherwise each thread in turn would wait out a deadline.
+    """
+    prepared, texts = question.corpus.prepared, question.corpus.texts
+    known = prepared.setdefault("vectors", {})  # by text; None if the server refused it
+    failure_before = prepared.get("failure")  # the latest, in a new list each time
+    asked = None
+    with prepared.setdefault("lock", threading.Lock()):
+        missing = [i for i in sent if texts[i] not in known]
+        if missing and prepared.get("failure") is failure_before:
+            asked = _embed_and_keep(question, missing)
+        vectors = {i: known[texts[i]] for i in sent if texts[i] in known}
+        if missing and prepared.get("failure") is not failure_before:
+            _require_enough(vectors, prepared["failure"][0], question, sent)
+    if asked is None:
+        asked = _embed(question, [])[_QUERY]
+    return _unit(asked), vectors
+
+
+def _embed_and_keep(question: _Question, chunks: list[int]) -> Any:
+    """Store what comes of these chunks, even after a failure, and return the query's vector."""
+    prepared = question.corpus.prepared
+    try:
+        found = _embed(question, chunks)
+    except Exception as error:
+        found, prepared["failure"] = _answers_in(error, _query_first(chunks)), [error]
+    asked = found.pop(_QUERY, None)
+    if asked or any(found.values()):  # A server that refuses everything may do better next time.
+        for i, vector in found.items():
+            prepared["vectors"][question.corpus.texts[i]] = vector and _unit(vector)
+    return asked
+
+
+def _query_first(chunks: list[int]) -> list[int]:
+    """Put the query in the first request of 32 texts, since nothing can be scored without it."""
+    return [*sorted(chunks[:31]), _QUERY, *chunks[31:]]
+
+
+def _embed(question: _Question, chunks: list[int]) -> dict[int, Any]:
+    """Return the vectors of these chunks and of the query."""
+    settings, model = question.settings, question.settings.embed
+    is_server = _is_clients(model, "Embedder")
+    order = _query_first(chunks) if is_server else [*sorted(chunks), _QUERY]
+    query, prefix = settings.query_prefix + question.query, settings.passage_prefix
+    texts = [query if i == _QUERY else prefix + question.corpus.texts[i] for i in order]
+    if is_server:  # One call, so that one deadline holds.
+        vectors = model(texts, usage=question.usage, progress=question.progress)
+    elif hasattr(model, "embed_documents"):
+        vectors = [*(model.embed_documents(texts[:-1]) if chunks else []), model.embed_query(query)]
+    else:
+        vectors = list(model(texts))
+    if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
+        raise _ModelError("the embedder must give one vector for each text, all one length")
+    return dict(zip(order, map(_finite, vectors)))
+
+
+def _unit(numbers: Sequence[float]) -> Sequence[float]:
+    norm = math.hypot(*numbers)
+    return array("d", [number / norm for number in numbers] if norm else numbers)
+
+
+def _finite(values: Iterable[float]) -> list[float]:
+    numbers = [float(value) for value in values]
+    if not all(map(math.isfinite, numbers)):
+        raise _ModelError("the model gave NaN or an infinite number")
+    return numbers
+
+
+def _cause(error: Exception) -> str:
+    ours = isinstance(error, _ModelError) or _is_clients(error, "JevError")
+    return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
+
+
+def _remedy(error: Any, server: str, key: str) -> str:
+    """Name the setting that would get past a server's failure."""
+    if not _is_clients(error, "JevError"):
+        return ""
+    by_status = {
+        **dict.fromkeys([408, 429, 504], "raise JEV_DEADLINE, or lower shortlist"),
+        **dict.fromkeys([401, 402, 403], f"check {key}"),
+        413: "shorten the query",
+        495: "check the server's certificate, and SSL_CERT_FILE",
     }
+    otherwise = f"check {key if 'API key' in str(error) else server}"
+    return f" ({by_status.get(error.status, otherwise)})"
 
 
-def _shared_lengths(edges: list[list[str]]) -> list[int]:
-    """For each list of lines, measure the leading ones that many of the lists have anywhere."""
-    outermost = Counter(next(filter(None, map(str.strip, lines)), "") for lines in edges)
-    if max(outermost.values(), default=0) < _BANNER_PAGES:
-        return [0] * len(edges)
-    counts = Counter(chain.from_iterable(set(map(str.strip, lines)) for lines in edges))
-
-    def is_shared(line: str) -> bool:
-        words = line.strip()
-        return not words or (counts[words] >= _BANNER_PAGES and not _INTRODUCES.search(words))
-
-    lengths = [sum(len(line) + 1 for line in takewhile(is_shared, lines)) for lines in edges]
-    return [n if _BANNER_CHARS[0] <= n <= _BANNER_CHARS[1] else 0 for n in lengths]
+_CLIENT_MODULE = f"{__spec__.parent}.jev_client" if __spec__ and __spec__.parent else "jev_client"
 
 
-def _owes_its_score_to_a_banner(
-    chunk: _Chunk, kept: Iterable[_Chunk], ranking: _Ranking, question: _Question
-) -> bool:
-    """Say whether a chunk matches only by a banner that the context already has."""
-    top, own, bottom = _split_banners(chunk, question.corpus)
-    if not (top or bottom):
-        return False
-    holders = [c for c in kept if top in c.text and bottom in c.text]
-    (parts,) = question.corpus.search.explain(question.query, [chunk.number])
-    own_terms = _asked_in(own, question)
-    own_weight = math.fsum(part.idf for part in parts if part.term in own_terms)
-    # With 40% of the matched idf, its own text would come near keyword mode's threshold alone.
-    if not holders or own_weight >= 0.4 * math.fsum(part.idf for part in parts):
-        return False
-    if _MODES[ranking.mode].is_model and (ranking.scores[chunk.number] or 0) > _usual(
-        ranking, question
-    ):
-        return False  # A model may have found an answer there in other words.
-
-    def about(c: _Chunk) -> set[str]:
-        return _page_counts(c.page, question).keys() | _subject(c, question)
-
-    return about(chunk) <= set().union(*map(about, holders))  # or else the query is about its page
+def _is_clients(value: object, kind: str) -> bool:
+    """Say whether `value` is of a class in jev_client.py, without loading that file to ask."""
+    return isinstance(value, getattr(sys.modules.get(_CLIENT_MODULE), kind, ()))
 
 
-def _split_banners(chunk: _Chunk, corpus: _Corpus) -> tuple[str, str, str]:
-    """Return a chunk's share of its page's top banner, own text and bottom banner."""
-    first, last = corpus.banners.get(chunk.page.number, (0, chunk.end))
-    first, last = (min(max(at, chunk.start), chunk.end) for at in (first, max(first, last)))
-    text = chunk.page.text
-    return text[chunk.start : first].strip(), text[first:last], text[last : chunk.end].strip()
+# ---- Servers named in the environment -----------------------------------------------------------
 
 
-def _usual(ranking: _Ranking, question: _Question) -> float:
-    """Return the median score of the chunks that hold a banner."""
-    corpus = question.corpus
-    scores = [
-        ranking.scores[c.number] for c in corpus.chunks if any(_split_banners(c, corpus)[::2])
-    ]
-    known = sorted(score for score in scores if score is not None)
-    return known[(len(known) - 1) // 2] if known else 0
+def _client(kind: str, variables: str, **options: Any) -> Any:
+    """Build a client from those options that are set. Only here is network code loaded."""
+    try:
+        module = importlib.import_module(_CLIENT_MODULE)
+    except ModuleNotFoundError as error:
+        if error.name != _CLIENT_MODULE:
+            raise
+        missing = "a server needs jev_client.py, which is missing"
+        raise ValueError(f"{missing} (check {variables})") from None
+    if _env("JEV_DEADLINE"):
+        options["deadline"] = _env_number("deadline", "JEV_DEADLINE", float, 0.001, 86_400)
+    try:
+        return getattr(module, kind)(**{name: value for name, value in options.items() if value})
+    except ValueError as error:
+        raise ValueError(f"{error} (check {variables})") from None
 
+
+def _jev_from_env(mode: str) -> Any:
+    if not (_env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")):
+        return None
+    if mode != "jev":
+        return _IdleJev()
+    concurrency = _env("JEV_CONCURRENCY")
+    return _client(
+        "JevClient",
+        "TYPESAFE_API_KEY and TYPESAFE_BASE_URL",
+        api_key=_env("TYPESAFE_API_KEY"),
+        base_url=_env("TYPESAFE_BASE_URL"),
+        model=_env("JEV_MODEL") or _env("TYPESAFE_DEFAULT_MODEL"),
+        concurrency=concurrency and _env_number("concurrency", "JEV_CONCURRENCY", int, 1, math.inf),
+    )
+
+
+@dataclass(frozen=True)
+class _IdleJev:
+    """Stands for the environment's Jev client in other modes, which must load no network code."""
+
+    def score(self, *arguments: Any, **options: Any) -> Any:
+        return _jev_from_env("jev").score(*arguments, **options)
+
+
+def _reranker_from_env(mode: str) -> Any:
+    if mode != "rerank" or not _env("RERANK_URL"):
+        return None
+    names = {"url": "RERANK_URL", "model": "RERANK_MODEL", "api_key": "RERANK_API_KEY"}
+    options = {option: _env(variable) for option, variable in names.items()}
+    return _client("Reranker", "RERANK_URL and RERANK_API_KEY", **options)
+
+
+def _embedder_from_env(mode: str) -> Any:
+    if mode != "embeddings":
+        return None
+    provider, model = _embedding_model()
+    key, variables = _env("OPENAI_API_KEY"), "OPENAI_BASE_URL, OPENAI_API_BASE and OPENAI_API_KEY"
+    url = _env("OPENAI_BASE_URL") or _env("OPENAI_API_BASE")
+    if provider == "custom":
+        url = url or "http://localhost:1234/v1"
+    elif provider == "ollama":
+        key, variables = "", "OLLAMA_BASE_URL"
+        url = _env("OLLAMA_BASE_URL").rstrip("/").removesuffix("/v1") + "/v1"
+    _refuse_other_routes(provider, url)
+    return _client("Embedder", variables, model=model, api_key=key, base_url=url)
+
+
+def _refuse_other_routes(provider: str, url: str) -> None:
+    """GPT Researcher lets some variables send text elsewhere. We cannot follow, so we send none."""
+    routes: dict[str, object] = {
+        "EMBEDDING_KWARGS": re.search("(?i)base|url|host|endpoint|proxy", _env("EMBEDDING_KWARGS")),
+        "OPENAI_PROXY": provider != "ollama" and _env("OPENAI_PROXY"),
+    }
+    if not url:  # The text would go to OpenAI.
+        routes["OPENAI_API_TYPE"] = "azure" in _env("OPENAI_API_TYPE").lower()
+        routes["CONFIG_PATH"] = _env("CONFIG_PATH") not in (
+            "",
+            "default",
+        )  # It may name any server.
+    if not (url or _env("EMBEDDING") or _env("EMBEDDING_PROVIDER")):  # and only by default
+        routes.update({name: _env(name) for name in ("OLLAMA_BASE_URL", "AZURE_OPENAI_ENDPOINT")})
+    for variable in filter(routes.get, routes):
+        risk = f"{variable} may route embeddings in a way that we cannot follow"
+        raise ValueError(f"{risk}; name your server with EMBEDDING and its base URL, or unset it")
+
+
+def _embedding_model() -> tuple[str, str]:
+    """Return the provider and the model. As in GPT Researcher, the older variables win."""
+    if provider := _env("EMBEDDING_PROVIDER").lower():
+        models = {
+            "openai": "text-embedding-3-large",
+            "custom": _env("OPENAI_EMBEDDING_MODEL") or "custom",
+            "ollama": _env("OLLAMA_EMBEDDING_MODEL"),
+        }
+        if not models.get(provider):
+            wanted = "openai, custom, or ollama with OLLAMA_EMBEDDING_MODEL"
+            raise ValueError(f"EMBEDDING_PROVIDER must be {wanted}, not {provider!r}")
+        return provider, models[provider]
+    if not _env("EMBEDDING") and _env("OLLAMA_EMBEDDING_MODEL"):
+        return "ollama", _env("OLLAMA_EMBEDDING_MODEL")
+    setting = _env("EMBEDDING") or "openai:text-embedding-3-small"
+    provider, _, model = (part.strip() for part in setting.partition(":"))
+    if provider.lower() not in ("openai", "custom", "ollama") or not model:
+        raise ValueError(f"EMBEDDING must be openai:, custom: or ollama:MODEL, not {setting!r}")
+    return provider.lower(), model
+
+
+_CLIENTS.update(jev=_jev_from_env, embed=_embedder_from_env, rerank=_reranker_from_env)
+
+
+# ---- One context for a whole research run -------------------------------------------------------
+
+
+def build_context(
+    searches: Iterable[tuple[str, Iterable[object]]], settings: Settings | None = None
+) -> str:
+    """Join the contexts of (sub_query, pages) pairs in order, with no passage twice.
+
+    The budget covers the whole. It goes to each sub-query's best passage first, then the second.
+    """
+    settings = _or_from_env(settings)
+    questions = _sub_questions(searches, replace(settings, budget=None))
+    results = _select_all(questions)
+    everything = dict.fromkeys(chain(*_share_passages(results, questions)))
+    if settings.budget and not _fits(everything, settings):
+        # The budget will cut, so small input that is over its share must be ranked after all.
+        share = replace(settings, budget=max(1, settings.budget // len(questions)))
+        for n, question in enumerate(questions):
+            if question.corpus.mode == "none":
+                ranked = _Question(question.query, _Corpus(question.corpus.pages, share))
+                (results[n],) = _select_all([ranked])
+                question.notes += [note for note in ranked.notes if note not in question.notes]
+    notes = list(chain.from_iterable(question.notes for question in questions))
+    shared = _share_passages(results, questions)
+    chunks = _fit_all(shared, settings, lambda *note: notes.append(Note(*note)))
+    _log_notes(notes)
+    return _format(_layout(settings).join(chunks))
+
+
+def _sub_questions(searches: object, settings: Settings) -> list[_Question]:
+    pairs = list(searches) if isinstance(searches, Iterable) else [searches]
+    corpora: dict[int, _Corpus] = {}  # Sub-queries that share their pages prepare them once.
+    questions = []
+    for pair in pairs:
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise ValueError("searches must be a list of (sub_query, pages) pairs")
+        query, pages = pair
+        if id(pages) not in corpora:
+            corpora[id(pages)] = _Corpus(pages, settings)
+        questions.append(_Question(query, corpora[id(pages)]))
+    return questions
+
+
+def _select_all(questions: list[_Question]) -> list[list[_Chunk]]:
+    """Select for each. Only Jev's overlap: a caller's model may not bear threads.
+
+    A sub-query starts once the one before has sent all its requests, and awaits at most 8. So the
+    server stays busy, yet no deadline is spent in a long queue of our own making.
+    """
+    abandoned = threading.Event()
+
+    def select(question: _Question, nearly_done: threading.Event) -> list[_Chunk]:
+        def progress(done: int, total: int) -> None:
+            if abandoned.is_set():
+                raise KeyboardInterrupt
+            if question.usage.requests >= total and total - done <= 8:
+                nearly_done.set()
+
+        question.progress = progress
+        try:
+            return _drop_copies(_rank(question), question)[0]
+        finally:
+            nearly_done.set()
+
+    if not any(question.corpus.mode == "jev" for question in questions):
+        return [select(question, threading.Event()) for question in questions]
+    with ThreadPoolExecutor(64) as pool:  # as many as one host may have in flight
+        try:
+            running = []
+            for question in questions:
+                running.append(pool.submit(select, question, turn := threading.Event()))
+                turn.wait()
+            return [future.result() for future in running]
+        finally:
+            abandoned.set()  # After Ctrl-C, this ends the other threads' requests.
+
+
+def _share_passages(results: list[list[_Chunk]], questions: list[_Question]) -> list[list[_Chunk]]:
+    """Replace each chunk by its page if that passed whole, and then by its first copy."""
+    whole: dict[object, list[_Chunk]] = {}  # by source
+    said: dict[object, list[_Chunk]] = {}
+
+    def source(chunk: _Chunk) -> object:
+        return chunk.page.url, chunk.page.title
+
+    def stand_in(chunk: _Chunk, question: _Question) -> _Chunk:
+        if question.corpus.mode != "none":
+            chunk = next((w for w in whole.get(source(chunk), []) if chunk.text in w.text), chunk)
+        # Without `dedupe`, only the very same text of the very same source is a repeat.
+        exactly = None if question.settings.dedupe else (source(chunk), chunk.text)
+        alike = said.setdefault((_what_it_says(chunk), exactly), [])
+        for earlier in alike:
+            if _stands_for(earlier, chunk, question):
+                return earlier
+        alike.append(chunk)
+        return chunk
+
+    for question, chunks in zip(questions, results):
+        for chunk in chunks if question.corpus.mode == "none" else []:
+            whole.setdefault(source(chunk), []).append(chunk)
+    return [[stand_in(chunk, q) for chunk in chunks] for q, chunks in zip(questions, results)]
+
+
+def _fit_all(
+    results: list[list[_Chunk]], settings: Settings, note: Callable[[str, str], None]
+) -> list[_Chunk]:
+    """Print each passage where it first appears. The budget takes it at its best rank anywhere.
+
+    For the results [a, b, c] and [c, d], the context is a b c d. The budget takes the first of
+    each, then the second: a c b d. So with room for two, it prints a c.
+    """
+    place = {chunk: n for n, chunk in enumerate(dict.fromkeys(chain(*results)))}
+
+    def in_order(chunks: list[_Chunk]) -> list[_Chunk]:
+        return sorted(chunks, key=lambda c: place.get(c, 0))  # A shortened one stands alone.
+
+    return in_order(_fit_budget(_in_turn(results), settings, note, in_order))
+
+
+# ==== Part 3: choosing better, and explaining the choice ==========================================
+
+from bisect import bisect
+from itertools import accumulate, groupby, islice
 
 # ---- Sections: chunks that follow a document's structure ----------------------------------------
 
@@ -796,7 +1887,9 @@ def _chunk_sections(pages: list[_Page], size: int, overlap: int) -> Iterator[_Ch
             if is_index or _is_menu(text, pointers, 0.5):  # Only its own prose earns a score.
                 lines = [line for line in text.split("\n") if line not in pointers and not is_index]
             seen = _ADDRESS.sub("]", "\n".join(lines))
-            yield _Chunk(page, start, end, seen.strip() or "...", section=path, header=header)
+            yield _Chunk(
+                page, start, end, seen.strip() or "...", 0, 1, path, header, _path(page.title, path)
+            )
 
 
 # Every record repeats its path and its header, so these have limits.
@@ -1008,6 +2101,9 @@ def _path(title: str, section: tuple[str, ...]) -> str:
     return " > ".join(filter(None, [title, *section]))
 
 
+_FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
+
+
 def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
     """Right behind the best passage, put its example and a passage for each part of the query."""
     if ranking.mode == "none":
@@ -1051,10 +2147,8 @@ def _example(number: int, corpus: _Corpus) -> list[int]:
     return [after.number] if is_example else []
 
 
-def _join(chunks: Iterable[_Chunk], settings: Settings) -> list[_Chunk]:
-    """With `sections`, join neighbours of one section. They take the rank and score of the best."""
-    if not settings.sections:
-        return list(chunks)
+def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
+    """Join neighbours of one section. They take the rank and score of the best."""
     runs: dict[object, list[tuple[int, _Chunk]]] = {}  # each section's passages, with their ranks
     for rank, chunk in sorted(enumerate(chunks), key=lambda pair: pair[1].start):
         page = chunk.page
@@ -1065,6 +2159,17 @@ def _join(chunks: Iterable[_Chunk], settings: Settings) -> list[_Chunk]:
             chunk = last._replace(end=max(last.end, chunk.end), number=number)
         run.append((rank, chunk))
     return [chunk for _, chunk in sorted(chain(*runs.values()))]
+
+
+def _whole_sections(pages: list[_Page]) -> Iterator[_Chunk]:
+    return (chunk._replace(seen="") for chunk in _chunk_sections(pages, _MAX_CHARS, 0))
+
+
+# Sections vary far more in length than plain chunks. At the usual b, a one-line entry would beat
+# any answer. And a later one may fit the budget where the next did not.
+_LAYOUTS["sections"] = _Layout(
+    _chunk_sections, _whole_sections, b=0.5, extend=_with_sections, look_ahead=24, join=_join
+)
 
 
 # ---- Contextual mode ----------------------------------------------------------------------------
@@ -1084,13 +2189,7 @@ _MARKDOWN_HEADING = re.compile(_FENCE + r"|^#{1,6} (?P<heading>.{1,200})", re.MU
 def _in_context(question: _Question) -> _Ranking:
     """score = sum of weight * signal. Keep what is within the margin of the best score."""
     signals = _signals(question)
-    columns = [[weight * value for value in signals[name]] for name, weight in _WEIGHTS.items()]
-    totals = list(map(math.fsum, zip(*columns)))
-    scores = [0.0] * len(question.bm25)
-    best_copy = [0] * len(scores)  # Identical chunks stand in different company. The best counts.
-    for place, (chunk, total) in enumerate(zip(question.corpus.chunks, totals)):
-        if total > scores[chunk.number] or not scores[chunk.number]:
-            scores[chunk.number], best_copy[chunk.number] = total, place
+    scores, best_copy = _contextual_scores(signals, question.corpus)
     if not any(scores):
         return _no_match("contextual", question)
     # Much of a long question is incidental wording, so the best score is a less certain guide.
@@ -1106,48 +2205,71 @@ def _in_context(question: _Question) -> _Ranking:
     return _Ranking("contextual", scores, threshold, wanted, signals=evidence)
 
 
-def _signals(question: _Question) -> dict[str, list[float]]:
-    """Return each signal of _WEIGHTS, for each of `corpus.chunks`."""
-    corpus, asked = question.corpus, set(question.postings)
+_MODES["contextual"] = _MODES["keyword"]._replace(rank=_in_context)
+
+_Signals = dict[str, list[float]]  # for each name in _WEIGHTS, a value for each of `corpus.chunks`
+
+
+def _contextual_scores(signals: _Signals, corpus: _Corpus) -> tuple[list[float], list[int]]:
+    """Return each number's score and whose it is. Copies stand in different company: the best."""
+    columns = [[weight * value for value in signals[name]] for name, weight in _WEIGHTS.items()]
+    scores, best_copy = [-1.0] * len(corpus.texts), [0] * len(corpus.texts)
+    for place, (chunk, total) in enumerate(zip(corpus.chunks, map(math.fsum, zip(*columns)))):
+        if total > scores[chunk.number]:
+            scores[chunk.number], best_copy[chunk.number] = total, place
+    return scores, best_copy
+
+
+def _signals(question: _Question) -> _Signals:
+    corpus = question.corpus
     numbers = [chunk.number for chunk in corpus.chunks]
     echoes = _find_echoes(question)
 
     def without_echoes(values: list[float]) -> list[float]:
         # An echo outscores any answer, so it may equal the best but never sets it. It may also be
         # a terse answer, which is why it is held down to the best and no further.
+        if not echoes:
+            return values
         best = max([x for i, x in zip(numbers, values) if i not in echoes], default=0.0)
         return [x if x < best else best for x in values]
 
     def relative(values: list[float]) -> list[float]:
-        capped = without_echoes(values) if echoes else values
-        capped = capped if any(capped) else values
-        best = max(capped) or 1
-        return [value / best for value in capped]
+        capped = without_echoes(values)
+        return _over_best(capped if any(capped) else values)
 
     match = relative([question.bm25[i] for i in numbers])
     ends = list(accumulate(map(len, corpus.by_page.values())))
     nearby = [x for start, end in zip([0, *ends], ends) for x in _smooth(match[start:end])]
-
-    held = Counter(chain.from_iterable(question.postings.values()))
-    covered: list[float] = [held.get(i, 0) for i in numbers]
-    place = 0
-    for title, _, count in corpus.headings:
-        for term in title & asked:  # A term in the title counts for the chunks that lack it.
-            for at in range(place, place + count):
-                covered[at] += numbers[at] not in question.postings[term]
-        place += count
-
-    phrases = corpus.search.phrases(question.query)
-    found = Counter(chain.from_iterable(phrases))
-    shares = {i: count / (len(phrases) + 1) for i, count in found.items()}
-    phrased = [shares.get(i, 0.0) for i in numbers]
     return {
         "match": [value * value for value in match],
         "nearby": relative(nearby),
-        "coverage": relative(covered),
-        "phrases": without_echoes(phrased) if echoes else phrased,
+        "coverage": relative(_coverage(question, numbers)),
+        "phrases": without_echoes(_phrase_signal(question, numbers)),
         "headings": _heading_signal(question),
     }
+
+
+def _over_best(values: list[float]) -> list[float]:
+    best = max(values, default=0) or 1
+    return [value / best for value in values]
+
+
+def _coverage(question: _Question, numbers: list[int]) -> list[float]:
+    """Count the query terms that each chunk holds, or that its page's title holds for it."""
+    held = Counter(chain.from_iterable(question.postings.values()))
+    covered: list[float] = [held.get(i, 0) for i in numbers]
+    for title, _, places in _heading_runs(question.corpus):
+        for term in title.intersection(question.postings):
+            for at in places:
+                covered[at] += numbers[at] not in question.postings[term]
+    return covered
+
+
+def _phrase_signal(question: _Question, numbers: list[int]) -> list[float]:
+    phrases = question.corpus.search.phrases(question.query)
+    found = Counter(chain.from_iterable(phrases))
+    shares = {i: count / (len(phrases) + 1) for i, count in found.items()}
+    return [shares.get(i, 0.0) for i in numbers]
 
 
 def _heading_signal(question: _Question) -> list[float]:
@@ -1156,24 +2278,25 @@ def _heading_signal(question: _Question) -> list[float]:
     With `sections`, many entries have names of one word, which would always earn in full. There it
     is the share of the query, by idf, that the whole path holds.
     """
-    asked, count_of_chunks = set(question.postings), len(question.bm25)
-    holders = {term: len(postings) for term, postings in question.postings.items() if postings}
-    idf = {
-        term: math.log(1 + (count_of_chunks - n + 0.5) / (n + 0.5)) for term, n in holders.items()
-    }
+    asked, idf = set(question.postings), _idf(question)
     whole = math.fsum(idf.values()) or 1
     values: list[float] = []
-    for title, heading, count in question.corpus.headings:
+    for title, heading, places in _heading_runs(question.corpus):
         if asked.isdisjoint(title) and asked.isdisjoint(heading):
             value = 0.0
         elif question.settings.sections:
-            value = math.fsum(idf[term] for term in idf if term in title or term in heading) / whole
+            value = math.fsum(map(idf.__getitem__, idf.keys() & (title | heading))) / whole
         else:
-            value = len(title & asked) / (len(title) or 1) + len(heading & asked) / (
-                len(heading) or 1
-            )
-        values += [value] * count
+            value = sum(len(terms & asked) / len(terms) for terms in (title, heading) if terms)
+        values += [value] * len(places)
     return values
+
+
+def _idf(question: _Question) -> dict[str, float]:
+    """Return the idf of each query term that some chunk holds, as BM25 reports it for that one."""
+    holders = {min(postings) for postings in question.postings.values() if postings}
+    parts = question.corpus.search.explain(question.query, list(holders))
+    return {part.term: part.idf for part in chain(*parts)}
 
 
 def _find_echoes(question: _Question) -> set[int]:
@@ -1209,999 +2332,110 @@ def _decaying_sums(values: list[float]) -> list[float]:
     return [total := _DECAY * total + value for value in values]
 
 
-def _find_headings(corpus: _Corpus) -> list[tuple[set[str], set[str], int]]:
-    """Return (title's terms, heading's terms, count) for each run of chunks under one heading.
-
-    A chunk's heading is the last before its middle, or with `sections` its whole path.
-    """
+def _heading_runs(corpus: _Corpus) -> list[tuple[set[str], set[str], range]]:
+    """Return (title's terms, heading's terms, places) for each run of chunks under one heading."""
 
     @functools.cache
     def terms(text: str) -> set[str]:
         return set(corpus.search.terms(text, starts=False)) if text else set()
 
-    found = []
-    for page, group in groupby(corpus.chunks, lambda chunk: chunk.page):
-        if corpus.settings.sections:
-            paths = [chunk.section for chunk in group]
-        else:
-            marks = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
-            starts, names = [m.start() for m in marks], ["", *(m["heading"] for m in marks)]
-            paths = [(names[bisect(starts, (c.start + c.end) // 2)],) for c in group]
-        for path, run in groupby(paths):
-            found.append((terms(page.title[:200]), set().union(*map(terms, path)), len(list(run))))
-    return found
-
-
-# ---- Model modes: whatever raises here leads to keyword mode ------------------------------------
-
-
-def _by_jev(question: _Question) -> _Ranking:
-    """Keep what Jev rates at `jev_min_score` or more."""
-    client = question.settings.jev
-    if client is None:
-        raise _ModelError("TYPESAFE_API_KEY or TYPESAFE_BASE_URL is not set")
-    sent = _shortlist(question)
-    return _cut(
-        question, sent, _ask_server(client.score, question, sent), question.settings.jev_min_score
-    )
-
-
-def _by_reranker(question: _Question) -> _Ranking:
-    """Keep what a cross-encoder scores within `rerank_margin` logits of its best."""
-    settings = question.settings
-    if settings.rerank is None:
-        raise _ModelError("RERANK_URL is not set")
-    sent = _shortlist(question, _RERANK_SHORTLIST)
-    ask = _ask_server if _is_clients(settings.rerank, "Reranker") else _ask_function
-    logits = _to_logits(ask(settings.rerank, question, sent), settings.rerank_scale)
-    best = max((x for x in logits.values() if x is not None), default=0)
-    floor = -math.inf if settings.scorer_threshold is None else settings.scorer_threshold
-    return _cut(question, sent, logits, max(best - settings.rerank_margin, floor))
-
-
-_RERANK_SHORTLIST = 32  # A cross-encoder on a CPU reads only a few chunks a second.
-
-
-def _to_logits(answers: _Answers, scale: str) -> _Answers:
-    """logit = ln(p / (1 - p)). On the scale "auto", scores are p if all are from 0 to 1."""
-    all_are_p = all(0 <= x <= 1 for x in answers.values() if x is not None)
-    if scale == "probabilities" and not all_are_p:
-        raise _ModelError("rerank_scale is probabilities, but a score is outside 0 to 1")
-    if scale == "logits" or not all_are_p:
-        return answers
-    tiny = 1e-9  # keeps 0 and 1 finite
-    return {
-        i: p if p is None else math.log((p + tiny) / (1 - p + tiny)) for i, p in answers.items()
-    }
-
-
-def _by_scorer(question: _Question) -> _Ranking:
-    """Keep what the caller's function scores at `scorer_threshold` or more."""
-    settings = question.settings
-    if settings.scorer is None:
-        raise _ModelError("scorer is not set")
-    sent = _shortlist(question)
-    return _cut(
-        question, sent, _ask_function(settings.scorer, question, sent), settings.scorer_threshold
-    )
-
-
-def _by_embeddings(question: _Question) -> _Ranking:
-    """Keep what is over the threshold. cosine = a . b / (|a| |b|), or a . b for unit vectors."""
-    settings = question.settings
-    if settings.embed is None:
-        raise _ModelError("embed is not set")
-    sent = _shortlist(question)
-    asked, vectors = question.corpus.vectors.get(question, sent)
-    if not any(asked) or any(len(vector) != len(asked) for vector in vectors.values() if vector):
-        raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
-    cosines = {i: math.fsum(map(operator.mul, x, asked)) if x else None for i, x in vectors.items()}
-    threshold = settings.similarity_threshold
-    if settings.relative_similarity is not None:
-        best = max((x for x in cosines.values() if x is not None), default=0)
-        # A hair under, so that a cosine of exactly that share is over the threshold.
-        threshold = max(threshold, math.nextafter(settings.relative_similarity * best, -math.inf))
-    return _cut(question, sent, cosines, threshold, operator.gt)
-
-
-def _pass_all(question: _Question) -> _Ranking:
-    count = len(question.bm25)
-    return _Ranking("none", [None] * count, None, list(range(count)))
-
-
-class _Mode(NamedTuple):
-    rank: Callable[[_Question], _Ranking]
-    cap: Callable[[Settings], int | None]  # the most passages, unless `max_passages` says
-    is_model: bool = False
-    server: str = ""  # the variables that choose its server
-    key: str = ""
-
-
-_MODES = {
-    "keyword": _Mode(_by_keyword, lambda settings: settings.keyword_max_passages),
-    "contextual": _Mode(_in_context, lambda settings: settings.keyword_max_passages),
-    "none": _Mode(_pass_all, lambda settings: None),
-    "jev": _Mode(
-        _by_jev, lambda _: 10, True, "TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY"
-    ),
-    "embeddings": _Mode(
-        _by_embeddings, lambda _: 10, True, "EMBEDDING and its BASE_URL", "OPENAI_API_KEY"
-    ),
-    "custom": _Mode(_by_scorer, lambda _: 10, True),
-    "rerank": _Mode(
-        _by_reranker, lambda _: 10, True, "RERANK_URL and RERANK_MODEL", "RERANK_API_KEY"
-    ),
-}
-
-_Answers = Mapping[
-    int, Optional[float]
-]  # by chunk. None is a refusal; one that ran late is absent.
-
-
-class _ModelError(Exception):
-    """A model's answer cannot be used."""
-
-
-def _shortlist(question: _Question, default: int | None = None) -> list[int]:
-    """Return the chunks to send to the model, best first by BM25."""
-    scores, size = question.bm25, question.settings.shortlist or default
-    # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
-    spare = [i for i in _in_turn(question.corpus.by_page.values()) if not scores[i]]
-    sent = [*(i for i in _best_first(scores) if scores[i]), *spare]
-    if size and size < len(sent):
-        if not question.settings.shortlist:
-            how = "BM25's best" if any(scores) else "the pages' opening"
-            which = f"{how} {size} of {len(sent):,} chunks"
-            question.note("shortlisted", f"the model was sent {which}; raise shortlist for more")
-            sent = sent[:size]
-        elif any(scores):
-            sent = sent[:size]
-        else:
-            why = "no chunk shares a term with the query, so the model was sent all of them"
-            question.note("shortlist_skipped", why)
-    question.progress(0, len(sent))
-    return sent
-
-
-def _ask_function(
-    score: Callable[..., Iterable[float]], question: _Question, sent: list[int]
-) -> _Answers:
-    """Ask a function of the caller's. It answers all or nothing, so it gets them in page order."""
-    texts = [question.corpus.texts[i] for i in sorted(sent)]
-    return _pair(sorted(sent), _finite(score(question.query, texts)))
-
-
-def _ask_server(score: Callable[..., Any], question: _Question, sent: list[int]) -> _Answers:
-    """Ask a client, best first. If time runs out, return the answers that it has."""
-    texts = [question.corpus.texts[i] for i in sent]
-    try:
-        return _pair(
-            sent, score(question.query, texts, usage=question.usage, progress=question.progress)
-        )
-    except Exception as error:
-        answers = _answers_in(error, sent)
-        _require_enough(answers, error, question, sent)
-        return answers
-
-
-def _pair(sent: list[int], scores: Sequence[float | None]) -> _Answers:
-    if len(scores) != len(sent):
-        raise _ModelError(f"{len(scores)} scores came back for {len(sent)} chunks")
-    return dict(zip(sent, scores))
-
-
-def _answers_in(error: Any, sent: list[int]) -> dict[int, Any]:
-    return {sent[i]: x for i, x in error.answers.items()} if _is_clients(error, "JevError") else {}
-
-
-def _require_enough(
-    answered: Container[int], error: Any, question: _Question, sent: list[int]
-) -> None:
-    """Raise `error`, unless nothing broke and the model has seen all that keyword mode would keep.
-
-    Then the fallback could add nothing that the model has not judged.
-    """
-    most = _max_passages("keyword", question.settings)
-    needed = {*(_keyword_choice(question) or sent[:most])}.intersection(sent)
-    if not (
-        _is_clients(error, "JevError") and error.unfinished and all(i in answered for i in needed)
-    ):
-        raise error
-
-
-def _keyword_choice(question: _Question) -> list[int]:
-    settings = question.settings
-    most = _max_passages("keyword", settings)
-    return list(bm25.above_threshold(question.bm25, settings.keyword_threshold)[:most])
-
-
-def _cut(
-    question: _Question,
-    sent: list[int],
-    answers: _Answers,
-    threshold: float | None,
-    clears: Callable[[float, float], bool] = operator.ge,
-) -> _Ranking:
-    """Keep what clears the model's threshold, then any refused chunk that keyword mode would."""
-    scored = {i: score for i, score in answers.items() if score is not None}
-    refused = answers.keys() - scored.keys()
-    ranked = sorted(scored, key=lambda i: (-scored[i], i))
-    wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
-    if refused:
-        why = question.usage.refusal or "no reason was given"
-        refusals = f"{len(refused)} of {len(answers)} chunks were refused ({why})"
-        if len(refused) > len(scored):
-            raise _ModelError(f"{refusals}; lower chunk_size, unless the query is the cause")
-        question.note("partial_scores", f"{refusals}; keyword mode judged those")
-        wanted += [i for i in _keyword_choice(question) if i in refused]
-    if len(answers) < len(sent):
-        done = f"{len(scored):,} of {len(sent):,} chunks, BM25's best, were scored by the deadline"
-        question.note("partial_scores", f"{done}; raise JEV_DEADLINE for the rest")
-    if not wanted:
-        wanted = [] if question.settings.allow_empty else ranked[:1]
-        kept = "the best one was kept alone" if wanted else "nothing was kept"
-        question.note("below_threshold", f"no chunk clears {threshold:g}, so {kept}")
-    everything = range(len(question.bm25))
-    reasons = dict.fromkeys(everything, "not_shortlisted")
-    reasons.update(dict.fromkeys(sent, "deadline"))
-    reasons.update({i: "refused" if i in refused else "below_threshold" for i in answers})
-    scores = [scored.get(i) for i in everything]
-    return _Ranking(question.corpus.mode, scores, threshold, wanted, reasons)
-
-
-_QUERY = -1  # stands for the query among chunks' numbers
-
-
-class _Vectors:
-    """The chunks' unit vectors. Each chunk is embedded once, however many threads ask."""
-
-    def __init__(self, known: Mapping[int, Sequence[float] | None] | None = None) -> None:
-        self.lock = threading.Lock()  # guards both of the fields below
-        self.known = dict(known or {})  # None if the server refused the chunk
-        self.failure: list[Exception] = []  # the latest, in a new list each time
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _Vectors, (dict(self.known),)  # A copy gets the vectors, and a lock of its own.
-
-    def get(
-        self, question: _Question, sent: list[int]
-    ) -> tuple[Sequence[float], dict[int, Sequence[float] | None]]:
-        """Return the query's vector, and those of these chunks that came in time.
-
-        Say that threads A and B need the same chunks. A takes the lock and embeds them. B then
-        finds none missing, and embeds only its query. If A failed, B sees that `failure` changed
-        while it waited, and makes do with what A got, or fails too. Otherwise each thread in turn
-        would wait out a deadline.
-        """
-        asked, failure_before = None, self.failure
-        with self.lock:
-            missing = [i for i in sent if i not in self.known]
-            if missing and self.failure is not failure_before:
-                _require_enough(self.known, self.failure[0], question, sent)
-            elif missing:
-                try:
-                    found = _embed(question, missing)
-                except Exception as error:  # What was paid for stays, even after a failure.
-                    found, self.failure = _answers_in(error, _query_first(missing)), [error]
-                asked = found.pop(_QUERY, None)
-                self.known.update({i: x and _unit(x) for i, x in found.items()})
-                if self.failure is not failure_before:
-                    _require_enough(self.known, self.failure[0], question, sent)
-        if asked is None:
-            asked = _embed(question, [])[_QUERY]
-        return _unit(asked), {i: self.known[i] for i in sent if i in self.known}
-
-
-def _query_first(chunks: list[int]) -> list[int]:
-    """Put the query in the first request of 32 texts, since nothing can be scored without it."""
-    return [*sorted(chunks[:31]), _QUERY, *chunks[31:]]
-
-
-def _embed(question: _Question, chunks: list[int]) -> dict[int, Any]:
-    """Return the vectors of these chunks and of the query."""
-    settings, model = question.settings, question.settings.embed
-    is_server = _is_clients(model, "Embedder")
-    order = _query_first(chunks) if is_server else [*sorted(chunks), _QUERY]
-    query, prefix = settings.query_prefix + question.query, settings.passage_prefix
-    texts = [query if i == _QUERY else prefix + question.corpus.texts[i] for i in order]
-    if is_server:  # One call, so that one deadline holds.
-        vectors = model(texts, usage=question.usage, progress=question.progress)
-    elif hasattr(model, "embed_documents"):
-        vectors = [*(model.embed_documents(texts[:-1]) if chunks else []), model.embed_query(query)]
-    else:
-        vectors = list(model(texts))
-    if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
-        raise _ModelError("the embedder must give one vector for each text, all one length")
-    return dict(zip(order, map(_finite, vectors)))
-
-
-def _unit(numbers: Sequence[float]) -> Sequence[float]:
-    norm = math.hypot(*numbers)
-    return array("d", [number / norm for number in numbers] if norm else numbers)
-
-
-def _finite(values: Iterable[float]) -> list[float]:
-    numbers = [float(value) for value in values]
-    if not all(map(math.isfinite, numbers)):
-        raise _ModelError("the model gave NaN or an infinite number")
-    return numbers
-
-
-def _cause(error: Exception) -> str:
-    ours = isinstance(error, _ModelError) or _is_clients(error, "JevError")
-    return str(error) if ours else f"{type(error).__name__}: {error!s:.500}"
-
-
-def _remedy(error: Any, mode: str) -> str:
-    """Name the setting that would get past a server's failure."""
-    if not _is_clients(error, "JevError"):
-        return ""
-    if error.status in (408, 429, 504):
-        return " (raise JEV_DEADLINE, or lower shortlist)"
-    if error.status in (401, 402, 403) or "API key" in str(error):
-        return f" (check {_MODES[mode].key})"
-    return " (shorten the query)" if error.status == 413 else f" (check {_MODES[mode].server})"
-
-
-_CLIENT_MODULE = f"{__spec__.parent}.jev_client" if __spec__ and __spec__.parent else "jev_client"
-
-
-def _is_clients(value: object, kind: str) -> bool:
-    """Say whether `value` is of a class in jev_client.py, without loading that file to ask."""
-    return isinstance(value, getattr(sys.modules.get(_CLIENT_MODULE), kind, ()))
-
-
-# ---- One context for a whole research run -------------------------------------------------------
-
-
-def build_context(
-    searches: Iterable[tuple[str, Iterable[object]]], settings: Settings | None = None
-) -> str:
-    """Join the contexts of (sub_query, pages) pairs in order, with no passage twice.
-
-    The budget covers the whole. It goes to each sub-query's best passage first, then the second.
-    """
-    settings = _or_from_env(settings)
-    pairs = list(searches) if isinstance(searches, Iterable) else [searches]
-    corpora: dict[int, _Corpus] = {}  # Sub-queries that share their pages prepare them once.
-    questions = []
-    for pair in pairs:
-        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-            raise ValueError("searches must be a list of (sub_query, pages) pairs")
-        query, pages = pair
-        if id(pages) not in corpora:
-            corpora[id(pages)] = _Corpus(pages, replace(settings, budget=None))
-        questions.append(_Question(query, corpora[id(pages)]))
-    results = _select_all(questions)
-    if settings.budget and not _fits(
-        dict.fromkeys(chain(*_share_passages(results, questions))), settings
-    ):
-        # The budget will cut, so small input that is over its share must be ranked after all.
-        share = replace(settings, budget=max(1, settings.budget // len(pairs)))
-        for n, question in enumerate(questions):
-            if question.corpus.mode == "none":
-                ranked = _Question(question.query, _Corpus(question.corpus.pages, share))
-                (results[n],) = _select_all([ranked])
-                question.notes += [note for note in ranked.notes if note not in question.notes]
-    notes = [note for question in questions for note in question.notes]
-    chunks = _fit_all(
-        _share_passages(results, questions), settings, lambda *note: notes.append(Note(*note))
-    )
-    _log_notes(notes)
-    return _format(_join(chunks, settings))
-
-
-def _select_all(questions: list[_Question]) -> list[list[_Chunk]]:
-    """Select for each. Only Jev's run side by side: a caller's model may not bear threads."""
-    abandoned = threading.Event()
-
-    def progress(done: int, total: int) -> None:
-        if abandoned.is_set():
-            raise KeyboardInterrupt
-
-    def select(question: _Question) -> list[_Chunk]:
-        question.progress = progress
-        return _drop_copies(_rank(question), question)
-
-    if not any(question.corpus.mode == "jev" for question in questions):
-        return list(map(select, questions))
-    with ThreadPoolExecutor(64) as pool:  # as many as one host may have in flight
-        try:
-            return list(pool.map(select, questions))
-        finally:
-            abandoned.set()  # After Ctrl-C, this ends the other threads' requests.
-
-
-def _share_passages(results: list[list[_Chunk]], questions: list[_Question]) -> list[list[_Chunk]]:
-    """Replace each chunk by the first that says the same, or by its page if that passed whole."""
-    whole = [c for q, chunks in zip(questions, results) if q.corpus.mode == "none" for c in chunks]
-    earlier: dict[bytes, list[_Chunk]] = {}
-
-    def source(chunk: _Chunk) -> tuple[str, str]:
-        return chunk.page.url, chunk.page.title
-
-    def stand_in(chunk: _Chunk, question: _Question) -> _Chunk:
-        if question.corpus.mode != "none":
-            chunk = next(
-                (w for w in whole if source(w) == source(chunk) and chunk.text in w.text), chunk
-            )
-        alike = earlier.setdefault(_gist(chunk.text), [])
-        for other in alike:
-            same = (source(other), other.text) == (source(chunk), chunk.text)
-            if (same or question.settings.dedupe) and _covers(other, chunk, question):
-                return other
-        alike.append(chunk)
-        return chunk
-
-    return [[stand_in(chunk, q) for chunk in chunks] for q, chunks in zip(questions, results)]
-
-
-def _fit_all(
-    results: list[list[_Chunk]], settings: Settings, note: Callable[[str, str], None]
-) -> list[_Chunk]:
-    """Print each passage where it first appears. The budget takes it at its best rank anywhere.
-
-    For the results [a, b, c] and [c, d], the context is a b c d. The budget takes the first of
-    each, then the second: a c b d. So with room for two, it prints a c.
-    """
-    place = {chunk: n for n, chunk in enumerate(dict.fromkeys(chain(*results)))}
-
-    def in_order(chunks: list[_Chunk]) -> list[_Chunk]:
-        return sorted(chunks, key=lambda c: place.get(c, 0))  # A shortened one stands alone.
-
-    return in_order(_fit_budget(_in_turn(results), settings, note, in_order))
-
-
-# ---- Results ------------------------------------------------------------------------------------
-
-
-class Signal(NamedTuple):
-    """One part of a contextual score. `math.fsum` of the contributions is the score, exactly."""
-
-    name: str
-    value: float
-    weight: float
-    contribution: float
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A slice of one of the caller's pages: `text` is that page's text from `start` to `end`."""
-
-    text: str
-    url: str
-    title: str
-    page_index: int
-    start: int
-    end: int
-    score: float | None = None
-    terms: tuple[bm25.TermScore, ...] = ()  # its BM25 score in parts, whichever mode decided
-    signals: tuple[Signal, ...] = ()  # in contextual mode
-    reason: str | None = None  # if it was dropped, a key of _REASONS
-    section: tuple[str, ...] = ()  # with `sections`, the headings above it, outermost first
-    line: int = 1  # the line of its page on which it starts
-    header: str = ""  # with `sections`, its table's first row, which its record shows too
-
-
-_REASONS = {
-    "below_threshold": "under the threshold",
-    "repeated_text": "it matches by a site's banner, which the context already has",
-    "max_passages": "the limit on passages was reached",
-    "budget": "the budget was spent",
-    "duplicate": "a copy of other text",
-    "not_shortlisted": "not on BM25's shortlist",
-    "deadline": "the deadline passed before the model scored it",
-    "refused": "the model refused it, and keyword mode would not keep it",
-}
-
-
-@dataclass(frozen=True)
-class Note:
-    """Something the caller should know. Test `code`; the wording of `message` may change."""
-
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What one selection asked of a server, whether or not it then fell back."""
-
-    requests: int = 0
-    input_tokens: int = 0
-    cost: float = 0.0  # US dollars at Jev's list price
-    model: str | None = None
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The context and the evidence for it. Each chunk is in `passages` or in `dropped`."""
-
-    query: str
-    mode: str  # the one really used
-    context: str
-    passages: list[Passage]  # best first
-    dropped: list[Passage]  # best first, unscored last
-    threshold: float | None
-    notes: list[Note]
-    usage: Usage
-    input_chars: int
-    unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
-
-    if not TYPE_CHECKING:  # or else mypy would allow any attribute
-
-        def __getattribute__(self, name: str) -> Any:
-            """Work out `dropped` and `unmatched` when first read. Most callers never do."""
-            value = object.__getattribute__(self, name)
-            if isinstance(value, functools.partial):
-                value = vars(self)[name] = value()
-            return value
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in vars(self)}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({"unmatched": [], **state})  # Version 0.1.0 pickled none.
-
-    def explain(self, *, width: int = 80) -> str:
-        """Draw the decision for a terminal that is `width` columns wide."""
-        return _explain(self, max(width, 40))
-
-
-def _report(
-    question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: list[_Chunk]
-) -> Selection:
-    """Put the decision and its evidence together. Nothing is decided here."""
-    _log_notes(question.notes)
-    joined = _join(kept, question.settings)
-    later: Any = functools.partial  # See `Selection.__getattribute__`.
-    return Selection(
-        query=question.query,
-        mode=ranking.mode,
-        context=_format(joined),
-        passages=_passages(dict.fromkeys(joined), ranking, question),
-        dropped=later(_dropped, question, ranking, capped, kept),
-        threshold=None if ranking.threshold == -math.inf else ranking.threshold,
-        notes=question.notes,
-        usage=Usage(*(getattr(question.usage, f.name) for f in fields(Usage))),
-        input_chars=sum(page.length for page in question.corpus.pages),
-        unmatched=later(_unmatched, question),
-    )
-
-
-def _dropped(
-    question: _Question, ranking: _Ranking, capped: list[_Chunk], kept: list[_Chunk]
-) -> list[Passage]:
-    """Return every chunk that was not kept, with its reason. Copies come last."""
-    reasons = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
-    decided = {**question.redundant, **dict.fromkeys(capped, "budget")}
-    left_out: dict[_Chunk, str | None] = {}
-    for i in _best_first(ranking.scores):
-        copies = question.corpus.copies[i]
-        for chunk in copies:
-            stands_for_all = chunk is copies[0] and not any(c in decided for c in copies)
-            usual = reasons.get(i, "below_threshold") if stands_for_all else "duplicate"
-            left_out[chunk] = decided.get(chunk, usual)
-    starts = {(chunk.page.number, chunk.start) for chunk in kept}  # The budget may move an end.
-    left_out = {c: why for c, why in left_out.items() if (c.page.number, c.start) not in starts}
-    return sorted(_passages(left_out, ranking, question), key=lambda p: p.reason == "duplicate")
-
-
-def _passages(
-    chunks: Mapping[_Chunk, str | None], ranking: _Ranking, question: _Question
-) -> list[Passage]:
-    """Give each chunk its reason, if it has one, and its score in parts."""
-    terms = question.corpus.search.explain(question.query, [chunk.number for chunk in chunks])
-    passages = []
-    for (chunk, reason), parts in zip(chunks.items(), terms):
-        page, i = chunk.page, chunk.number
-        place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
-        evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
-        if reason == "duplicate":
-            evidence = None, (), ()
-        passages.append(Passage(*place, *evidence, reason, chunk.section, chunk.line, chunk.header))
-    return passages
-
-
-_TYPED_WORD = re.compile(
-    rf"[{_UNSPACED}]+|(?:--?|%)?[^\W{_UNSPACED}]"
-    rf"(?:[^\s(),;\[\]=\"，。、？！{_UNSPACED}]|,(?=\d))*"
-)
-
-
-def _unmatched(question: _Question) -> list[str]:
-    """Return the query's words, as typed, that no page holds."""
-    return [word for word in _unscored_words(question) if not question.corpus.unscored.holds(word)]
-
-
-def _unscored_words(question: _Question) -> list[str]:
-    """Return the query's words that no scorer could see. Lone letters are passed over."""
-    words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(question.query)]
-    words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
-    return [word for word in words if not question.corpus.search.holds(word)]
-
-
-def _best_first(scores: Sequence[float | None]) -> list[int]:
-    keys = [math.inf if score is None else -score for score in scores]
-    return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
-
-
-def _log_notes(notes: list[Note]) -> None:
-    """Warn of each fallback and skipped file, and once however many pages the cap cut."""
-    cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
-    if cut:
-        summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
-        _log.warning("page_truncated: %s", _printable(summary))
-    for note in notes:
-        level = logging.WARNING if note.code in ("fallback", "file_skipped") else logging.INFO
-        _log.log(level, "%s: %s", note.code, _printable(note.message))
-
-
-# ---- Settings -----------------------------------------------------------------------------------
-
-
-def _setting(
-    default: object,
-    help: str,
-    low: float = 0,
-    high: float = math.inf,
-    variable: str = "",
-    only: str = "",
-) -> Any:
-    """Declare a setting. Its checks, its flag and its variable all come from this and its type.
-
-    If `only` one mode uses it, a bad value of its variable does not stop the others.
-    """
-    about = {"help": help, "low": low, "high": high, "variable": variable, "only": only}
-    return field(default=default, metadata=about)
-
-
-def _model(help: str) -> Any:
-    return field(default=None, repr=False, metadata={"help": help})  # Its repr may hold a key.
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How to filter. Pass fields by name. Only `from_env` reads the environment."""
-
-    mode: str = _setting("auto", f"one of auto, {', '.join(_MODES)}")
-    max_page_chars: int | None = _setting(
-        50_000, "use only this much of each page", low=1, variable="MAX_CONTENT_CHARS"
-    )
-    passthrough_chars: int = _setting(
-        8_000, "pass smaller input whole", variable="COMPRESSION_THRESHOLD"
-    )
-    chunk_size: int = _setting(1_000, "characters in a chunk", low=1, variable="JEV_CHUNK_SIZE")
-    chunk_overlap: int | None = _setting(None, "characters that neighbours may share (a tenth)")
-    max_passages: int | None = _setting(None, "keep at most this many, in any mode", low=1)
-    keyword_max_passages: int = _setting(
-        25, "the same for keyword and contextual only", low=1, variable="KEYWORD_MAX_RESULTS"
-    )
-    keyword_threshold: float = _setting(
-        0.5, "keep this share of the best BM25 score", high=1, variable="KEYWORD_RELATIVE_THRESHOLD"
-    )
-    contextual_margin: float = _setting(1.0, "keep scores this close to the best")
-    jev_min_score: float = _setting(
-        1.5, "keep Jev scores from this up", high=3, variable="JEV_MIN_SCORE", only="jev"
-    )
-    similarity_threshold: float = _setting(
-        0.42,
-        "keep cosines above this",
-        low=-1,
-        high=1,
-        variable="SIMILARITY_THRESHOLD",
-        only="embeddings",
-    )
-    jev: Any = None  # a jev_client.JevClient
-    embed: Any = _model("a function texts -> vectors, for embeddings mode")
-    scorer: Callable[[str, list[str]], Iterable[float]] | None = _model(
-        "a function (query, texts) -> scores, for custom mode"
-    )
-    scorer_threshold: float | None = _setting(
-        None, "keep its or a reranker's scores from this up", low=-math.inf
-    )
-    shortlist: int | None = _setting(None, "send a model only BM25's best N chunks", low=1)
-    tokenize: Callable[[str], Iterable[str]] = _setting(bm25.tokenize, "a function text -> terms")
-    dedupe: bool = _setting(True, "keep copies and repeats")
-    budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
-    measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
-    allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
-    sections: bool = _setting(False, "follow headings, code and tables, and name each section")
-    rerank: Any = _model("a function (query, texts) -> scores, in place of a rerank server")
-    rerank_margin: float = _setting(4.0, "keep scores this many logits from the best")
-    rerank_scale: str = _setting(
-        "auto",
-        "what a reranker gives: logits, probabilities or auto",
-        variable="RERANK_SCALE",
-        only="rerank",
-    )
-    relative_similarity: float | None = _setting(
-        None, "keep only cosines of this share of the best", high=1
-    )
-    query_prefix: str = _setting("", "put before the query, for the embedder")
-    passage_prefix: str = _setting("", "put before each chunk, for the embedder")
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "mode", _check_mode("mode", self.mode))
-        for setting in fields(self):
-            _check_setting(setting, getattr(self, setting.name), vars(self))
-
-    @classmethod
-    def from_env(cls, **overrides: Any) -> Settings:
-        """Read GPT Researcher's variables. Blank means unset, and `overrides` win."""
-        mode = overrides.get("mode", _env("CONTEXT_FILTER") or "auto")
-        mode = _check_mode("mode" if "mode" in overrides else "mode (CONTEXT_FILTER)", mode)
-        values = {**overrides, "mode": mode}
-        has_jev = _env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")
-        if (
-            mode == "auto"
-            and _env("RERANK_URL")
-            and not (values.get("jev") or _env("TYPESAFE_BASE_URL"))
-        ):
-            values["mode"] = mode = "rerank"  # A server that you named comes before a hosted one.
-        elif mode == "auto" and values.get("jev", has_jev):
-            mode = "jev"
-        if "jev" not in values and has_jev:
-            values["jev"] = _jev_from_env() if mode == "jev" else _IdleJev()
-        if "embed" not in values and mode == "embeddings":
-            values["embed"] = _embedder_from_env()
-        if "rerank" not in values and mode == "rerank" and _env("RERANK_URL"):
-            values["rerank"] = _reranker_from_env()
-        if not (mode == "jev" and values.get("jev")):
-            values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
-        for setting in fields(cls):
-            if setting.name not in values and _env(setting.metadata.get("variable", "")):
-                try:
-                    values[setting.name] = _env_setting(setting, values)
-                except ValueError:
-                    is_used = mode != "none" or setting.name == "max_page_chars"
-                    if is_used and setting.metadata["only"] in ("", mode):
-                        raise
-        return cls(**values)
-
-
-def _or_from_env(settings: Settings | None) -> Settings:
-    if settings is not None and not isinstance(settings, Settings):
-        raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
-    return settings or Settings.from_env()
-
-
-def _kind(setting: Field[Any]) -> type:
-    """Return the type that a setting is declared with. Functions and models are `object`."""
-    declared = str(setting.type).removesuffix(" | None")
-    return {"int": int, "float": float, "bool": bool, "str": str}.get(declared, object)
-
-
-def _range(setting: Field[Any], values: Mapping[str, Any]) -> tuple[type, float, float]:
-    """Return a number's type, lowest and highest value. Two depend on other settings."""
-    high = setting.metadata["high"]
-    if setting.name == "chunk_overlap":
-        high = values["chunk_size"] - 1
-    elif setting.name == "jev_min_score" and hasattr(values.get("jev"), "levels"):
-        high = len(values["jev"].levels) - 1
-    return _kind(setting), setting.metadata["low"], high
-
-
-def _check_setting(setting: Field[Any], value: Any, values: Mapping[str, Any]) -> None:
-    name, kind = setting.name, _kind(setting)
-    if value is None and (setting.default is None or "None" in str(setting.type)):
-        return
-    if kind in (int, float):
-        _check_number(name, value, *_range(setting, values))
-        return
-    if name == "rerank_scale":
-        good, wanted = value in ("auto", "logits", "probabilities"), "logits, probabilities or auto"
-    elif name == "jev":
-        good, wanted = hasattr(value, "score"), "a JevClient"
-    elif name == "embed":
-        good = callable(value) or hasattr(value, "embed_documents")
-        wanted = "a function or have embed_documents"
-    elif kind is object:
-        good, wanted = callable(value), "a function"
-    else:
-        good, wanted = isinstance(value, kind), "True or False" if kind is bool else "a string"
-    if not good:  # The type only, since a misplaced string may be a key.
-        raise ValueError(f"{name} must be {wanted}, not {type(value).__name__}")
-
-
-def _check_mode(name: str, value: object) -> str:
-    if not isinstance(value, str) or value.strip().lower() not in ("auto", *_MODES):
-        raise ValueError(f"{name} must be one of auto, {', '.join(_MODES)}, not {value!r}")
-    return value.strip().lower()
-
-
-def _check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    number: bool = isinstance(value, (int, kind)) and not isinstance(value, bool)
-    if not (number and low <= value <= high):
-        noun = "a whole number" if kind is int else "a number"
-        span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} must be {noun} {span}, not {value!r}")  # NaN is in no range
-
-
-def _env(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
-
-
-def _env_setting(setting: Field[Any], values: Mapping[str, Any]) -> object:
-    variable = setting.metadata["variable"]
-    if _kind(setting) is not str:
-        return _env_number(setting.name, variable, *_range(setting, values))
-    _check_setting(setting, _env(variable).lower(), values)
-    return _env(variable).lower()
-
-
-def _env_number(name: str, variable: str, kind: type, low: float, high: float) -> Any:
-    try:
-        value = kind(_env(variable))
-    except ValueError:
-        value = _env(variable)
-    _check_number(f"{name} ({variable})", value, kind, low, high)
-    return value
-
-
-# ---- Servers named in the environment -----------------------------------------------------------
-
-
-def _client(kind: str, variables: str, **options: Any) -> Any:
-    """Build a client from those options that are set. Only here is network code loaded."""
-    try:
-        module = importlib.import_module(_CLIENT_MODULE)
-    except ModuleNotFoundError as error:
-        if error.name != _CLIENT_MODULE:
-            raise
-        raise ValueError(
-            f"a server needs jev_client.py, which is missing (check {variables})"
-        ) from None
-    if _env("JEV_DEADLINE"):
-        options["deadline"] = _env_number("deadline", "JEV_DEADLINE", float, 0.001, 86_400)
-    try:
-        return getattr(module, kind)(**{name: value for name, value in options.items() if value})
-    except ValueError as error:
-        raise ValueError(f"{error} (check {variables})") from None
-
-
-def _jev_from_env() -> Any:
-    concurrency = _env("JEV_CONCURRENCY")
-    return _client(
-        "JevClient",
-        "TYPESAFE_API_KEY and TYPESAFE_BASE_URL",
-        api_key=_env("TYPESAFE_API_KEY"),
-        base_url=_env("TYPESAFE_BASE_URL"),
-        model=_env("JEV_MODEL") or _env("TYPESAFE_DEFAULT_MODEL"),
-        concurrency=concurrency and _env_number("concurrency", "JEV_CONCURRENCY", int, 1, math.inf),
-    )
-
-
-@dataclass(frozen=True)
-class _IdleJev:
-    """Stands for the environment's Jev client in other modes, which must load no network code."""
-
-    def score(self, *arguments: Any, **options: Any) -> Any:
-        return _jev_from_env().score(*arguments, **options)
-
-
-def _reranker_from_env() -> Any:
-    names = {"url": "RERANK_URL", "model": "RERANK_MODEL", "api_key": "RERANK_API_KEY"}
-    options = {option: _env(variable) for option, variable in names.items()}
-    return _client("Reranker", "RERANK_URL and RERANK_API_KEY", **options)
-
-
-def _embedder_from_env() -> Any:
-    provider, model = _embedding_model()
-    key, variables = _env("OPENAI_API_KEY"), "OPENAI_BASE_URL, OPENAI_API_BASE and OPENAI_API_KEY"
-    url = _env("OPENAI_BASE_URL") or _env("OPENAI_API_BASE")
-    if provider == "custom":
-        url = url or "http://localhost:1234/v1"
-    elif provider == "ollama":
-        key, variables = "", "OLLAMA_BASE_URL"
-        url = _env("OLLAMA_BASE_URL").rstrip("/").removesuffix("/v1") + "/v1"
-    # GPT Researcher lets these send the text elsewhere. We cannot follow them, so we send nothing.
-    unusable = {
-        "EMBEDDING_KWARGS": re.search("(?i)base|url|host|endpoint|proxy", _env("EMBEDDING_KWARGS")),
-        "OPENAI_PROXY": provider != "ollama" and _env("OPENAI_PROXY"),
-        "OPENAI_API_TYPE": not url and "azure" in _env("OPENAI_API_TYPE").lower(),
-        "CONFIG_PATH": not url and _env("CONFIG_PATH") not in ("", "default"),  # It may name any.
-    }
-    if not (url or _env("EMBEDDING") or _env("EMBEDDING_PROVIDER")):  # OpenAI, by default only
-        unusable.update({name: _env(name) for name in ("OLLAMA_BASE_URL", "AZURE_OPENAI_ENDPOINT")})
-    for variable in filter(unusable.get, unusable):
-        remedy = "name your server with EMBEDDING and its base URL, or unset it"
-        raise ValueError(
-            f"{variable} may route embeddings in a way that we cannot follow; {remedy}"
-        )
-    return _client("Embedder", variables, model=model, api_key=key, base_url=url)
-
-
-def _embedding_model() -> tuple[str, str]:
-    """Return the provider and the model. As in GPT Researcher, the older variables win."""
-    if provider := _env("EMBEDDING_PROVIDER").lower():
-        models = {
-            "openai": "text-embedding-3-large",
-            "custom": _env("OPENAI_EMBEDDING_MODEL") or "custom",
-            "ollama": _env("OLLAMA_EMBEDDING_MODEL"),
-        }
-        if not models.get(provider):
-            wanted = "openai, custom, or ollama with OLLAMA_EMBEDDING_MODEL"
-            raise ValueError(f"EMBEDDING_PROVIDER must be {wanted}, not {provider!r}")
-        return provider, models[provider]
-    if not _env("EMBEDDING") and _env("OLLAMA_EMBEDDING_MODEL"):
-        return "ollama", _env("OLLAMA_EMBEDDING_MODEL")
-    setting = _env("EMBEDDING") or "openai:text-embedding-3-small"
-    provider, _, model = (part.strip() for part in setting.partition(":"))
-    if provider.lower() not in ("openai", "custom", "ollama") or not model:
-        raise ValueError(f"EMBEDDING must be openai:, custom: or ollama:MODEL, not {setting!r}")
-    return provider.lower(), model
+    if "headings" not in corpus.prepared:  # Threads may race here. They would store the same.
+        runs, place = [], 0
+        for page, chunks in groupby(corpus.chunks, lambda chunk: chunk.page):
+            for path, run in groupby(_headings_over(page, chunks, corpus.settings.sections)):
+                places = range(place, place := place + len(list(run)))
+                runs.append((terms(page.title[:200]), set().union(*map(terms, path)), places))
+        corpus.prepared["headings"] = runs
+    prepared: list[tuple[set[str], set[str], range]] = corpus.prepared["headings"]
+    return prepared
+
+
+def _headings_over(page: _Page, chunks: Iterable[_Chunk], sections: bool) -> list[tuple[str, ...]]:
+    """Return each chunk's whole path, or without `sections` the last heading before its middle."""
+    if sections:
+        return [chunk.section for chunk in chunks]
+    marks = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
+    starts, names = [m.start() for m in marks], ["", *(m["heading"] for m in marks)]
+    return [(names[bisect(starts, (c.start + c.end) // 2)],) for c in chunks]
 
 
 # ---- Explanations -------------------------------------------------------------------------------
 
-# What a terminal might obey: C0 and C1 controls but tab and newline, and direction overrides.
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BAR = 12
 _NEAREST_LOSERS = 5
 
 
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
-
-
 def _explain(selection: Selection, width: int) -> str:
-    kept, dropped, threshold = selection.passages, selection.dropped, selection.threshold
-    total, usage = len(kept) + len(dropped), selection.usage
-    scores = [p.score for p in kept + dropped if p.score is not None]
-    floor, top = min([0, *scores]), max(scores, default=0)  # a cross-encoder scores below zero
+    """Draw what cleared the threshold above a line, and the rest below it."""
+    kept, threshold = selection.passages, selection.threshold
+    rows = list(enumerate(kept + selection.dropped, 1))
 
     def clears(p: Passage) -> bool:
         if threshold is None or p.score is None:
             return p.reason in (None, "max_passages", "budget")
         return p.score >= threshold and p.reason != "below_threshold"
 
-    def draw(rows: list[tuple[int, Passage]]) -> Iterator[str]:
-        losers = [row for row in rows if row[1].reason]
-        for rank, p in [row for row in rows if not row[1].reason] + losers[:_NEAREST_LOSERS]:
-            bar = round(_BAR * (p.score - floor) / (top - floor or 1)) if p.score is not None else 0
-            score = "-" if p.score is None else f"{p.score:.2f}"
-            head, span = f"{rank:>3} [{'#' * bar:<{_BAR}}] {score:>5}", f"{p.start}-{p.end}"
-            source = _clip(p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True)
-            yield f"{head} {source} {span}"
-            by_bm25 = selection.mode == "keyword"  # Elsewhere, these are no part of the score.
-            terms = [
-                f"{t.term} x{t.count}" + (f" {t.contribution:.2f}" if by_bm25 else "")
-                for t in sorted(p.terms, key=lambda t: -t.contribution)
-            ]
-            path = _clip(" > ".join(p.section), width - 20, tail=True)
-            details = [
-                f"dropped: {_REASONS[p.reason]}" if p.reason else "",
-                f"line {p.line:,}{': ' * bool(path)}{path}" if path or p.line > 1 else "",
-                " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
-                ", ".join(terms),
-                f'"{p.text[: 4 * width]}"',
-            ]
-            yield from (f"    {_clip(detail, width - 4)}" for detail in details if detail)
-        if len(losers) > _NEAREST_LOSERS:
-            rest = Counter(p.reason for _, p in losers[_NEAREST_LOSERS:])
-            counts = ", ".join(f"{n} more {why}" for why, n in rest.items())
-            yield from _wrap(f"... {counts}", width)
-
-    rows = list(enumerate(kept + dropped, 1))
-    line = " no threshold " if threshold is None else f" threshold {threshold:.2f} "
+    rule = " no threshold " if threshold is None else f" threshold {threshold:.2f} "
     lines = [
         *_wrap(f"Query: {selection.query}", width),
-        f"Mode: {selection.mode}, {len(kept):,} of {total:,} kept",
+        f"Mode: {selection.mode}, {len(kept):,} of {len(rows):,} kept",
         *_wrap(f"Characters: {selection.input_chars:,} in, {len(selection.context):,} out", width),
         "",
-        *draw([row for row in rows if clears(row[1])]),
-        line.center(width, "-"),
-        *draw([row for row in rows if not clears(row[1])]),
+        *_draw_rows([row for row in rows if clears(row[1])], selection, width),
+        rule.center(width, "-"),
+        *_draw_rows([row for row in rows if not clears(row[1])], selection, width),
     ]
-    footer = [f"Note {note.code}: {note.message}" for note in selection.notes]
+    footer = [line for text in _footer(selection) for line in _wrap(text, width)]
+    return "\n".join([*lines, "", *footer] if footer else lines)
+
+
+_FUNCTIONS["explain"] = _explain
+
+
+def _draw_rows(rows: list[tuple[int, Passage]], selection: Selection, width: int) -> Iterator[str]:
+    """Draw the kept passages and the first few that were dropped. Count the others."""
+    scores = [p.score for p in selection.passages + selection.dropped if p.score is not None]
+    floor, top = min([0, *scores]), max(scores, default=0)  # A cross-encoder scores below zero.
+    losers = []
+    for rank, p in rows:
+        if p.reason:  # These come after the kept ones.
+            losers.append(p.reason)
+        if len(losers) <= _NEAREST_LOSERS:
+            bar = 0 if p.score is None else round(_BAR * (p.score - floor) / (top - floor or 1))
+            yield from _draw_passage(p, f"{rank:>3} [{'#' * bar:<{_BAR}}]", selection.mode, width)
+    if rest := Counter(losers[_NEAREST_LOSERS:]):
+        yield from _wrap("... " + ", ".join(f"{n} more {why}" for why, n in rest.items()), width)
+
+
+def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]:
+    head += "     -" if p.score is None else f" {p.score:5.2f}"
+    span = f"{p.start}-{p.end}"
+    source = _clip(p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True)
+    yield f"{head} {source} {span}"
+    # Outside keyword mode, a term's contribution is no part of the score.
+    term = (
+        "{0.term} x{0.count} {0.contribution:.2f}" if mode == "keyword" else "{0.term} x{0.count}"
+    )
+    path = _clip(" > ".join(p.section), width - 20, tail=True)
+    details: list[Any] = [
+        p.reason and f"dropped: {_REASONS[p.reason]}",
+        (path or p.line > 1) and f"line {p.line:,}: {path}".removesuffix(": "),
+        " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
+        ", ".join(map(term.format, sorted(p.terms, key=lambda t: -t.contribution))),
+        f'"{p.text[: 4 * width]}"',
+    ]
+    for detail in filter(None, details):
+        yield f"    {_clip(detail, width - 4)}"
+
+
+def _footer(selection: Selection) -> Iterator[str]:
+    for note in selection.notes:
+        yield f"Note {note.code}: {note.message}"
     if selection.unmatched:
-        footer.append(f"No page holds: {', '.join(selection.unmatched)}")
-    if usage.requests:
+        yield f"No page holds: {', '.join(selection.unmatched)}"
+    if (usage := selection.usage).requests:
         spent = f"{usage.requests:,} requests, {usage.input_tokens:,} tokens, ${usage.cost:.6f}"
-        footer.append(f"Usage: {spent}, model {usage.model or 'unknown'}")
-    lines += [""] * bool(footer) + [line for text in footer for line in _wrap(text, width)]
-    return "\n".join(lines)
+        yield f"Usage: {spent}, model {usage.model or 'unknown'}"
 
 
 def _fitting(text: str, width: int) -> int:
@@ -2233,6 +2467,23 @@ def _wrap(text: str, width: int) -> Iterator[str]:
         yield text[:end]
         text = "  " + text[end:].lstrip()
     yield text
+
+
+# ==== Part 4: reading files, and the command line =================================================
+
+import argparse
+import fnmatch
+import html
+import io
+import json
+import pkgutil
+import shutil
+from dataclasses import asdict
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import cast
+
+__all__ += ["read_pages"]
 
 
 # ---- Readers: they choose the text of a file ----------------------------------------------------
@@ -2357,7 +2608,6 @@ def _parse_file(name: str, text: str) -> list[dict[str, str]]:
 _HTML_START = re.compile(
     r"(?is)\s*(?:(?:<\?xml[^>]*>|<!--(?:(?!-->).)*-->)\s*)*<(?:!doctype\s+html|html|head|body)\b"
 )
-_FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
 
 
 def _title(text: str) -> str:
@@ -2703,9 +2953,9 @@ def _run(options: dict[str, Any]) -> tuple[Selection, str]:
         pages, notes = _read_input(options)
         corpus = _Corpus(pages, settings)
         corpus.notes[:0] = notes
-        selection = _select(
-            _Question(query, corpus, lambda n, total: _show(f"scoring: {n} of {total}"))
-        )
+        question = _Question(query, corpus)
+        question.progress = lambda done, total: _show(f"scoring: {done} of {total}")
+        selection = _select(question)
     finally:
         _show("")
     if as_json:

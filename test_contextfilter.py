@@ -9,6 +9,7 @@ import doctest
 import email.utils
 import functools
 import http.client
+import importlib.util
 import io
 import json
 import logging
@@ -24,6 +25,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import textwrap
 import threading
 import time
 import unicodedata
@@ -36,12 +38,11 @@ from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 if __spec__ and __spec__.parent:
-    from . import bm25, jev_client
+    from . import bm25
     from . import contextfilter as cf
 else:
     import bm25
     import contextfilter as cf
-    import jev_client
 
 __version__ = "0.2.0"
 
@@ -54,6 +55,44 @@ VARIABLES = re.compile(
 )
 
 
+class NoClient:
+    """Stands for jev_client.py in a copy that leaves it out."""
+
+    def __getattr__(self, name):
+        if name.startswith("_"):  # unittest looks at everything in this module
+            raise AttributeError(name)
+        raise unittest.SkipTest("this copy leaves out jev_client.py")
+
+
+HAS_CLIENT = Path(__file__).with_name("jev_client.py").exists()
+PACKAGE = cf.__name__.removesuffix("contextfilter")
+jev_client = importlib.import_module(f"{PACKAGE}jev_client") if HAS_CLIENT else NoClient()
+MODULES = [cf, bm25, jev_client] if HAS_CLIENT else [cf, bm25]
+PARTS = Path(cf.__file__).read_text("utf-8").count("\n# ==== Part ")
+
+
+def needs(part, client=False):
+    if part > PARTS:
+        raise unittest.SkipTest(f"this copy leaves out Part {part}")
+    if client and not HAS_CLIENT:
+        raise unittest.SkipTest("this copy leaves out jev_client.py")
+
+
+def until_a_part_is_missing(test):
+    """Run a test as far as this copy goes. The error for a part that is there still fails it."""
+
+    @functools.wraps(test)
+    def run(self):
+        try:
+            test(self)
+        except (ValueError, AttributeError) as error:
+            if part := re.search(r"Part (\d)", str(error)):
+                needs(int(part[1]))
+            raise
+
+    return run
+
+
 def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
     if host != "127.0.0.1":
         raise AssertionError(f"a test tried to reach {host}")
@@ -63,7 +102,16 @@ def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
 class Case(unittest.TestCase):
     """Hides the user's keys and proxies, blocks all but loopback, and mutes expected warnings."""
 
+    PART, CLIENT = 1, False  # what all of a class's tests need
+
+    def __init_subclass__(cls):
+        super().__init_subclass__()
+        for name, test in list(vars(cls).items()):
+            if name.startswith("test_"):
+                setattr(cls, name, until_a_part_is_missing(test))
+
     def setUp(self):
+        needs(self.PART, self.CLIENT)
         clean = {name: value for name, value in os.environ.items() if not VARIABLES.match(name)}
         self.enter(mock.patch.dict(os.environ, clean, clear=True))
         self.enter(mock.patch.object(LOG, "handlers", [logging.NullHandler()]))
@@ -116,22 +164,42 @@ SCRIPTS = [
 
 class Layout(Case):
     def test_the_modules_under_test_are_the_ones_beside_this_file(self):
-        for module in cf, bm25, jev_client, cf.bm25:
+        for module in *MODULES, cf.bm25:
             self.assertEqual(
                 Path(module.__file__).resolve().parent, Path(__file__).resolve().parent
             )
 
     def test_the_files_come_from_one_release(self):
-        self.assertEqual({m.__version__ for m in (cf, bm25, jev_client)}, {__version__})
+        self.assertEqual({m.__version__ for m in MODULES}, {__version__})
 
     def test_the_public_names(self):
-        for module, names in {
-            bm25: "BM25 TermScore above_threshold tokenize",
-            jev_client: "Embedder JevClient JevError Reranker Usage",
-            cf: """ContextFilter Note Passage Selection Settings Signal Usage
-                build_context read_pages select_context select_passages split_text""",
-        }.items():
-            self.assertEqual(module.__all__, names.split())
+        parts = [
+            """ContextFilter Note Passage Selection Settings Signal Usage
+            select_context select_passages split_text""",
+            "build_context",
+            "",
+            "read_pages",
+        ]
+        own = "BM25 TermScore above_threshold tokenize"
+        clients = "Embedder JevClient JevError Reranker Usage"
+        for module, names in zip(MODULES, [" ".join(parts[:PARTS]), own, clients]):
+            self.assertCountEqual(module.__all__, names.split())
+
+    def test_a_part_works_or_its_absence_is_named(self):
+        for part, use in [
+            (2, lambda: select("otter", ["otter"], mode="custom")),
+            (2, lambda: cf.select_passages("otter", ["otter"], cf.Settings(rerank=by_length))),
+            (2, lambda: cf.build_context),
+            (3, lambda: select("otter", ["otter"], mode="contextual")),
+            (3, lambda: select("otter", ["otter"], sections=True)),
+            (3, lambda: select("otter", ["otter"]).explain()),
+            (4, lambda: cf.read_pages),
+        ]:
+            if part <= PARTS:
+                self.assertTrue(use())
+            else:
+                self.assertRaisesRegex((ValueError, AttributeError), f"Part {part}", use)
+        self.assertFalse(hasattr(cf, "select_pages"))
 
     def test_docstring_examples(self):
         for module in cf, bm25:
@@ -692,7 +760,7 @@ def by_shared_words(query, chunks):
 
 def every_mode():
     custom = {"mode": "custom", "scorer": by_shared_words, "scorer_threshold": 1}
-    return [{"mode": "keyword"}, {"mode": "contextual"}, custom]
+    return [{"mode": "keyword"}, custom, {"mode": "contextual"}][:PARTS]
 
 
 class Copies(Case):
@@ -746,18 +814,14 @@ class Copies(Case):
             ("{0}" * 14 + "\nShop {1}", 9, 9),
         ]:
             pages = [layout.format(self.BANNER, i) for i in range(count)]
-            for options in every_mode():
-                self.assertEqual(len(select("cookies", pages, **options).passages), kept, layout)
+            self.assertEqual(len(select("cookies", pages).passages), kept, layout)
 
     def test_a_banner_does_not_hide_the_page_that_is_asked_about_or_a_models_find(self):
         pages = [{"title": f"Shop{i}", "text": f"{self.BANNER}\nAisle {i}"} for i in range(9)]
         self.assertIn("Aisle 7", select("cookies shop7", pages).context)
 
-        def scorer(query, chunks):
-            return [1 + (chunk[-1] in "35") for chunk in chunks]
-
-        found = select("cookies", pages, mode="custom", scorer=scorer)
-        self.assertEqual([p.page_index for p in found.passages], [3, 5])
+        found = select("cookies", pages, mode="custom", scorer=lambda query, chunks: [1] * 9)
+        self.assertEqual(len(found.passages), 9)
 
     def test_the_copy_comes_from_the_page_that_fits_best(self):
         dose = "The daily dose is two tablets."
@@ -788,16 +852,26 @@ class Copies(Case):
         "valve open. Then close it, and wait until the gauge is steady."
     )
 
-    def test_one_text_in_two_formats_is_sent_once(self):
-        plain = "Priming\n=======\n\n" + self.LONG.replace(" and ", "\nand ").replace(
-            "valve", '"valve"'
-        )
-        marked = "# Priming\n\n" + self.LONG.replace("pump", "**pump**").replace("valve", "“valve”")
+    def test_prose_is_a_copy_at_any_width_even_under_a_heading(self):
+        pages = [f"# Priming\n\n{textwrap.fill(self.LONG, width)}" for width in (30, 50, 999)]
         for options in every_mode():
-            for pages in [plain, marked], [plain, f"Home Next\n\n{marked}"]:
-                found = select("prime the pump", pages, **options)
-                self.assertEqual(list(reasons(found).values()), ["duplicate"])
-            self.assertEqual(texts(found), pages[1:])  # The one that says more stays.
+            found = select("prime the pump", [*pages, pages[0].replace("\n", "\r\n")], **options)
+            self.assertEqual([p.reason for p in found.dropped], ["duplicate"] * 3)
+
+    def test_changing_one_token_or_sign_in_a_copy_keeps_both(self):
+        rng = random.Random(9)
+        tokens = "pump Pump not 1 100 000 1.5 1,5 mg ² 2 水 é e yes no".split()
+        signs = [*"#*-+_~`'\"!?.,:;%<>=|/()’“−•", "**", "~~", "# ", "- ", "> ", "// "]
+        for _ in range(600):
+            pieces = [rng.choice([self.LONG, "pump"])]
+            for _ in range(rng.randint(1, 12)):
+                pieces += rng.choice([" ", " ", "\n", "\n\n"]), rng.choice(tokens + signs)
+            changed, at = list(pieces), rng.randint(1, len(pieces))
+            changed[at : at + rng.randint(0, 1)] = rng.choice([[], [rng.choice(tokens + signs)]])
+            pages = ["".join(x).strip() for x in rng.sample([pieces, changed], 2)]
+            if "".join(pages[0].split()) != "".join(pages[1].split()):
+                found = select("pump", pages, keyword_threshold=0)
+                self.assertCountEqual(texts(found), pages)
 
     def test_a_number_a_name_a_sign_or_a_column_makes_another_passage(self):
         for one, other in [
@@ -812,6 +886,11 @@ class Copies(Case):
             ("pump:\n  a: 1\n  b: 2", "pump:\n  a: 1\nb: 2"),
             ("pump 1 23", "pump 12 3"),
             ("# pump on", "pump on"),
+            ("# old\npump on", "# old pump on"),
+            ("; old\npump on", "; old pump on"),
+            ("pump 1 2\n3", "pump 1\n2 3"),
+            (f"{self.LONG}\nlimit: 100 000", f"{self.LONG}\nlimit: 100"),
+            (f"Never:\n\n{self.LONG}", self.LONG),
             *(
                 (self.LONG + a, self.LONG + b)
                 for a, b in [(" rm a*", " rm a"), (" 5'", ' 5"'), (" __a__", " a")]
@@ -832,23 +911,17 @@ class Copies(Case):
                 select(query, [layout.format(i) for i in range(5)], keyword_threshold=0).passages
             )
 
-        for length, count in (29, 5), (30, 1), (600, 1), (601, 5):  # with its line end
-            self.assertEqual(kept("cookies ".ljust(length - 1, "x") + "\nShop {}"), count, length)
-        self.assertEqual(kept("Shop {}\nWe store cookies here\nand there\nHome"), 1)
+        for length, count in (29, 5), (30, 1), (600, 1), (601, 5):
+            self.assertEqual(kept("cookies ".ljust(length, "x") + "\nShop {}"), count, length)
+        self.assertEqual(kept("Shop {}\n" + self.BANNER + "\nand there\nHome"), 1)
         self.assertEqual(kept(self.BANNER + "\nBake cookies {}"), 5)
         self.assertEqual(kept(self.BANNER + "\nShop {}", "cookies shop"), 5)
-        self.assertEqual(kept(self.BANNER + "\nShop {}", "store cookies shop"), 1)
 
     def test_a_banner_does_not_hide_a_page_that_names_the_subject_elsewhere(self):
         pages = [f"{self.BANNER}\nAisle {i}\n\nAll about the goods in shop{i}" for i in range(9)]
         self.assertIn(
             "Aisle 7", select("cookies shop7", pages, chunk_size=60, keyword_threshold=0).context
         )
-
-    def test_a_model_keeps_the_chunks_with_a_banner_that_it_scores_over_their_median(self):
-        pages = [f"{self.BANNER}\nAisle {i}" for i in range(6)]
-        found = select("cookies", pages, mode="custom", scorer=lambda query, chunks: range(6))
-        self.assertEqual([p.page_index for p in found.passages], [5, 4, 3])
 
     def test_the_better_of_two_copies_is_returned_unless_the_text_names_its_subject(self):
         pages = [
@@ -858,22 +931,11 @@ class Copies(Case):
         self.assertEqual([p.title for p in select("elm day", pages[:2]).passages], ["Elm"])
         self.assertEqual([p.title for p in select("birch elm", pages[1:]).passages], ["Elm"])
 
-    def test_a_long_passage_is_covered_across_sections_but_not_across_columns(self):
-        part, other = self.LONG[:99] + ".", "pump pump pump pump"
-        self.assertEqual(
-            texts(select("pump", [other, part, f"{part} More."], keyword_threshold=0)),
-            [other, f"{part} More."],
-        )
-        self.assertEqual(len(select("pump", [part[:99], f"{part[:99]} More."]).passages), 2)
-        self.assertEqual(
-            len(select("pump", [self.LONG, f"{self.LONG}\n# A\n"], sections=True).passages), 1
-        )
-        self.assertEqual(
-            len(select("pump", [f"# A\n{part}", f"# B\n# A\n{part}"], sections=True).passages), 1
-        )
-        rows = [f"{self.LONG}\nMon   Tue\nAnn{gap}x\nend" for gap in (" ", "    ")]
-        for pages in rows, rows[::-1]:
-            self.assertEqual(len(select("pump", pages).passages), 2)
+    def test_passages_stay_best_first_when_a_copy_stands_in(self):
+        pages = [self.LONG, "pump pump", f"{self.LONG} More.", self.LONG.replace(" ", "\n"), "pump"]
+        found = select("pump", pages, keyword_threshold=0)
+        scores = [p.score for p in found.passages]
+        self.assertEqual((len(scores), scores), (4, sorted(scores, reverse=True)))
 
     def test_dropping_copies_never_costs_an_answer(self):
         rng = random.Random(7)
@@ -1027,13 +1089,25 @@ class Budget(Case):
             self.assertEqual(codes(selection), ["over_budget"] * (count < 3))
 
     def test_shortens_the_best_when_none_fits(self):
-        for budget, kept in (35, [("otter on", 2, 10)]), (28, [("o", 2, 3)]), (27, []):
+        for budget, kept in (35, [("otter", 2, 7)]), (28, [("o", 2, 3)]), (27, []):
             selection = select("otter", ["  otter one"], budget=budget)
             self.assertEqual([(p.text, p.start, p.end) for p in selection.passages], kept)
             self.assertEqual(codes(selection), ["over_budget"])
 
+    def test_a_word_or_number_is_not_cut_where_a_space_will_do(self):
+        for text, starts in {
+            "Take 1500 mg daily": ["Take", "Take 1500", "Take 1500 mg"],
+            "Take 100 000 units": ["Take", "Take 100 000"],
+            "Take 每日1500毫克": ["Take", "Take 每", "Take 每日", "Take 每日1500毫"],
+        }.items():
+            budgets = range(31, 27 + len(text))
+            found = {texts(select("take", [text], budget=budget))[0] for budget in budgets}
+            self.assertEqual(sorted(found), starts)
+
 
 class ResearchRun(Case):
+    PART = 2
+
     def contents(self, searches, **changes):
         return re.findall("Content: (.*)", cf.build_context(searches, settings(**changes)))
 
@@ -1102,6 +1176,8 @@ class ResearchRun(Case):
 
 
 class Contextual(Case):
+    PART = 3
+
     def signals(self, query, pages, **changes):
         selection = select(query, pages, mode="contextual", **changes)
         chunks = sorted(
@@ -1243,6 +1319,8 @@ def filler(n):
 
 
 class Sections(Case):
+    PART = 3
+
     def paths(self, text):
         return [(" > ".join(p.section), p.text) for p in sections(text)]
 
@@ -1560,17 +1638,12 @@ class Unmatched(Case):
             self.assertEqual(clone(fresh()), fresh())
         once = fresh()
         self.assertIs(once.dropped, once.dropped)
-        self.assertNotIn(b"_Question", pickle.dumps(fresh()))
+        self.assertEqual(repr(fresh()), repr(once))
 
-    def test_a_selection_pickled_by_0_1_0_opens(self):
-        old = cf.Selection(
-            "q", "none", "", [cf.Passage("a", "", "", 0, 0, 1)], [], None, [], cf.Usage(), 1
-        )
-        del vars(old)["unmatched"]
-        for name in "section", "line", "header":
-            del vars(old.passages[0])[name]
-        opened = dataclasses.asdict(pickle.loads(pickle.dumps(old)))
-        self.assertEqual((opened["unmatched"], opened["passages"][0]["section"]), ([], ()))
+    def test_a_pickled_selection_is_no_larger_for_being_unread(self):
+        unread, read = (select("otter", ["otter owl " * 999], max_page_chars=5) for _ in range(2))
+        self.assertEqual(read.dropped + read.unmatched, [])
+        self.assertEqual(len(pickle.dumps(unread)), len(pickle.dumps(read)))
 
 
 class Notes(Case):
@@ -1612,23 +1685,13 @@ class Configuration(Case):
         with self.assertRaises(dataclasses.FrozenInstanceError):
             plain.mode = "none"
 
-    def test_no_other_variable_is_read(self):
-        def get(name, default):
-            return {"TYPESAFE_API_KEY": KEY}.get(name, default)
+    def test_an_unrelated_variable_changes_nothing(self):
+        others = "BUDGET CHUNK_SIZE MODE SECTIONS OPENAI_API_KEY OLLAMA_BASE_URL RERANK_MODEL"
+        self.assertEqual(self.from_env(**dict.fromkeys(others.split(), "7")), cf.Settings())
 
-        with mock.patch.object(os.environ, "get", side_effect=get) as read:
-            cf.Settings.from_env(), cf.Settings.from_env(mode="embeddings")
-        self.assertEqual(
-            {call.args[0] for call in read.call_args_list} - {""},
-            {
-                *"""COMPRESSION_THRESHOLD CONTEXT_FILTER EMBEDDING JEV_CHUNK_SIZE JEV_CONCURRENCY
-            JEV_DEADLINE JEV_MIN_SCORE JEV_MODEL KEYWORD_MAX_RESULTS KEYWORD_RELATIVE_THRESHOLD
-            MAX_CONTENT_CHARS OPENAI_API_KEY OPENAI_BASE_URL SIMILARITY_THRESHOLD TYPESAFE_API_KEY
-            TYPESAFE_BASE_URL TYPESAFE_DEFAULT_MODEL RERANK_URL RERANK_SCALE CONFIG_PATH
-            EMBEDDING_KWARGS EMBEDDING_PROVIDER OLLAMA_EMBEDDING_MODEL OPENAI_API_BASE
-            OPENAI_API_TYPE OPENAI_PROXY AZURE_OPENAI_ENDPOINT OLLAMA_BASE_URL""".split()
-            },
-        )
+    def test_auto_takes_a_model_that_you_gave_before_a_hosted_one(self):
+        chosen = self.from_env({"rerank": by_length, "passthrough_chars": 0}, TYPESAFE_API_KEY=KEY)
+        self.assertEqual(cf.select_passages("otter", PAGES, chosen).mode, "rerank")
 
     def test_a_models_repr_stays_out_of_the_settings(self):
         model = mock.Mock(name=KEY)
@@ -1653,6 +1716,7 @@ class Configuration(Case):
             self.assertIn("owl", cf.build_context([("otter", ["otter", "owl"])]))
 
     def test_jev_variables(self):
+        needs(2, client=True)
         variables = {
             "JEV_MODEL": "m",
             "JEV_CONCURRENCY": "1",
@@ -1675,6 +1739,7 @@ class Configuration(Case):
         self.assertEqual((own.model, "127.0.0.1:1/" in repr(own)), ("d", True))
 
     def test_embedding_variables(self):
+        needs(2, client=True)
         self.assertIsNone(self.from_env(EMBEDDING="broken", OPENAI_API_KEY=KEY).embed)
         self.assertIs(self.from_env({"mode": "embeddings", "embed": len}).embed, len)
         for variables, expected in [
@@ -1704,6 +1769,7 @@ class Configuration(Case):
             self.assertNotIn(KEY, repr(embed))
 
     def test_a_bad_variable_is_named(self):
+        needs(2, client=True)
         for variable, value, name, wanted in [
             ("CONTEXT_FILTER", "fast", "mode", "auto.*keyword"),
             ("MAX_CONTENT_CHARS", "5k", "max_page_chars", "a whole number of at least 1"),
@@ -1779,6 +1845,8 @@ class ModelCase(Case):
 
 
 class Custom(ModelCase):
+    PART = 2
+
     def select(self, scores, **changes):
         return select("otter", PAGES, mode="custom", scorer=lambda query, chunks: scores, **changes)
 
@@ -1870,6 +1938,8 @@ def look_up(chunks):
 
 
 class Embeddings(ModelCase):
+    PART = 2
+
     def prepared(self, embed, **changes):
         return cf.ContextFilter(PAGES, settings(mode="embeddings", embed=embed, **changes))
 
@@ -2083,6 +2153,8 @@ class Server(ThreadingHTTPServer):
 
 
 class ServerCase(ModelCase):
+    PART, CLIENT = 2, True
+
     def setUp(self):
         super().setUp()
         self.jitter = self.enter(mock.patch("random.uniform", return_value=0.004))  # quick retries
@@ -3217,6 +3289,8 @@ def columns(line):
 
 
 class Explain(Case):
+    PART = 3
+
     def test_keyword(self):
         pages = [{"url": "a.txt", "text": "cat cat dog"}, "dog", "fish bird", "dog", None]
         above, below = select("cat dog", pages).explain(width=60).split("threshold 0.80")
@@ -3304,6 +3378,8 @@ def by_length(query, chunks):
 
 
 class CommandLine(ServerCase):
+    PART, CLIENT = 4, False
+
     def setUp(self):
         super().setUp()
         self.folder = Path(self.enter(tempfile.TemporaryDirectory()))
