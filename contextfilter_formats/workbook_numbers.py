@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""A workbook's number as its format shows it, or else in full."""
+
+from __future__ import annotations
+
+import functools
+import re
+from datetime import datetime, timedelta
+from decimal import ROUND_HALF_UP, Decimal
+
+# Formats that a file names only by number. Where the reader's country decides, we use ISO 8601.
+BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"}
+BUILT_IN |= dict.fromkeys([14, *range(27, 32), 34, 35, 36, *range(50, 59)], "yyyy-mm-dd")
+BUILT_IN |= {15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM"}
+BUILT_IN |= {20: "h:mm", 21: "h:mm:ss", 22: "yyyy-mm-dd h:mm", 32: "h:mm", 33: "h:mm:ss"}
+BUILT_IN |= {37: "#,##0", 38: "#,##0", 39: "#,##0.00", 40: "#,##0.00"}
+BUILT_IN |= {45: "mm:ss", 46: "[h]:mm:ss", 47: "mm:ss.0"}
+
+_MONTHS = """January February March April May June July August September October November
+    December""".split()
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
+_TOKEN = re.compile(
+    r"(?P<time>am/pm|a/p|y+|m+|d+|h+|s+(?:\.0{1,3})?|\[(?:h+|m+|s+)\])"
+    r"|(?P<digits>general|[,.]?[#0?][#0?,.]*)|(?P<percent>%)"
+    r"|(?P<unknown>\[[<>=]|[beg@])"  # a condition, an exponent, another calendar, or text
+    r'|"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^]-]*)[^]]*\]'
+    r"|\[[^]]*\]|[_*]."  # colour and padding
+    r"|(?P<end>;)|(?P<sign>.)",
+    re.IGNORECASE,
+)
+
+Tokens = list[tuple[str, str]]  # each is a kind and a text
+
+
+def show(stored: str, code: str, from_1904: bool) -> str:
+    """Return the number as shown.
+
+    >>> show("0.30000000000000004", "General", False), show("0.125", "0%", False)
+    ('0.3', '13%')
+    >>> show("45000.75", "d mmm yyyy h:mm", False)
+    '15 Mar 2023 18:00'
+    """
+    number = Decimal(f"{float(stored):.15g}")  # A workbook shows 15 digits; the rest is noise.
+    first, *others = _sections(code[:255])
+    try:
+        if any(kind == "time" for kind, _ in first):
+            shown = _date(float(stored), first, from_1904)
+        else:
+            shown = _number(abs(number), first)
+        if shown and number < 0:
+            # The second section is for negatives, but may mark them by colour alone.
+            negative = _number(abs(number), others[0]) if others else ""
+            return negative if set(negative) - set(shown + "0123456789., ") else "-" + shown
+    except ArithmeticError:  # too large for its format
+        shown = ""
+    return shown or _in_full(number)
+
+
+@functools.lru_cache(1024)
+def _sections(code: str) -> list[Tokens]:
+    sections: list[Tokens] = [[]]
+    for match in _TOKEN.finditer(code):
+        if match["end"]:
+            sections.append([])
+        elif kind := match.lastgroup:
+            sections[-1].append((kind, match[kind].lower() if kind == "time" else match[kind]))
+    kinds = {kind for kind, _ in sections[0]}
+    if "unknown" in kinds or {"time", "digits"} <= kinds:
+        return _sections("yyyy-mm-dd" if "time" in kinds and "digits" not in kinds else "")
+    return sections
+
+
+def _number(size: Decimal, tokens: Tokens) -> str:
+    """Fill in one run of digits. Fractions, telephone numbers and thousands as "k" need more."""
+    patterns = [text for kind, text in tokens if kind == "digits"]
+    if len(patterns) != 1 or patterns[0].endswith(","):
+        return ""
+    digits = _digits(size.scaleb(2 * tokens.count(("percent", "%"))), patterns[0])
+    return "".join(digits if kind == "digits" else text for kind, text in tokens).strip()
+
+
+def _digits(size: Decimal, pattern: str) -> str:
+    if pattern.lower() == "general":
+        return _in_full(size)
+    before, _, after = pattern.partition(".")
+    size = size.quantize(Decimal(10) ** -len(after), ROUND_HALF_UP)
+    whole, _, fraction = format(size, ",f" if "," in before else "f").partition(".")
+    fraction = fraction.rstrip("0").ljust(after.count("0"), "0")
+    return f"{whole.zfill(before.count('0'))}.{fraction}".rstrip(".")
+
+
+def _in_full(number: Decimal) -> str:
+    return format(number, "f" if -10 < number.adjusted() < 20 else "E")
+
+
+def _date(days: float, tokens: Tokens, from_1904: bool) -> str:
+    codes = [text for kind, text in tokens if kind == "time"]
+    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", " ".join(codes)):
+        return ""  # The calendar has not begun.
+    seconds = round(abs(days) * 86_400, "".join(codes).count("0"))
+    # The 1900 system counts a 29 February that never was, as day 60.
+    first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 31 if days < 60 else 30)
+    values = iter(_time_values(codes, first + timedelta(seconds=seconds), seconds))
+    return "".join(next(values) if kind == "time" else text for kind, text in tokens).strip()
+
+
+def _time_values(codes: list[str], moment: datetime, seconds: float) -> list[str]:
+    has_noon = "am/pm" in codes or "a/p" in codes
+    hour = (moment.hour - 1) % 12 + 1 if has_noon else moment.hour
+    numbers = {"m": moment.month, "d": moment.day, "h": hour, "s": moment.second}
+    numbers |= {"[h": int(seconds // 3600), "[m": int(seconds // 60), "[s": int(seconds)}
+    month, day, noon = _MONTHS[moment.month - 1], _DAYS[moment.weekday()], "AP"[moment.hour // 12]
+    words = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": day[:3], "dddd": day}
+    words |= dict.fromkeys(["y", "yy"], f"{moment.year % 100:02}")
+    words |= dict.fromkeys(["yyy", "yyyy"], str(moment.year))
+    words |= {"am/pm": noon + "M", "a/p": noon}
+
+    values = []
+    for before, code, after in zip(["", *codes], codes, [*codes[1:], ""]):
+        letters, point, zeros = code.partition(".")
+        number = numbers.get(code[0], numbers.get(code[:2], moment.year))
+        if code[0] == "m" and ("h" in before or "s" in after):  # Only its place tells.
+            number = moment.minute
+        fraction = point + f"{moment.microsecond:06}"[: len(zeros)]
+        values.append(words.get(code, str(number).zfill(len(letters.strip("[]"))) + fraction))
+    return values
