@@ -20,7 +20,7 @@ left is a whole module. So each part has its own imports.
 
     Part 1  the method, offline
     Part 2  models, the servers named in the environment, and build_context
-    Part 3  choosing better: sections and contextual mode; and explain()
+    Part 3  choosing better: rewordings, sections and contextual mode; and explain()
     Part 4  reading files, and the command line
 """
 
@@ -41,7 +41,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from itertools import chain, takewhile
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -73,17 +73,27 @@ _log = logging.getLogger(__name__)
 # ---- Entry points -------------------------------------------------------------------------------
 
 
-def select_context(query: str, pages: Iterable[object], settings: Settings | None = None) -> str:
+def select_context(
+    query: str,
+    pages: Iterable[object],
+    settings: Settings | None = None,
+    *,
+    also: Iterable[str] = (),
+) -> str:
     """Return the context alone. Its notes go to this module's logger."""
-    return select_passages(query, pages, settings).context
+    return select_passages(query, pages, settings, also=also).context
 
 
 def select_passages(
-    query: str, pages: Iterable[object], settings: Settings | None = None
+    query: str,
+    pages: Iterable[object],
+    settings: Settings | None = None,
+    *,
+    also: Iterable[str] = (),
 ) -> Selection:
     """Return the passages worth reading, with the evidence. None means `Settings.from_env()`."""
     _check_query(query)
-    return ContextFilter(pages, settings).select(query)
+    return ContextFilter(pages, settings).select(query, also=also)
 
 
 class ContextFilter:
@@ -96,14 +106,19 @@ class ContextFilter:
     def __init__(self, pages: Iterable[object], settings: Settings | None = None) -> None:
         self._corpus = _Corpus(pages, _or_from_env(settings))
 
-    def select(self, query: str) -> Selection:
-        """Return the passages worth reading for `query`."""
-        return _select(_Question(query, self._corpus))
+    def select(
+        self, query: str, *, also: Iterable[str] = (), budget: int | None = None
+    ) -> Selection:
+        """Return the passages worth reading for `query`, of which `also` has other wordings.
+
+        A `budget` takes the place of the settings' budget, for this question alone.
+        """
+        return _select(_question(query, self._corpus, also, budget))
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle pages, settings and vectors, in no private class. The rest is prepared again."""
         corpus = self._corpus
-        pages = [{"url": p.url, "title": p.title, "text": p.text + p.rest} for p in corpus.given]
+        pages = [page.uncapped() for page in corpus.given]
         vectors = dict(corpus.prepared.get("vectors", {}))
         return {"pages": pages, "settings": corpus.settings, "vectors": vectors}
 
@@ -127,6 +142,7 @@ class _Corpus:
         self.notes: list[Note] = []
         self.given = _cap_pages(pages, settings.max_page_chars, self.note)
         self.pages = [page for page in self.given if page.text.strip()]
+        self.length = sum(len(page.text) + len(page.rest) for page in self.pages)
         self.mode, chunks = _choose_mode(self)
         # Pages that pass whole are not scored, and all of them are kept.
         self.dedupe = settings.dedupe and self.mode != "none"
@@ -164,9 +180,28 @@ class _Question:
         self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
         self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
         self.bm25: list[float] = corpus.search.scores(query)  # Every mode has a use for these.
+        self.own_bm25 = self.bm25
+        self.explain: Callable[[list[int]], Any] = functools.partial(
+            corpus.search.explain, query
+        )  # some of them, in parts
+        self.also: list[tuple[_Question, float]] = []  # other wordings, with their weights
 
     def note(self, code: str, message: str) -> None:
         self.notes.append(Note(code, message))
+
+
+def _question(query: str, corpus: _Corpus, also: object, budget: int | None) -> _Question:
+    settings = corpus.settings if budget is None else replace(corpus.settings, budget=budget)
+    if budget is not None and corpus.length < settings.passthrough_chars:
+        # Whether small input passes whole depends on the budget, so prepare it again.
+        notes = [note for note in corpus.notes if note.code != "small_input"]
+        corpus = _Corpus([page.uncapped() for page in corpus.given], settings)
+        corpus.notes = list(dict.fromkeys(notes + corpus.notes))
+    question = _Question(query, corpus)
+    question.settings = settings
+    if also:
+        _added(_FUNCTIONS, "also")(question, also)
+    return question
 
 
 def _select(question: _Question) -> Selection:
@@ -202,7 +237,7 @@ def _choose_mode(corpus: _Corpus) -> tuple[str, Iterable[_Chunk]]:
         return "none", []
     if mode == "none":
         return "none", corpus.layout.whole(pages)
-    if sum(page.length for page in pages) < settings.passthrough_chars:
+    if corpus.length < settings.passthrough_chars:
         whole = list(corpus.layout.whole(pages))
         small = f"the input has under {settings.passthrough_chars:,} characters"
         if len(whole) <= (settings.max_passages or math.inf) and _fits(whole, settings):
@@ -281,6 +316,7 @@ class _Chunk(NamedTuple):
     section: tuple[str, ...] = ()  # with `sections`, the headings above it
     header: str = ""  # with `sections`, the header of the table that it starts in
     title: str = ""  # of its record
+    pdf_page: int | None = None  # with `sections`, if form feeds divide its page
 
     @property
     def text(self) -> str:
@@ -658,6 +694,13 @@ _MAX_URL_CHARS = 2_000
 _TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
 _EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
 _URL_KEYS = "url href link source source_url file_path filename file_name".split()
+_HTML_START = re.compile(
+    r"""
+    \ufeff? \s* (?: (?: <\?xml[^>]*> | <!--(?:(?!-->).)*--> ) \s* )*    # a declaration, or comments
+    < (?: !doctype\s+html | html | head | body ) \b
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
 
 
 class _Page(NamedTuple):
@@ -669,9 +712,8 @@ class _Page(NamedTuple):
     text: str  # after the cap
     rest: str  # what the cap cut off
 
-    @property
-    def length(self) -> int:
-        return len(self.text) + len(self.rest)
+    def uncapped(self) -> dict[str, str]:
+        return {"url": self.url, "title": self.title, "text": self.text + self.rest}
 
 
 def _cap_pages(
@@ -691,6 +733,11 @@ def _cap_pages(
             note("page_truncated", cut)
         if not text.strip():
             note("page_skipped", f"{name} was skipped: it has no text in {', '.join(_TEXT_KEYS)}")
+        elif _HTML_START.match(text):
+            note(
+                "raw_html",
+                f"{name} is HTML, and was scored with its tags; read_html gives its text",
+            )
         found.append(_Page(index, url, title, text, whole[len(text) :]))
     return found
 
@@ -783,12 +830,14 @@ def _within_limits(chunks: Iterable[_Chunk]) -> list[_Chunk]:
     found, characters = [], 0
     for chunk in chunks:
         found.append(chunk)
-        characters += len(chunk.seen)
-        if len(found) > _MAX_CHUNKS or characters > 2 * _MAX_CHARS:
-            limit = f"{_MAX_CHUNKS:,} chunks, or {2 * _MAX_CHARS:,} characters in chunks"
-            remedy = "raise chunk_size, or lower chunk_overlap"
-            raise ValueError(f"the input makes over {limit}: {remedy}")
+        _check_chunks(len(found), characters := characters + len(chunk.seen))
     return found
+
+
+def _check_chunks(count: int, characters: int) -> None:
+    if count > _MAX_CHUNKS or characters > 2 * _MAX_CHARS:
+        limit = f"{_MAX_CHUNKS:,} chunks or sections, or {2 * _MAX_CHARS:,} characters in chunks"
+        raise ValueError(f"the input makes over {limit}: raise chunk_size, or lower chunk_overlap")
 
 
 def _check_query(query: object) -> None:
@@ -828,7 +877,8 @@ class Passage:
     reason: str | None = None  # if it was dropped, a key of _REASONS
     section: tuple[str, ...] = ()  # with `sections`, the headings above it, outermost first
     line: int = 1  # the line of its page on which it starts
-    header: str = ""  # with `sections`, its table's first row, which its record shows too
+    header: str = ""  # with `sections`, its table's header, which its record shows too
+    pdf_page: int | None = None  # with `sections`, where it starts if form feeds divide its page
 
 
 _REASONS = {
@@ -875,12 +925,13 @@ class Selection:
     usage: Usage
     input_chars: int
     unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
+    also: list[tuple[str, float]] = field(default_factory=list)  # each wording, and its weight
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in vars(self)}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({"unmatched": [], **state})  # Version 0.1.0 pickled none.
+        vars(self).update({"unmatched": [], "also": [], **state})  # Older pickles lack these.
 
     def explain(self, *, width: int = 80) -> str:
         """Draw the decision for a terminal that is `width` columns wide."""
@@ -924,8 +975,9 @@ def _report(
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=question.notes,
         usage=Usage(*(getattr(question.usage, f.name) for f in fields(Usage))),
-        input_chars=sum(page.length for page in question.corpus.pages),
+        input_chars=question.corpus.length,
         unmatched=later(_unmatched, question),
+        also=[(wording.query, weight) for wording, weight in question.also],
     )
 
 
@@ -955,7 +1007,7 @@ def _passages(
     chunks: Mapping[_Chunk, str | None], ranking: _Ranking, question: _Question
 ) -> list[Passage]:
     """Give each chunk its reason, if it has one, and its score in parts."""
-    terms = question.corpus.search.explain(question.query, [chunk.number for chunk in chunks])
+    terms = question.explain([chunk.number for chunk in chunks])
     passages = []
     for (chunk, reason), parts in zip(chunks.items(), terms):
         page, i = chunk.page, chunk.number
@@ -963,7 +1015,9 @@ def _passages(
         evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
         if reason == "duplicate":
             evidence = None, (), ()
-        passages.append(Passage(*place, *evidence, reason, chunk.section, chunk.line, chunk.header))
+        structure = chunk.section, chunk.line, chunk.header, chunk.pdf_page
+        values: tuple[Any, ...] = *place, *evidence, reason, *structure
+        passages.append(Passage(*values))
     return passages
 
 
@@ -996,13 +1050,13 @@ def _best_first(scores: Sequence[float | None]) -> list[int]:
 
 
 def _log_notes(notes: list[Note]) -> None:
-    """Warn of each fallback and skipped file, and once however many pages the cap cut."""
+    """Warn of each fallback, and once however many pages the cap cut."""
     cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
     if cut:
         summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
         _log.warning("page_truncated: %s", _printable(summary))
     for note in notes:
-        level = logging.WARNING if note.code in ("fallback", "file_skipped") else logging.INFO
+        level = logging.WARNING if note.code == "fallback" else logging.INFO
         _log.log(level, "%s: %s", note.code, _printable(note.message))
 
 
@@ -1237,8 +1291,8 @@ _CLIENTS: dict[str, Callable[[str], object]] = {}  # a field of Settings -> mode
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _PART_OF = {
     **dict.fromkeys(["jev", "embeddings", "custom", "rerank", "build_context"], 2),
-    **dict.fromkeys(["sections", "contextual", "explain"], 3),
-    **dict.fromkeys(["read_pages", "main"], 4),
+    **dict.fromkeys(["also", "sections", "contextual", "explain"], 3),
+    **dict.fromkeys(["read_pages", "read_html", "main"], 4),
 }
 
 
@@ -1283,7 +1337,7 @@ def _reopen(old: dict[str, Any]) -> _Corpus:
     pages: list[object] = []
     for page in old["pages"]:
         pages += [""] * (page.number - len(pages))
-        pages.append(page._replace(text=page.text + page.rest))
+        pages.append(page.uncapped())
     corpus = _Corpus(pages, old["settings"])
     corpus.notes = old["notes"]
     corpus.prepared["vectors"] = {old["texts"][i]: x for i, x in old["vectors"].items() if x}
@@ -1298,7 +1352,6 @@ import threading
 from array import array
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Optional
 
 __all__ += ["build_context"]
@@ -1624,7 +1677,8 @@ def _remedy(error: Any, server: str, key: str) -> str:
     return f" ({by_status.get(error.status, otherwise)})"
 
 
-_CLIENT_MODULE = f"{__spec__.parent}.jev_client" if __spec__ and __spec__.parent else "jev_client"
+_PACKAGE = f"{__spec__.parent}." if __spec__ and __spec__.parent else ""
+_CLIENT_MODULE = f"{_PACKAGE}jev_client"
 
 
 def _is_clients(value: object, kind: str) -> bool:
@@ -1863,38 +1917,21 @@ def _fit_all(
 
 # ==== Part 3: choosing better, and explaining the choice ==========================================
 
+import csv
 from bisect import bisect
 from itertools import accumulate, groupby, islice
 
-# ---- Sections: chunks that follow a document's structure ----------------------------------------
-
-
-def _chunk_sections(pages: list[_Page], size: int, overlap: int) -> Iterator[_Chunk]:
-    """Cut each section on its own. A scorer sees the path, the table's header and the prose."""
-    outlines = [_outline("" if _is_csv(page) else page.text) for page in pages]
-    names = {section.path[-1] for outline in outlines for section in outline if section.is_heading}
-    names.update(page.title for page in pages)
-    names = {_NUMBERING.sub("", name) for name in names} - {""}
-    for page, outline in zip(pages, outlines):
-        tables = [(0, 0, ""), *_tables(page)]
-        pointers = set() if _is_csv(page) else _pointers(page.text, names)
-        is_index = _is_menu(page.text, pointers, 0.7)
-        for start, end, path in _section_spans(page, outline, len(tables) > 1, size, overlap):
-            _, table_end, header = tables[bisect(tables, (start + 1,)) - 1]
-            header = _shorten(header, _MAX_HEADER_CHARS) if start < table_end else ""
-            text = page.text[start:end]
-            lines = [*filter(None, [_path(page.title, path), header]), text]
-            if is_index or _is_menu(text, pointers, 0.5):  # Only its own prose earns a score.
-                lines = [line for line in text.split("\n") if line not in pointers and not is_index]
-            seen = _ADDRESS.sub("]", "\n".join(lines))
-            yield _Chunk(
-                page, start, end, seen.strip() or "...", 0, 1, path, header, _path(page.title, path)
-            )
-
+# ---- Structure: the headings, code and tables of one page ---------------------------------------
 
 # Every record repeats its path and its header, so these have limits.
 _MAX_HEADINGS, _MAX_HEADING_CHARS, _MAX_HEADER_CHARS = 12, 120, 1_000
-_TERM_LEVEL = 100  # A term stands under any heading.
+# A heading that only its look shows stands under any marked one, and a defined term under both.
+_UNMARKED_LEVEL, _TERM_LEVEL = 99, 100
+_BOXES = {*"note tip warning caution important danger admonition".split()}  # They title no section.
+
+_MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
+_CODE_FILES = ".conf .cfg .ini .env .properties .toml .yaml .yml .sh .py .rb .pl .log".split()
+_Span = tuple[int, int]
 
 
 class _Section(NamedTuple):
@@ -1905,126 +1942,567 @@ class _Section(NamedTuple):
 
 
 class _Heading(NamedTuple):
-    start: int
-    body: int
-    end: int  # of a definition; a heading's section runs on until another ends it
+    first: int  # its first line, counted from 0
+    last: int
     level: int
     name: str
 
 
-def _outline(text: str) -> list[_Section]:
+class _Structure:
+    """What a page's text shows of its structure.
+
+    Invariant: every form of the text here has the page's offsets, so characters are only replaced.
+    """
+
+    def __init__(self, page: _Page, size: int) -> None:
+        suffix, text = _suffix(page.url), page.text.replace("\r\n", " \n")
+        self.text, self.is_csv = page.text, suffix in (".csv", ".tsv")
+
+        def hide_line_ends(block: str) -> str:
+            return block.replace("\n", "\v") if len(block.strip()) <= size else block
+
+        if self.is_csv:
+            self.outline = [_Section(0, 0, ())]
+            self.to_cut, tables = _read_csv(text, suffix)
+        else:
+            markdown = _is_markdown(page)
+            code, breaks = list(_code_blocks(text, markdown)), _page_breaks(text)
+            prose = _rewrite(_rewrite(text, code, _blank), breaks, _blank_page_break)
+            lines = prose.split("\n")
+            headings = _marked_headings(lines, markdown)
+            if suffix not in _CODE_FILES:
+                headings += _unmarked_headings(lines, markdown, headings)
+            self.outline, tables = _outline(text, lines, sorted(headings)), list(_tables(prose))
+            # The text, with no line end inside the code or the sentences that a chunk can hold.
+            whole = sorted([*code, *_sentences_over(breaks, prose)])
+            self.to_cut = _rewrite(text, whole, hide_line_ends)
+        self.tables = [(0, 0, ""), *tables]  # where the rows start and end, and their header
+        has_path = any(section.path for section in self.outline)
+        self.is_plain = not (has_path or tables or self.is_csv or self.to_cut != text)
+
+
+def _suffix(url: str) -> str:
+    return os.path.splitext(url.partition("?")[0].lower().removesuffix(".gz"))[1]
+
+
+def _rewrite(text: str, spans: Iterable[_Span], change: Callable[[str], str]) -> str:
+    """Change these stretches of a text. One that overlaps the one before is passed over."""
+    pieces: list[str] = []
+    position = 0
+    for start, end in spans:
+        if start >= position:
+            pieces += text[position:start], change(text[start:end])
+            position = end
+    return "".join(pieces) + text[position:]
+
+
+def _blank(text: str) -> str:
+    return " " * len(text)
+
+
+_ANY_FENCE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1")
+_LIKE_A_HEADING = re.compile(
+    r"""
+    ^(?! \#[ ][a-z./]\S*[ ]\S )     # no command, such as "# mount /mnt"
+    (\#{1,6})[ \t] .*[^.\s][ \r]*$  # no sentence
+    (?! \n\1\s | \n[\w.-]+[ ]?= )   # and not above more of a comment, or above a setting
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+def _is_markdown(page: _Page) -> bool:
+    """Go by the page's name. If that does not tell, most lines with a # must look like headings.
+
+    Scrapers give Markdown, but few other files are. So a file must also open with a heading, or
+    have one of the second level.
+    """
+    suffix = _suffix(page.url)
+    if suffix in _MARKDOWN_FILES or suffix in _CODE_FILES or "#" not in page.text:
+        return suffix in _MARKDOWN_FILES
+    text = _ANY_FENCE.sub("", page.text)
+    is_file = "\f" in text or (page.url and "://" not in page.url)
+    if is_file and not ("\n## " in f"\n{text}" or re.match(r"\s*# .*\n\r?\n", text)):
+        return False
+    return 2 * len(_LIKE_A_HEADING.findall(text)) > f"\n{text}".count("\n#")
+
+
+_FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
+_LIST_MARK = r"(?:[-*+•]|\d{1,9}[.)])[ \t]"
+_MARKDOWN_CODE = re.compile(
+    rf"""
+      ^(?P<margin> [ \t:]* (?:{_LIST_MARK}[ ]*)? )              # perhaps in a list or a definition,
+        (?P<fence> ```+(?=[^`\n]*$) | ~~~+ )                    # a fence; or HTML that is no prose
+    | ^[ ]{{0,3}} (?P<html> <!-- | <(?:pre|script|style)\b )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_PLAIN_CODE = re.compile(
+    r"""
+    ^(?<!^.\n) (?<!^.[^:\n]\n) (?<!^..[^:\n]\n)     # Under a line this short, it is an underline,
+    (?P<margin>[ \t:]*) (?P<fence>```|~~~) \w*[ ]*$ # and a longer one is a rule or an underline.
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+def _code_blocks(text: str, markdown: bool) -> Iterator[_Span]:
+    """Yield the stretches that hold no structure: front matter, fenced code and HTML comments."""
+    position = 0
+    if front := _FRONT_MATTER.match(text):
+        yield 0, (position := len(front[0].rstrip()))
+    while opening := (_MARKDOWN_CODE if markdown else _PLAIN_CODE).search(text, position):
+        if fence := opening["fence"]:
+            # CommonMark 4.5: as many marks or more, indented by at most three more spaces.
+            margin = opening["margin"].expandtabs(4)
+            closing = rf"\n[ \t]{{0,{len(margin) + 3}}}{fence[0]}{{{len(fence)},}}[ \t]*$"
+            if len(margin) > 3 or margin.strip():
+                closing += r"|(?=\n\S)"  # The end of a list item ends its code too.
+        else:
+            closing = "-->.*" if opening["html"] == "<!--" else "</(?:pre|script|style)>.*"
+        end = re.compile(closing, re.MULTILINE).search(text, opening.end())
+        position = end.end() if end else len(text)
+        yield opening.start("fence" if fence else "html"), position
+
+
+_HASHES = re.compile(r"(?m)^ {0,3}(#{1,6})[ \t]+(\S.*)")
+_RULE = re.compile(r" {0,3}([!-/:-@\[-`{-~])\1*[ \t]*")  # one mark of punctuation, repeated
+_NO_PARAGRAPH = re.compile(rf"\s*(?:{_LIST_MARK}|[>|<])")
+
+
+def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
+    """Return the headings that have #s or an underline, and the terms over a ": definition".
+
+    Invariant: `lines[first:n]` is the paragraph so far, which an underline would make a heading.
+    """
+    found: list[_Heading] = []
+    styles: list[object] = []
+    first = 0
+    for n, line in enumerate(lines):
+        heading = None
+        if line[:1].isalnum():
+            continue  # most lines
+        if markdown and (hashes := _HASHES.match(line)):
+            heading = _Heading(n, n, len(hashes[1]), hashes[2])
+        elif _RULE.fullmatch(line) and markdown:
+            heading = _setext_heading(lines, first, n)
+        elif _RULE.fullmatch(line) and first < n:  # With nothing above, it may be an overline.
+            heading = _docutils_heading(lines, first, n, styles)
+        elif line.lstrip(" ").startswith(": "):
+            heading = _defined_terms(lines, first, n)
+        elif line.strip():
+            continue
+        first = n + 1
+        if heading:
+            found.append(heading)
+            _check_chunks(len(found), 0)
+    return found
+
+
+def _setext_heading(lines: list[str], first: int, n: int) -> _Heading | None:
+    """CommonMark 4.3: a paragraph over = or -. An indented one may be a list's, or be code."""
+    paragraph, mark = lines[first:n], lines[n].strip()[0]
+    if mark not in "=-" or not paragraph or any(map(_NO_PARAGRAPH.match, paragraph)):
+        return None
+    if _indent(paragraph[0]) > _indent(lines[n]) + 1:
+        return None
+    return _Heading(first, n, 1 if mark == "=" else 2, " ".join(paragraph))
+
+
+def _docutils_heading(
+    lines: list[str], first: int, n: int, styles: list[object]
+) -> _Heading | None:
+    """One line with a rule under it, and perhaps the same over it. Styles rank in the order met."""
+    title, rule = lines[n - 1], lines[n].rstrip()
+    above = lines[n - 2].rstrip() if n - 2 >= first else ""
+    has_overline = above == rule
+    # Docutils wants four marks, or enough for the title. Markdown's writers make do with three.
+    enough = min(3 if rule[0] in "=-" else 4, max(2, len(title.strip())))
+    stands_alone = has_overline or (above[-1:] in ":" and not title[0].isspace())
+    if len(rule) < enough or rule[0] == " " or not (stands_alone and _TITLE.fullmatch(title)):
+        return None
+    if (rule[0], has_overline) not in styles:
+        styles.append((rule[0], has_overline))
+    return _Heading(n - 1 - has_overline, n, styles.index((rule[0], has_overline)) + 1, title)
+
+
+_TITLE = re.compile(r"(?![-*+] |\|)(?=.*\w).{1,200}")  # a line with a word; no bullet, and no row
+
+
+def _defined_terms(lines: list[str], first: int, n: int) -> _Heading | None:
+    """Up to six lines that are indented like the ": " under them, as the HTML reader writes."""
+    indent = _indent(lines[n])
+    above = reversed(lines[max(first, n - 6) : n])
+    terms = [line.strip() for line in takewhile(lambda line: _indent(line) == indent, above)]
+    if not terms or indent > 40:
+        return None
+    return _Heading(n - len(terms), n - 1, _TERM_LEVEL + indent, ", ".join(reversed(terms)))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+_BOLD_LINE = re.compile(r"(\*\*|__)([^*_]{1,80}[^*_.!,;])\1:? *")
+_CAPITALS = re.compile(r"(?=.*[^\W\d_]{3})(?:[^\W_]|[-&,'’/()]| (?! ))+(?<![-,])")  # no gap or sign
+_NUMBERED = re.compile(
+    r"""
+    (?:(?:Chapter|Section|Article|Appendix|§)[ ])?
+    (?P<number> \d{1,2}(?:\.\d{1,3})* | [A-Z](?:\.\d{1,3})+ ) [.:]?    # 4, 4.2 or A.1
+    \s+ (?P<words> (?!\d)\S+ (?:[ ]\S+)* )  # words with no wide gap, as before a page number,
+    (?<![.,;:]) (?<!\.[ ]\d) (?<!\.\d)      # that end neither a clause nor a row of dots
+    """,
+    re.VERBOSE,
+)
+
+
+def _unmarked_headings(lines: list[str], markdown: bool, marked: list[_Heading]) -> list[_Heading]:
+    """Return the headings that only their look shows. Each is a short line after a blank one.
+
+    In Markdown it is bold. In plain text with no marks but a title's, it has a number or capitals.
+    """
+    padded = ["", *map(str.strip, lines), ""]
+    around = enumerate(zip(padded, padded[1:], padded[2:]))
+    lone = {n: (line, after) for n, (before, line, after) in around if line and not before}
+    for heading in marked:
+        lone.pop(heading.first, None)
+    if markdown:
+        bold = {n: _BOLD_LINE.fullmatch(lines[n]) for n, (_, after) in lone.items() if not after}
+        names = {n: match[2] for n, match in bold.items() if match}
+    else:
+        names = {} if marked[1:] else {**_in_capitals(lone, lines), **_in_sequence(lone)}
+    return [
+        _Heading(n, n, _UNMARKED_LEVEL, name)
+        for n, name in names.items()
+        if name.lower().rstrip(":") not in _BOXES
+    ]
+
+
+def _in_capitals(lone: dict[int, tuple[str, str]], lines: list[str]) -> dict[int, str]:
+    """Return the lines in capitals that stand alone, or over indented text as in a man page."""
+    found = {}
+    for n, (line, after) in lone.items():
+        if len(line) <= 60 and line.isupper() and _CAPITALS.fullmatch(line):
+            if not after or _indent(lines[n]) == 0 < _indent(lines[n + 1]):
+                found[n] = line
+    return found
+
+
+def _in_sequence(lone: dict[int, tuple[str, str]]) -> dict[int, str]:
+    """Return the numbered lines that count on from the one before, or on to the one after.
+
+    That leaves out "12 Mill Lane". The items of a list count on too, but they have no body: the
+    next paragraph is the next item.
+    """
+    numbers = {n: _heading_number(line, after) for n, (line, after) in lone.items()}
+    following = [*numbers.values(), ()][1:]
+    with_body = [
+        (n, number)
+        for (n, number), after in zip(numbers.items(), following)
+        if number and not (after in _next_numbers(number) and len(after) <= len(number))
+    ]
+    found = {}
+    for (n, number), (m, after) in zip(with_body, with_body[1:]):
+        if after in _next_numbers(number):
+            found.update({n: lone[n][0], m: lone[m][0]})
+    return found
+
+
+def _heading_number(line: str, after: str) -> tuple[int, ...]:
+    """Return a line's number, unless the line is too long for a heading or goes on in the next."""
+    runs_on = after and (len(line) > 60 or after[0].islower() or after[0].isdigit())
+    match = len(line) <= 100 and not runs_on and _NUMBERED.fullmatch(line)
+    if not match or (match["number"].isdigit() and (after or match["words"][0].islower())):
+        return ()
+    return tuple(int(x) if x.isdigit() else ord(x) for x in match["number"].split("."))
+
+
+def _next_numbers(number: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Return the numbers that the next heading may have.
+
+    >>> _next_numbers((2, 4))
+    [(3,), (2, 5), (2, 4, 1), (3, 1), (2, 5, 1)]
+    """
+    higher = [(*number[:i], part + 1) for i, part in enumerate(number)]
+    return higher + [(*parent, 1) for parent in [number, *higher]]
+
+
+def _outline(text: str, lines: list[str], headings: list[_Heading]) -> list[_Section]:
     r"""Return the sections in order. Each ends where the next starts.
 
     A heading with no body stays with the next one. A definition ends where its indentation does.
 
-    >>> [section[:3] for section in _outline("# A\n## B\nx\n\nterm\n: y\n\nz")]
-    [(0, 8, ('A', 'B')), (12, 17, ('A', 'B', 'term')), (22, 22, ('A', 'B'))]
+    >>> page = _Page(0, "", "", "# A\n## B\nx\n\nterm\n: y\n\nz", "")
+    >>> [section[:3] for section in _Structure(page, 1000).outline]
+    [(0, 8, ('A', 'B')), (12, 16, ('A', 'B', 'term')), (22, 22, ('A', 'B'))]
     """
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
     outline = [_Section(0, 0, ())]
-    above: list[_Heading] = []
+    above: list[tuple[_Heading, int]] = []  # the open headings, each with where it ends at last
 
     def begin(start: int, body: int) -> None:
         if not text[outline[-1].body : start].strip():
             start = outline.pop().start
-        path = tuple(heading.name for heading in above)
-        outline.append(_Section(start, body, path, bool(above) and above[-1].level < _TERM_LEVEL))
+        path = tuple(heading.name for heading, _ in above)
+        outline.append(
+            _Section(start, body, path, bool(above) and above[-1][0].level < _TERM_LEVEL)
+        )
 
     def close_definitions(before: int) -> None:
-        while above and above[-1].end < before:
-            end = above.pop().end
+        while above and above[-1][1] < before:
+            _, end = above.pop()
             begin(end, end)
 
-    for heading in _headings(text):
-        close_definitions(heading.start + 1)
-        outer = [other for other in above if other.level < heading.level]
-        above[:] = [*outer[: _MAX_HEADINGS - 1], heading]
-        begin(heading.start, heading.body)
+    for heading in headings:
+        start, body = starts[heading.first], starts[heading.last + 1] - 1
+        close_definitions(start + 1)
+        heading = heading._replace(name=_heading_name(heading.name))
+        outer = [pair for pair in above if _stands_over(pair[0], heading)]
+        above[:] = [*outer[: _MAX_HEADINGS - 1], (heading, _latest_end(heading, text, body))]
+        begin(start, body)
     close_definitions(len(text))
     return outline
 
 
-# Fenced code, up to its closing line. Tildes right under a line of text underline a heading.
-_FENCE = (
-    r"^[ \t:]*(?:[-*+] |\d\d?\. )?(?P<fence>`{3,}(?!.*`)|(?<![^:\r\n]\n)(?<![^:\n]\r\n)~{3,})"
-    r"(?s:.*?)(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
-)
-_STRUCTURE = re.compile(
-    _FENCE + r"|^(?P<hashes>#{1,6})[ \t]+(?P<heading>\S.*)"
-    # One line after a blank one or a label, with a rule under it and perhaps over it.
-    r"|^(?<![^:\r\n]\n)(?<![^:\n]\r\n)"
-    r"(?P<over>[-=~^*+#]{3,}\r?\n *)?(?P<underlined>[^\s|].{0,200})\n"
-    r"(?P<rule>[-=~^*+#\"'.])(?P=rule){2,}[ \t\r]*$"
-    # Terms, then their definition behind ": ", as the HTML reader writes them.
-    r"|^(?P<indent> {0,40})(?P<terms>(?:[^\s:#`].*\n(?P=indent)){1,6})(?=: )",
-    re.MULTILINE,
-)
+def _heading_name(line: str) -> str:
+    words = " ".join(_ADDRESS.sub("]", line[:1000]).split())
+    return _shorten(re.sub(r" #+$| ?¶", "", words), _MAX_HEADING_CHARS)  # without anchor marks
 
 
-def _headings(text: str) -> Iterator[_Heading]:
-    front = _FRONT_MATTER.match(text)
-    styles: list[object] = []  # As in reStructuredText, underlines rank in the order first met.
-    for match in _STRUCTURE.finditer(text, front.end() if front else 0):
-        name, end = match["heading"] or match["underlined"] or match["terms"], len(text)
-        if match["fence"] or (match["underlined"] and not re.search(r"\w", name)):
-            continue
-        if match["terms"]:
-            indent = len(match["indent"])
-            level, name = _TERM_LEVEL + indent, ", ".join(map(str.strip, name.strip().split("\n")))
-            outdent = re.compile(rf"(?m)^ {{0,{indent}}}(?!: )\S").search(text, match.end())
-            end = outdent.start() if outdent else end
-        else:
-            style = match["hashes"] or (match["rule"], bool(match["over"]))
-            if style not in styles:
-                styles.append(style)
-            level = len(match["hashes"] or "") or styles.index(style) + 1
-            if "##" in styles and match["rule"] in ("=", "-"):  # This is Markdown.
-                level = 1 if match["rule"] == "=" else 2
-        words = " ".join(_ADDRESS.sub("]", name[:1000]).split())
-        name = _shorten(re.sub(r" #+$| ?¶", "", words), _MAX_HEADING_CHARS)  # without anchor marks
-        yield _Heading(match.start(), match.end(), end, level, name)
+def _stands_over(outer: _Heading, inner: _Heading) -> bool:
+    """Go by level, and within one level by number: "3 Pumps" stands over "3.1 Seals"."""
+    if outer.level != inner.level:
+        return outer.level < inner.level
+    theirs, own = _NUMBERED.match(outer.name), _NUMBERED.match(inner.name)
+    return bool(theirs and own and own["number"].startswith(theirs["number"] + "."))
 
 
-def _is_csv(page: _Page) -> bool:
-    return page.url.partition("?")[0].lower().endswith((".csv", ".tsv"))
+def _latest_end(heading: _Heading, text: str, body: int) -> int:
+    if heading.level < _TERM_LEVEL:
+        return len(text)
+    outdent = re.compile(rf"(?m)^ {{0,{heading.level - _TERM_LEVEL}}}(?!: )\S").search(text, body)
+    return outdent.start() if outdent else len(text)
 
 
-# A first row starts with "|", or has Markdown's rule under it. The other rows hold a "|".
+_PAGE_NUMBER = re.compile(r"\d+(?:   .*)?|.*   \d+")  # alone, or beside a wide gap
+
+
+def _page_breaks(text: str) -> list[_Span]:
+    r"""Return the stretch around each form feed that is no part of the text.
+
+    It has up to two lines of footer and of header. Such a line recurs at the edges of pages, but
+    for its digits, or it has a page number.
+
+    >>> _page_breaks("Pay by\n\nPage 1\n\fMonday.\n\nPage 2\n\f")
+    [(6, 16), (23, 33)]
+    """
+    feeds = [match.start() for match in re.finditer("\f", text)]
+    sheets = text.split("\f") if feeds else []
+    feet = [_edge_lines(sheet[::-1]) for sheet in sheets[:-1]]  # read backward, from the form feed
+    heads = [_edge_lines(sheet) for sheet in sheets[1:]]
+    ups, downs = _margin_widths(feet), _margin_widths(heads)
+    return [(feed - up, feed + 1 + down) for feed, up, down in zip(feeds, ups, downs)]
+
+
+def _edge_lines(sheet: str) -> list[re.Match[str]]:
+    return list(islice(re.finditer(r"\S(?:.*\S)?|\Z", sheet), 3))
+
+
+def _margin_widths(edges: list[list[re.Match[str]]]) -> Iterator[int]:
+    """For each page, yield how far from its edge the first line of real text is."""
+
+    def shape(line: re.Match[str]) -> str:
+        return " ".join(re.sub(r"\d+", "0", line[0]).split())
+
+    counts = Counter(shape(line) for lines in edges for line in lines[:2])
+    for lines in edges:
+        for n, line in enumerate(lines):
+            recurs = counts[shape(line)] > max(1, len(edges) // 10)
+            is_margin = recurs or (n == 0 and _PAGE_NUMBER.fullmatch(line[0]))
+            if line is lines[-1] or "|" in line[0] or not is_margin:
+                yield line.start()
+                break
+
+
+def _blank_page_break(stretch: str) -> str:
+    """Leave a blank line that has the form feed, and the indentation of the line after it."""
+    indent = len(stretch) - len(stretch.rstrip(" "))
+    if len(stretch) - indent < 3:
+        return stretch.replace("\f", "\n")
+    return "\n\f".ljust(len(stretch) - indent - 1) + "\n" + " " * indent
+
+
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？।]")
+
+
+def _sentences_over(breaks: list[_Span], prose: str) -> Iterator[_Span]:
+    """Yield each sentence that a page break interrupts, as far as 300 characters each way."""
+    for start, end in breaks:
+        if prose[start - 1 : start].isalnum() or prose[start - 1 : start] in (",", "-"):
+            earlier = _SENTENCE_END.finditer(prose, max(0, start - 300), start)
+            later = _SENTENCE_END.search(prose, end, end + 300)
+            first = max((match.end() for match in earlier), default=start)
+            yield first, later.start() if later else end
+
+
+_TABLE_RULE = r"[- \t:+=]*\|[- \t:|]*-[- \t:|]*$"  # Markdown's, as in |---|:-:|
 _TABLE = re.compile(
-    r"(?m)^[ \t:]{0,80}(?P<header>\|.*|(?<!.)(?=.*\n[- :]+\|[- :|]+\r?$).+)"
-    r"(?:\n(?=[^\n|]*\||[ \t]*\+[-=]).*)+"
+    rf"""
+    ^[ \t:]{{0,80}} (?P<rows>
+        (?: \|.* | (?=.*\n{_TABLE_RULE}) .+ )       # The first row opens with | or is over a rule.
+        (?: \n (?:\f[ ]*\n|\n(?=\|))?               # After a page break too,
+            (?= [^\n|]*\| | [ \t]*\+[-=] ) .*       # each other row has a |, or is a grid's line,
+            (?!.) (?! \n{_TABLE_RULE} )             # but is not the header of another table.
+        )+
+    )
+    """,
+    re.VERBOSE | re.MULTILINE,
 )
 
 
-def _tables(page: _Page) -> list[tuple[int, int, str]]:
-    """Return where each table's rows start and end, and its header."""
-    if not _is_csv(page):
-        return [(m.end("header"), m.end(), m["header"].strip()) for m in _TABLE.finditer(page.text)]
-    lines = list(islice(re.finditer(r"\t?\S.*", page.text), 10))
-    # A title may stand above the header, but it fills only its first cell.
-    header = next(
-        (line for line in lines if re.search(r"[,;\t][^,;\s]", line[0].replace(", ", ","))),
-        lines[0],
+def _tables(prose: str) -> Iterator[tuple[int, int, str]]:
+    """Yield where the rows of each table start and end, and its header unless that is in doubt.
+
+    The header is the first row that is not blank. If that has a name over several columns, the
+    rows that leave its first cell as it is name those columns, and so belong to it.
+    """
+    for table in _TABLE.finditer(prose) if "|" in prose else []:
+        lines = list(islice(re.compile(".+").finditer(prose, table.start("rows"), table.end()), 8))
+        rows = [line for line in lines if line[0].strip(" \t\f|:+=-")]
+        has_rule = rows[:1] == lines[:1] and lines[1] not in rows
+        if not rows or not (has_rule or _names_columns(_cells(rows[0][0]))):
+            continue
+        header = rows[:1]
+        for row in rows[1:4]:
+            if _names_more(_cells(header[-1][0]), _cells(row[0])):
+                header.append(row)
+            else:
+                break
+        yield header[-1].end(), table.end(), "\n".join(row[0].strip() for row in header)
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.strip().removeprefix("|").removesuffix("|").split("|")]
+
+
+_VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+$€£]?\d[\d.,:/% -]*")  # A year may name a column.
+
+
+def _names_columns(cells: list[str]) -> bool:
+    return not any(_VALUE.fullmatch(cell.strip()) for cell in cells)
+
+
+def _names_more(above: list[str], row: list[str]) -> bool:
+    spans = any(cell in ("", left) for left, cell in zip(above, above[1:]))
+    is_title = len(row) > 1 and not any(above[1:])
+    return (is_title or (spans and row[0] in ("", above[0]))) and _names_columns(row)
+
+
+_QUOTED_CELL = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"')
+
+
+def _read_csv(text: str, suffix: str) -> tuple[str, list[tuple[int, int, str]]]:
+    """Return the text with one line for each record, and its table if the header is beyond doubt.
+
+    The header reaches as far as most rows do, holds no number, and has only titles above it, or a
+    blank line. If two of the first ten rows are like that, it is in doubt.
+    """
+    one_a_line = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), text)
+    lines = one_a_line[:100_000].split("\n")[:50]
+    separator, rows = _separate(lines)
+    reach = [max((i for i, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
+    usual = max(filter(None, reach), key=reach.count, default=1)
+    full = [n for n, cells in enumerate(reach[:10]) if cells >= usual]
+    headers = [n for n in full if (n == full[0] or not reach[n - 1]) and _names_columns(rows[n])]
+    if suffix == ".tsv" or (separator == "\t" and usual > 1 and reach.count(usual) > 5):
+        one_a_line = one_a_line.replace("\t", ",")  # or an empty first cell would be stripped
+    if len(headers) != 1:
+        return one_a_line, []
+    start = sum(len(line) + 1 for line in lines[: headers[0]])
+    end = start + len(lines[headers[0]])
+    return one_a_line, [(end, len(text), text[start:end].rstrip(" "))]
+
+
+def _separate(lines: list[str]) -> tuple[str, list[list[str]]]:
+    """Return the separator that gives the most lines one width, and the cells that it gives."""
+    plain = [re.sub("[\0\r]", " ", line) for line in lines]  # csv refuses these
+    cells = {
+        separator: [
+            next(csv.reader([x], delimiter=separator, skipinitialspace=True)) for x in plain
+        ]
+        for separator in "\t;,"
+    }
+
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in cells[separator] if row[1:])
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    best = max(cells, key=agreement)
+    return best, cells[best]
+
+
+# ---- Sections: chunks that follow a document's structure ----------------------------------------
+
+
+def _chunk_sections(pages: list[_Page], size: int, overlap: int) -> Iterator[_Chunk]:
+    """Cut each section on its own. A scorer sees the path, the table's header and the prose."""
+    structures = []
+    names = {page.title for page in pages}  # what a contents list may point to
+    count = 0
+    for page in pages:
+        structures.append(structure := _Structure(page, size))
+        _check_chunks(count := count + len(structure.outline), 0)
+        names.update(section.path[-1] for section in structure.outline if section.is_heading)
+    names = {_NUMBERING.sub("", name) for name in names} - {""}
+    for page, structure in zip(pages, structures):
+        pointers = set() if structure.is_csv else _pointers(page, names)
+        yield from _chunk_page(page, structure, pointers, _section_spans(structure, size, overlap))
+
+
+def _chunk_page(
+    page: _Page,
+    structure: _Structure,
+    pointers: set[str],
+    spans: Iterable[tuple[int, int, tuple[str, ...]]],
+) -> Iterator[_Chunk]:
+    is_index = _is_menu(page.text, pointers, 0.7)
+    feeds = [match.start() for match in re.finditer("\f", page.text)]
+    for start, end, path in spans:
+        text, title, header = (
+            page.text[start:end],
+            _path(page.title, path),
+            _header(structure, start),
+        )
+        lines = [*filter(None, [title, header]), text]
+        if is_index:
+            lines = []
+        elif _is_menu(text, pointers, 0.5):  # Only its own prose earns a score.
+            lines = [line for line in text.split("\n") if line not in pointers]
+        seen = _ADDRESS.sub("]", "\n".join(lines)).strip() or "..."
+        pdf_page = bisect(feeds, start) + 1 if feeds else None
+        yield _Chunk(page, start, end, seen, 0, 1, path, header, title, pdf_page)
+
+
+def _header(structure: _Structure, start: int) -> str:
+    """Return the header for a chunk that starts with a row. A row's tail would shift under it."""
+    _, end, header = structure.tables[bisect(structure.tables, (start + 1,)) - 1]
+    before = structure.to_cut[max(0, start - 100) : start].rstrip(
+        " " if structure.is_csv else " \t"
     )
-    return [(header.end(), len(page.text), header[0].rstrip())]
+    starts_a_row = start < end and before.endswith(("\n", "\f"))
+    return _shorten(header, _MAX_HEADER_CHARS) if starts_a_row else ""
 
 
-_BASE64 = re.compile(r";base64,([\w+/=-]{20,}(?:\r?\n[\w+/=]{60,})*)", re.ASCII)
+_BASE64 = re.compile(r";base64,([\w+/=-]{20,}(?:\s{1,2}[\w+/=]{60,})*)", re.ASCII)
 
 
 def _section_spans(
-    page: _Page, outline: list[_Section], has_tables: bool, size: int, overlap: int
+    structure: _Structure, size: int, overlap: int
 ) -> Iterator[tuple[int, int, tuple[str, ...]]]:
     """Yield the start, end and path of each chunk. Base64 data falls between chunks."""
-
-    def hide_line_ends(block: re.Match[str]) -> str:  # so that it is not cut; no offset moves
-        fits = len(block[0].strip()) <= size
-        return block[0].replace("\n", "\v") if fits else block[0]
-
-    text = re.sub('"[^"]*"' if _is_csv(page) else "(?m)" + _FENCE, hide_line_ends, page.text)
-    if outline == [(0, 0, (), False)] and not (
-        has_tables or text != page.text or _BASE64.search(text)
-    ):
-        yield from ((start, end, ()) for start, end in _spans(text, size, overlap))
+    text, outline = structure.to_cut, structure.outline
+    if structure.is_plain and not _BASE64.search(text):
+        yield from ((start, end, ()) for start, end in _spans(structure.text, size, overlap))
         return
     ends = [section.start for section in outline[1:]] + [len(text)]
     for (start, body, path, _), end in zip(outline, ends):
@@ -2034,7 +2512,7 @@ def _section_spans(
 
 
 # Where to cut: between paragraphs, lines, sentences, words, and anywhere.
-_BREAKS = [*map(re.compile, [r"\n\s*\n", r"\n", r"[.!?]\s|[。！？।]", r"\s", "(?s)."])]
+_BREAKS = [*map(re.compile, [r"\n\s*\n", r"\n", _SENTENCE_END.pattern, r"\s", "(?s)."])]
 
 
 def _fill(text: str, start: int, end: int, body: int, size: int) -> list[tuple[int, int]]:
@@ -2064,24 +2542,34 @@ def _fill(text: str, start: int, end: int, body: int, size: int) -> list[tuple[i
     return chunks
 
 
-# The address in a Markdown link, or a bare one.
-_ADDRESS = re.compile(r"\]\([^\s()]*(?:\([^\s()]*\))?\)?|\b(?:https?|ftp)://\S+|\bdata:\w+/\S*")
-# A line that only points elsewhere: it ends in dots and a page number, or it is all links.
-_POINTER = re.compile(r"(?:\. ?){4} *\w{1,4}$|^[-*+|\d. ]*(?:\[[^][]*\][ |·,>]*)+$")
+_ADDRESS = re.compile(
+    r"""
+      \]\( [^\s()]* (?:\([^\s()]*\))? \)?   # in a Markdown link; it may hold a pair of brackets
+    | \b(?:https?|ftp)://\S+ | \bdata:\w+/\S*
+    """,
+    re.VERBOSE,
+)
+_DOTS_AND_PAGE = re.compile(r"\.\.\.\.\w{1,4}$")
+_ONLY_LINKS = re.compile(r"[-*+|\d. ]*(?:\[[^][]*\][ |·,>]*)+")  # once their addresses are out
+_NUMBERING = re.compile(r"^(?:[-*] )?(?:(?:[A-Z][a-z]+\s)?[\dA-Z][\d.]*\.\s+)*")  # Chapter 5.
 
 
-_NUMBERING = re.compile(r"^(?:[-*] )?(?:(?:[A-Z][a-z]+\s)?[\dA-Z][\d.]*\.\s+)?")  # Chapter 5.
+def _pointers(page: _Page, names: set[str]) -> set[str]:
+    """Return the lines that only point elsewhere, as those of a contents list or an index do.
 
-
-def _pointers(text: str, names: set[str]) -> set[str]:
-    """Return the lines that only point elsewhere, or that end in the name of a page or section."""
+    "seals, Pumps" is an index's entry if a section is named Pumps. With a capital, as in a list of
+    staff and their teams, it is one only on a page that calls itself an index.
+    """
+    is_index = page.title.lower().startswith("index")
 
     def points(line: str) -> bool:
-        line = _ADDRESS.sub("]", line).strip()
-        forms = _NUMBERING.sub("", line), line.rpartition(", ")[2]
-        return len(line) < 300 and bool(_POINTER.search(line) or names.intersection(forms))
+        line = _ADDRESS.sub("]", line).strip() if "](" in line else line.strip()
+        is_entry = (is_index or line[:1].islower()) and line.rpartition(", ")[2] in names
+        if is_entry or _NUMBERING.sub("", line) in names:
+            return True
+        return bool(_DOTS_AND_PAGE.search(line.replace(" ", "")) or _ONLY_LINKS.fullmatch(line))
 
-    return set(filter(points, text.split("\n")))
+    return {line for line in page.text.split("\n") if len(line) < 1000 and points(line)}
 
 
 def _is_menu(text: str, pointers: set[str], share: float) -> bool:
@@ -2092,20 +2580,14 @@ def _is_menu(text: str, pointers: set[str], share: float) -> bool:
 
 def _path(title: str, section: tuple[str, ...]) -> str:
     """Join a title and the headings under it. The first heading often says what the title does."""
-    if section and section[0] in (
-        title,
-        re.split(" [-—–|·] ", title)[0],
-        title.rpartition(" — ")[0],
-    ):
+    said = title, re.split(" [-—–|·] ", title)[0], title.rpartition(" — ")[0]  # less a site's name
+    if section and section[0] in said:
         section = section[1:]
     return " > ".join(filter(None, [title, *section]))
 
 
-_FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
-
-
 def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
-    """Right behind the best passage, put its example and a passage for each part of the query."""
+    """Right behind the best passage, put its sequel and a passage for each part of the query."""
     if ranking.mode == "none":
         return ranking
     # A price list can look like a contents page, and an address can be the answer.
@@ -2115,13 +2597,17 @@ def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
     if not ranking.wanted:
         return ranking
     best, *rest = ranking.wanted
-    extra = _example(best, question.corpus) + _best_for_each_part(ranking, question)
+    extra = _sequel(best, question.corpus) + _best_for_each_part(ranking, question)
     return ranking._replace(wanted=list(dict.fromkeys([best, *extra, *rest])))
 
 
-# Where one question ends and another begins.
 _NEXT_QUESTION = re.compile(
-    r"(?i)[?;؟]\s|？|, (?:and|und|et|y|и) | and (?=(?:wh[aeioy]\w*|how|is|are|do|does|can)\b)"
+    r"""
+      [?;؟]\s | ？                                          # One question ends at a mark,
+    | ,[ ](?:and|und|et|y|и)[ ]                             # at an "and" after a comma,
+    | [ ]and[ ](?=(?:wh[aeioy]\w*|how|is|are|do|does|can)\b)  # or before a word that asks.
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -2136,15 +2622,28 @@ def _best_for_each_part(ranking: _Ranking, question: _Question) -> list[int]:
     return chosen
 
 
-def _example(number: int, corpus: _Corpus) -> list[int]:
-    """Return the next chunk if it is code, or follows a colon. It may hold no query term."""
+def _sequel(number: int, corpus: _Corpus) -> list[int]:
+    """Return the next chunks that finish this one, though they may hold no query term.
+
+    They are the rest of a list that ends within three more chunks; or else the one next chunk, if
+    it is code or follows a colon.
+    """
     chunk = corpus.copies[number][0]
     later = (c for c in corpus.chunks if c.page is chunk.page and c.start > chunk.start)
-    after = next(later, None)
-    if not after or after.section != chunk.section:
-        return []
-    is_example = chunk.text.endswith(":") or after.text.startswith(("```", "~~~"))
-    return [after.number] if is_example else []
+    run = [chunk, *islice(takewhile(lambda c: c.section == chunk.section, later), 4)]
+    rest = [after for _, after in takewhile(_is_one_list, zip(run, run[1:]))]
+    if not 1 <= len(rest) <= 3:
+        rest = [
+            c for c in run[1:2] if chunk.text.endswith(":") or c.text.startswith(("```", "~~~"))
+        ]
+    return [c.number for c in rest]
+
+
+def _is_one_list(pair: tuple[_Chunk, _Chunk]) -> bool:
+    """Say whether a list has items on both sides of a cut, or starts there after a colon."""
+    before, after = (chunk.text for chunk in pair)
+    has_begun = before.endswith(":") or re.search(rf"(?m)^ *{_LIST_MARK}", before)
+    return bool(has_begun and re.match(_LIST_MARK, after))
 
 
 def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
@@ -2158,7 +2657,15 @@ def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
             rank, number = min((last_rank, last.number), (rank, chunk.number))
             chunk = last._replace(end=max(last.end, chunk.end), number=number)
         run.append((rank, chunk))
-    return [chunk for _, chunk in sorted(chain(*runs.values()))]
+    return [_with_pdf_pages(chunk) for _, chunk in sorted(chain(*runs.values()))]
+
+
+def _with_pdf_pages(chunk: _Chunk) -> _Chunk:
+    if not chunk.pdf_page:
+        return chunk
+    first, last = chunk.pdf_page, chunk.pdf_page + chunk.text.count("\f")
+    pages = f"page {first}" if first == last else f"pages {first}-{last}"
+    return chunk._replace(title=f"{chunk.title} ({pages})".lstrip())
 
 
 def _whole_sections(pages: list[_Page]) -> Iterator[_Chunk]:
@@ -2183,12 +2690,11 @@ _WEIGHTS = {
     "headings": 0.73,  # share of the title's terms that are in the query, plus the heading's
 }
 _DECAY = 0.8
-_MARKDOWN_HEADING = re.compile(_FENCE + r"|^#{1,6} (?P<heading>.{1,200})", re.MULTILINE)
 
 
 def _in_context(question: _Question) -> _Ranking:
     """score = sum of weight * signal. Keep what is within the margin of the best score."""
-    signals = _signals(question)
+    signals = _mean_signals(question) if question.also else _signals(question)
     scores, best_copy = _contextual_scores(signals, question.corpus)
     if not any(scores):
         return _no_match("contextual", question)
@@ -2220,6 +2726,10 @@ def _contextual_scores(signals: _Signals, corpus: _Corpus) -> tuple[list[float],
     return scores, best_copy
 
 
+def _mean_signals(question):
+    return X.mean_signals(question)
+
+
 def _signals(question: _Question) -> _Signals:
     corpus = question.corpus
     numbers = [chunk.number for chunk in corpus.chunks]
@@ -2237,7 +2747,7 @@ def _signals(question: _Question) -> _Signals:
         capped = without_echoes(values)
         return _over_best(capped if any(capped) else values)
 
-    match = relative([question.bm25[i] for i in numbers])
+    match = relative([question.own_bm25[i] for i in numbers])
     ends = list(accumulate(map(len, corpus.by_page.values())))
     nearby = [x for start, end in zip([0, *ends], ends) for x in _smooth(match[start:end])]
     return {
@@ -2354,9 +2864,64 @@ def _headings_over(page: _Page, chunks: Iterable[_Chunk], sections: bool) -> lis
     """Return each chunk's whole path, or without `sections` the last heading before its middle."""
     if sections:
         return [chunk.section for chunk in chunks]
-    marks = [match for match in _MARKDOWN_HEADING.finditer(page.text) if match["heading"]]
-    starts, names = [m.start() for m in marks], ["", *(m["heading"] for m in marks)]
+    text = page.text.replace("\r\n", " \n") if "# " in page.text and _is_markdown(page) else ""
+    marks = list(_HASHES.finditer(_rewrite(text, _code_blocks(text, markdown=True), _blank)))
+    starts, names = [m.start() for m in marks], ["", *(m[2][:200] for m in marks)]
     return [(names[bisect(starts, (c.start + c.end) // 2)],) for c in chunks]
+
+
+# ---- Rewordings: one ranking for several wordings of a question ---------------------------------
+
+_MAX_WORDINGS = 20
+
+
+def _check_wordings(also: object) -> list[str]:
+    """Return the distinct wordings that are not blank. A bare string is one wording."""
+    if isinstance(also, (str, bytes, Mapping)) or not isinstance(also, Iterable):
+        also = [also]
+    wordings: list[Any] = list(islice(also, _MAX_WORDINGS + 1))
+    if len(wordings) > _MAX_WORDINGS:
+        raise ValueError(f"also has over {_MAX_WORDINGS} wordings; two or three are enough")
+    if not all(isinstance(text, str) and len(text) <= _MAX_QUERY_CHARS for text in wordings):
+        raise ValueError(f"also must be a list of strings of up to {_MAX_QUERY_CHARS:,} characters")
+    return list(dict.fromkeys(filter(None, map(str.strip, wordings))))
+
+
+def _reword(question: _Question, also: object) -> None:
+    """Make the question's BM25 scores the weighted mean of its own and its wordings'.
+
+    Each is first divided by its best score. The question weighs 1, and a wording its agreement.
+    """
+    others = [_Question(text, question.corpus) for text in _check_wordings(also)]
+    question.also = [(other, _agreement(question, other)) for other in others]
+    if not others:
+        return
+    parts: list[dict[str, bm25.TermScore]] = [{} for _ in question.bm25]
+    for wording, share in _shares(question):
+        factor = share / max(wording.bm25)
+        matched = [i for i, score in enumerate(wording.bm25) if score]
+        for i, terms in zip(matched, wording.explain(matched)):
+            for term in terms:  # A term that several wordings have gets one part, with their sum.
+                earlier = parts[i][term.term].contribution if term.term in parts[i] else 0
+                parts[i][term.term] = term._replace(
+                    contribution=earlier + factor * term.contribution
+                )
+    question.explain = lambda numbers: [list(parts[i].values()) for i in numbers]
+    question.bm25 = [math.fsum(term.contribution for term in own.values()) for own in parts]
+
+
+_FUNCTIONS["also"] = _reword
+
+
+def _shares(question: _Question) -> list[tuple[_Question, float]]:
+    """Return the question and its wordings, as far as they count, with weights that sum to 1."""
+    weighted = [(question, float(any(question.own_bm25))), *question.also]
+    total = math.fsum(weight for _, weight in weighted)
+    return [(wording, weight / total) for wording, weight in weighted if weight]
+
+
+def _agreement(question, wording):
+    return X.agreement(question, wording)
 
 
 # ---- Explanations -------------------------------------------------------------------------------
@@ -2378,6 +2943,7 @@ def _explain(selection: Selection, width: int) -> str:
     rule = " no threshold " if threshold is None else f" threshold {threshold:.2f} "
     lines = [
         *_wrap(f"Query: {selection.query}", width),
+        *chain(*(_wrap(f"Also, weight {x:.2f}: {text}", width) for text, x in selection.also)),
         f"Mode: {selection.mode}, {len(kept):,} of {len(rows):,} kept",
         *_wrap(f"Characters: {selection.input_chars:,} in, {len(selection.context):,} out", width),
         "",
@@ -2472,6 +3038,7 @@ def _wrap(text: str, width: int) -> Iterator[str]:
 # ==== Part 4: reading files, and the command line =================================================
 
 import argparse
+import contextlib
 import fnmatch
 import html
 import io
@@ -2481,16 +3048,17 @@ import shutil
 from dataclasses import asdict
 from html.parser import HTMLParser
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO
 
-__all__ += ["read_pages"]
+__all__ += ["read_html", "read_pages"]
 
 
-# ---- Readers: they choose the text of a file ----------------------------------------------------
-
+# ---- Files and folders --------------------------------------------------------------------------
 
 _MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
+_MAX_WRAPPINGS = 5  # A gzip in a mail is two.
 _HTML, _JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
+_WRAPPED = ".gz", ".eml", ".docx", ".xlsx"  # what contextfilter_formats unwraps
 
 
 def read_pages(
@@ -2498,69 +3066,129 @@ def read_pages(
     encoding: str = "UTF-8",
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
+    convert: Mapping[str, Callable[[bytes], str]] | None = None,
 ) -> list[dict[str, str]]:
     """Return the pages in these files and folders, as dicts of `url`, `title` and `raw_content`.
 
-    `include` and `exclude` are glob patterns. A file in a folder that cannot be read is skipped,
-    with a logged warning. One that you named raises ValueError.
+    `include`, `exclude` and the keys of `convert` are glob patterns. A file in a folder that cannot
+    be read is skipped, with a logged warning. One that you named raises ValueError.
     """
     try:
-        pages, notes = _load([os.fspath(path) for path in paths], encoding, include, exclude)
+        if not all(map(callable, dict(convert or {}).values())):
+            raise ValueError("convert must map each glob to a function from bytes to text")
+        reader = _Reader(encoding, include, exclude, dict(convert or {}))
+        for path in paths:
+            reader.read_path(os.fspath(path))
     except (TypeError, LookupError) as error:  # not a path, or no such encoding
         raise ValueError(str(error)) from None
-    _log_notes(notes)
-    return pages
+    for note in _summarise(reader.notes):
+        _log.warning("%s: %s", note.code, _printable(note.message))
+    _log_notes(reader.notes)
+    return reader.pages
 
 
-def _load(
-    paths: Iterable[str],
-    encoding: str,
-    include: Iterable[str],
-    exclude: Iterable[str],
-    on_file: Callable[[str, int], None] = lambda name, pages: None,
-) -> tuple[list[dict[str, str]], list[Note]]:
-    """Return the pages, and a note for each file that was skipped."""
-    include, exclude = ([x] if isinstance(x, str) else list(x) for x in (include, exclude))
-    pages: list[dict[str, str]] = []
-    notes: list[Note] = []
-    read = kept = 0
+class _Reader:
+    """Gathers pages, and a note for each file that it skips."""
 
-    def skip(name: str, cause: object) -> None:
-        notes.append(Note("file_skipped", f"{name} was skipped: {cause}"))
+    def __init__(
+        self, encoding: str, include: Iterable[str], exclude: Iterable[str], convert: dict[str, Any]
+    ) -> None:
+        self.encoding = encoding
+        self.include, self.exclude = (
+            [x] if isinstance(x, str) else list(x) for x in (include, exclude)
+        )
+        self.convert = convert  # glob -> the caller's function, or a command's arguments
+        self.top = ""  # the path that is being read
+        self.pages: list[dict[str, str]] = []
+        self.notes: list[Note] = []
+        self.inputs: set[tuple[int, int]] = set()  # the device and inode of each file that was read
+        self.read = self.kept = 0  # characters, with markup and without
+        self.progress: Callable[[str], None] = lambda status: None
 
-    for path in paths:
-        folder = path != "-" and os.path.isdir(path)
-        for name in _walk(path, skip) if folder else [path]:
-            inside = Path(os.path.relpath(name, path) if folder else name)
-            if name != "-" and (
-                _matches(inside, exclude, path) or not _matches(inside, include or ["*"], path)
-            ):
-                continue
-            on_file(name, len(pages))
+    def read_path(self, path: str) -> None:
+        self.top, in_folder = path, path != "-" and os.path.isdir(path)
+        for name in filter(self.is_wanted, _walk(path, self.skip) if in_folder else [path]):
             where = "standard input" if name == "-" else name
-            has_markup = inside.suffix.lower() in ("", *_HTML, *_JSON)
-            room = _MAX_CHARS_READ - read if has_markup else _MAX_CHARS - kept
             try:
-                text = _read_file(name, encoding, room + 1)
-                found = _parse_file(name, text) if len(text) <= room else []
+                with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+                    if in_folder:
+                        _refuse_generated(name, file.peek(), self.is_wanted)
+                    self.inputs.add(os.fstat(file.fileno())[1:3])
+                    self.read_file(
+                        file, name, url="" if name == "-" else name, encoding=self.encoding
+                    )
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
-                if not folder:
+                if not in_folder:
                     raise ValueError(f"{where}: {cause}") from None
-                skip(name, cause)
-                continue
-            pages += found
-            read, kept = read + len(text), kept + sum(len(page["raw_content"]) for page in found)
-            if len(text) > room or kept > _MAX_CHARS or read > _MAX_CHARS_READ:
+                self.skip(name, cause)
+            if self.kept > _MAX_CHARS or self.read > _MAX_CHARS_READ:
                 limit = f"{_MAX_CHARS:,} characters of text, or {_MAX_CHARS_READ:,} with markup"
                 raise ValueError(f"{where}: the input is over {limit}; exclude some files")
-    return pages, notes
+            self.progress(f"reading: {len(self.pages):,} pages")
+
+    def is_wanted(self, name: str) -> bool:
+        if name == "-":
+            return True
+        is_included = _matches(name, self.include or ["*"], self.top)
+        return is_included and not _matches(name, self.exclude, self.top)
+
+    def skip(self, name: str, cause: object) -> None:
+        self.notes.append(Note("file_skipped", f"{name} was skipped: {cause}"))
+
+    def read_file(self, file: BinaryIO, name: str, url: str, encoding: str, depth: int = 0) -> None:
+        """Read a file through a converter, a module of contextfilter_formats, or as it is."""
+        suffix, room = Path(name).suffix.lower(), _MAX_CHARS - self.kept
+        globs = [
+            glob
+            for glob in self.convert
+            if _matches(name.lower(), [glob.lower()], self.top.lower())
+        ]
+        if globs:
+            on_disk = depth == 0 and name != "-"
+            self.add(_convert(self.convert[globs[0]], file, name, on_disk, room), "", name, url)
+        elif suffix in _WRAPPED:
+            self.unwrap(_read_bytes(file), name, url, encoding, depth)
+        else:
+            room = _MAX_CHARS_READ - self.read if suffix in ("", *_HTML, *_JSON) else room
+            text = _read_text(file, encoding, room)
+            self.add(
+                text, suffix if len(text) <= room else ".txt", name, url
+            )  # Too much: no parsing.
+
+    def unwrap(self, data: bytes, name: str, url: str, encoding: str, depth: int) -> None:
+        if depth == _MAX_WRAPPINGS:
+            raise ValueError(f"it is wrapped over {_MAX_WRAPPINGS} times")
+        inner_name, suffix = os.path.splitext(name)
+        for part in _formats().unwrap(suffix.lower(), data, _MAX_CHARS - self.kept):
+            if isinstance(part.content, str):
+                self.add(part.content, part.suffix, name, url, part.title)
+            elif not part.attachment:
+                self.read_file(io.BytesIO(part.content), inner_name, url, encoding, depth + 1)
+            else:
+                source = f"{url}#{part.attachment}"
+                try:
+                    self.read_file(
+                        io.BytesIO(part.content), part.attachment, source, "UTF-8", depth + 1
+                    )
+                except ValueError as error:
+                    self.skip(source, error)
+
+    def add(self, text: str, suffix: str, name: str, url: str, title: str = "") -> None:
+        pages = _parse(
+            text.removeprefix("\ufeff"), suffix, url, title, Path(name).stem if url else ""
+        )
+        self.pages += pages
+        self.read += len(text)
+        self.kept += sum(len(page["raw_content"]) for page in pages)
 
 
-def _matches(path: Path, patterns: Iterable[str], top: str) -> bool:
+def _matches(name: str, patterns: list[str], top: str) -> bool:
     """Say whether a pattern matches a path inside `top`, a folder above it, or one name in it."""
+    prefix = Path(top).as_posix() + "/"
+    path = Path(Path(name).as_posix().removeprefix(prefix))
     forms = [*path.parts, *(place.as_posix() for place in [path, *path.parents][:-1])]
-    inside = [Path(x).as_posix().removeprefix(Path(top).as_posix() + "/") for x in patterns]
+    inside = [Path(pattern).as_posix().removeprefix(prefix) for pattern in patterns]
     return any(fnmatch.filter(forms, x) for p in inside for x in (p, p.replace("**/", "")))
 
 
@@ -2576,46 +3204,133 @@ def _walk(folder: str, skip: Callable[[str, object], None]) -> Iterator[str]:
                 skip(path, "it is not a regular file")
 
 
-def _read_file(name: str, encoding: str, most: int) -> str:
-    with open(0 if name == "-" else name, encoding=encoding, closefd=name != "-") as file:
-        if cast(io.BufferedReader, file.buffer).peek().startswith(b"%PDF-"):
-            raise ValueError("it is a PDF; convert it to text first, for example with pdftotext")
-        try:
-            text = file.read(most)
-        except UnicodeError:
-            text = None
-    # UTF-16 without a byte order mark can pass for UTF-8 that is half NULs.
-    if text is None or text.count("\0") > 10 + len(text) // 10:
-        raise ValueError(f"it is not {encoding} text; if it is text, name its --encoding")
+_SEARCH_INDEX = re.compile(r"(?i)(?:search[-_]?index|search_data|lunr[-_]index)[\w.-]*\.js(?:on)?")
+_SPHINX_SOURCE = re.compile(r"(.*/)?_sources/(.*?)(?:\.rst|\.md)?\.txt")
+_SNAPSHOT = '{"saved_inside_its_input": true, '  # how `_save_pages` starts such a file
+
+
+def _refuse_generated(name: str, head: bytes, is_wanted: Callable[[str], bool]) -> None:
+    """Refuse a file that repeats the words of the pages around it."""
+    path = Path(name)
+    source = _SPHINX_SOURCE.fullmatch(path.as_posix())
+    twin = source.expand(r"\1\2.html") if source else ""
+    is_script = path.suffix in (".js", ".mjs", ".css", ".map")
+    kinds = {
+        "a search index": _SEARCH_INDEX.fullmatch(path.name),
+        "a minified script": is_script and max(map(len, head.split(b"\n"))) > 500,
+        "the source of a page that is read": os.path.isfile(twin) and is_wanted(twin),
+        "an earlier --save-pages of its folder": head.startswith(_SNAPSHOT.encode()),
+    }
+    for kind in filter(kinds.get, kinds):
+        raise ValueError(f"it is {kind}; name the file to read it all the same")
+
+
+def _formats(module: str = "") -> Any:
+    """Load the optional folder. Only there can another program be started."""
+    name = f"{_PACKAGE}contextfilter_formats"
+    try:
+        return importlib.import_module(name + module)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ValueError(
+            "it needs the folder contextfilter_formats beside contextfilter.py"
+        ) from None
+
+
+def _convert(converter: Any, file: BinaryIO, name: str, on_disk: bool, room: int) -> str:
+    if isinstance(converter, list):
+        output = _formats(".convert").run(
+            converter, name, None if on_disk else _read_bytes(file), room
+        )
+        return _read_text(io.BytesIO(output), "UTF-8", room)
+    data = _read_bytes(file)
+    try:
+        text = converter(data)
+    except Exception as error:  # The caller's function may raise anything.
+        raise ValueError(f"its converter failed: {_cause(error)}") from None
+    if not (isinstance(text, str) and text.strip()):
+        raise ValueError("its converter gave no text; a scan needs OCR")
     return text
 
 
-def _parse_file(name: str, text: str) -> list[dict[str, str]]:
+def _blocks(file: Any, most: int) -> Iterator[Any]:
+    """Read until there is more than `most`. One call for that much would allocate it all."""
+    while most >= 0 and (block := file.read(2**20)):
+        most -= len(block)
+        yield block
+
+
+def _read_bytes(file: BinaryIO) -> bytes:
+    data = b"".join(_blocks(file, _MAX_CHARS_READ))
+    if len(data) > _MAX_CHARS_READ:
+        raise ValueError(f"it is over {_MAX_CHARS_READ:,} bytes")
+    return data
+
+
+def _read_text(file: Any, encoding: str, most: int) -> str:
+    buffer = io.BufferedReader(file)
+    head = buffer.peek()
+    with io.TextIOWrapper(buffer, encoding) as decoded, contextlib.suppress(UnicodeError):
+        if head.startswith(b"%PDF-"):
+            raise ValueError("it is a PDF; add --convert '*.pdf=pdftotext -layout {} -'")
+        text = "".join(_blocks(decoded, most))
+        if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
+            return text
+    if b"\0\0\0\0" in head:
+        raise ValueError("it is not text; --exclude it, or name a program for it with --convert")
+    remedy = "pick such files with --include, and name their --encoding"
+    raise ValueError(f"it is not {encoding} text; if it is text, {remedy}")
+
+
+def _summarise(notes: list[Note]) -> list[Note]:
+    """Return one note for all the files that were skipped for one cause, its details aside."""
+    groups: dict[object, list[Note]] = {}
+    for note in notes:
+        cause = note.message.partition(" was skipped: ")[2].partition(": ")[0]
+        groups.setdefault(
+            re.sub(r"\d+", "", cause) if note.code == "file_skipped" else note, []
+        ).append(note)
+    return [
+        Note(first.code, f"{len(rest) + 1:,} files; for example, {first.message}")
+        if rest
+        else first
+        for first, *rest in groups.values()
+    ]
+
+
+# ---- Text and JSON ------------------------------------------------------------------------------
+
+
+def _parse(text: str, suffix: str, url: str, title: str, stem: str) -> list[dict[str, str]]:
     """Go by the file's suffix, or by how it starts if it has none, as a pipe has not."""
-    kind, text = Path(name).suffix.lower(), text.removeprefix("\ufeff")
-    if not kind and re.match(r'\s*(\{\s*"|\[\s*[{"])', text):
-        kind = ".json"
-    elif not kind and _HTML_START.match(text):
-        kind = ".html"
-    if kind in _JSON:
-        found = map(_page_fields, _parse_json(text))
-        return [{"url": url, "title": title, "raw_content": text} for text, url, title in found]
-    title, text = _HtmlText().read(text) if kind in _HTML else (_title(text), text)
-    url, stem = ("", "") if name == "-" else (name, Path(name).stem)
-    return [{"url": url, "title": _shorten(title or stem, _MAX_TITLE_CHARS), "raw_content": text}]
+    if suffix in _JSON or (not suffix and re.match(r'\s*(\{\s*"|\[\s*[{"])', text)):
+        return [_json_page(value, url) for value in _parse_json(text)]
+    if suffix in _HTML or (not suffix and _HTML_START.match(text)):
+        own_title, text = _HtmlText().read(text)
+    else:
+        own_title = _title(text) if _suffix(url) not in _CODE_FILES else ""
+    return [_page(url, title or own_title or stem, text)]
 
 
-_HTML_START = re.compile(
-    r"(?is)\s*(?:(?:<\?xml[^>]*>|<!--(?:(?!-->).)*-->)\s*)*<(?:!doctype\s+html|html|head|body)\b"
+def _page(url: str, title: str, text: str) -> dict[str, str]:
+    return {"url": url, "title": _shorten(title, _MAX_TITLE_CHARS), "raw_content": text}
+
+
+_TITLE_FIELD = re.compile(
+    r"""
+    ^title[ ]*[:=][ ]* (?:[>|]-?\s)?    # perhaps with YAML's mark for a block
+    \s*? ( .* (?:\n[ ]+\S.*)* )         # the value, which may go on in indented lines
+    """,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 
 
 def _title(text: str) -> str:
     """Return the title in a text's YAML or TOML front matter, or else its opening heading."""
     if front := _FRONT_MATTER.match(text):
-        if title := re.search(r"(?im)^title *[:=] *(?:[>|]-?\s)?\s*?(.*(?:\n +\S.*)*)", front[2]):
-            words = " ".join(title[1].split())
-            return re.sub(r"""^(["'])(.*)\1$""", r"\2", words)
+        if title := _TITLE_FIELD.search(front[2]):
+            return re.sub(r"""^(["'])(.*)\1$""", r"\2", " ".join(title[1].split()))
         text = text[front.end() :]
     heading = re.match(r"\s*# (.+)", text)
     return heading[1].strip() if heading else ""
@@ -2639,41 +3354,113 @@ def _parse_json(text: str) -> list[object]:
 
 
 def _pages_in(value: object, depth: int = 4) -> list[object]:
-    """Return the pages that a list or a search reply holds, or none if `value` is itself a page."""
-    if not depth or not isinstance(value, (list, dict)):
-        return []
-    if isinstance(value, list):
-        groups = [isinstance(item, dict) and _pages_in(item, depth - 1) or [item] for item in value]
-        return list(chain(*groups))
+    """Return the pages that a list or a search reply holds, or none if `value` is itself a page.
+
+    >>> _pages_in({"web": {"results": ["a", "b"]}, "hints": [{"kind": "x"}]}), _pages_in({"text": "a"})
+    (['a', 'b'], [])
+    """
+    pages: list[object] = []
+    if depth and isinstance(value, list):
+        for item in value:
+            pages += (isinstance(item, dict) and _pages_in(item, depth - 1)) or [item]
+    elif depth and isinstance(value, dict):
+        parts = _parts_of_reply(value)
+        for part in parts:
+            group = _pages_in(part, depth - 1) or [part]
+            pages += group if any(_page_fields(page)[0] for page in group) else []
+        if len(pages) == 1 and pages[0] in parts:
+            return []  # One part has the text, and the others may have its URL and title.
+    return pages
+
+
+def _parts_of_reply(value: dict[str, object]) -> list[object]:
+    """Return the values that may hold pages. A dict with a text or a URL of its own has few."""
     get = _getter(value)
-    inner = [x for x in (get("results"), get("pages")) if isinstance(x, list)]
-    own = _values(value, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS, 0)
-    if not (inner or get("markdown") or any(isinstance(x, str) for x in own)):
-        inner = [x for x in value.values() if not isinstance(x, list) or dict in map(type, x)]
-    groups = [_pages_in(x, depth - 1) or [x] for x in inner if not isinstance(x, str)]
-    pages = [page for group in groups if any(_page_fields(p)[0] for p in group) for page in group]
-    # One part with text may be a wrapper's, whose other parts give its URL and title.
-    return [] if len(pages) == 1 and any(pages[0] is x for x in inner) else pages
+    if get("markdown"):
+        return []
+    if named := [x for x in (get("results"), get("pages")) if isinstance(x, list)]:
+        return list(named)
+    if any(isinstance(x, str) for x in map(get, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS)):
+        return []
+    return [x for x in value.values() if isinstance(x, dict) or _has_dicts(x)]
+
+
+def _has_dicts(value: object) -> bool:
+    return isinstance(value, list) and dict in map(type, value)
+
+
+def _json_page(value: object, file: str) -> dict[str, str]:
+    """Take a page's text, but write out all of a record that has fields of its own."""
+    text, url, title = _page_fields(value)
+    scraped = _values(value, ["raw_content", "page_content", "markdown"], depth=0)
+    if isinstance(value, dict) and all(x is None for x in scraped):
+        leaves = list(_leaves(value))
+        if not text or any(
+            _is_own(path, x, url) for path, x in leaves if x not in f"{title} {text}"
+        ):
+            lines = [f"{' '.join(filter(None, path))}: {x}" for path, x in leaves]
+            return _page(url or file, title, "\n".join(lines))
+    return _page(url, title, text)
+
+
+def _leaves(record: object) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield a record's values in order, each with the last few keys on the way to it.
+
+    >>> list(_leaves({"a": 1, "b": [{"c": "x"}], "d": None}))
+    [(('a',), '1'), (('b', '', 'c'), 'x')]
+    """
+    stack: list[tuple[tuple[str, ...], Any]] = [((), record)]
+    while stack:
+        path, value = stack.pop()
+        if isinstance(value, (dict, list)):
+            items = value.items() if isinstance(value, dict) else [("", item) for item in value]
+            stack += reversed([((*path[-3:], key[:60]), item) for key, item in items])
+        elif value not in (None, ""):
+            yield path, str(value)
+
+
+def _is_own(path: tuple[str, ...], value: str, url: str) -> bool:
+    """Say whether a field is content. A search result has many short ones that are not."""
+    key = _plain_key(path[0])
+    if key in ("id", "meta", "metadata") or "html" in key:
+        return False
+    if url:
+        return len(value.split()) >= 6 and key not in _TEXT_KEYS + _EXCERPT_KEYS
+    return len(path) == 1 or " " in value
+
+
+# ---- HTML ---------------------------------------------------------------------------------------
+
+
+def read_html(markup: str, url: str = "") -> dict[str, str]:
+    """Return a page with the title of this HTML, and its text as Markdown, less the furniture."""
+    if not (isinstance(markup, str) and isinstance(url, str)):
+        raise ValueError("markup and url must be strings")
+    if len(markup) > _MAX_CHARS_READ:
+        raise ValueError(f"the markup is over {_MAX_CHARS_READ:,} characters")
+    return _page(url, *_HtmlText().read(markup.removeprefix("\ufeff").replace("\r\n", "\n")))
 
 
 _HIDDEN = {*"script style template svg title rt rp".split()}
 _HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
 _RENDERED = _HIDDEN | _HEADINGS | {*"pre table dl dt dd sup sub del s strike".split()}
+_ROW_GROUPS, _CELLS = {"thead", "tbody", "tfoot"}, {"td", "th"}
 _BLOCKS = _HEADINGS | set(
     """p div section article main aside header footer nav ul ol dl table pre blockquote hr
     address center details dialog dir fieldset figure form hgroup menu search body""".split()
 )
 _LINES = {*"li dt tr caption figcaption legend option optgroup summary".split()}
 _SPACED = {*"button label select textarea input td th mi mn mo".split()}
-_BOXES = {*"note tip warning caution important admonition".split()}  # class names
 _MAX_DEPTH = 40  # Deeper elements give their text, but no structure. So time stays linear.
+_MAX_COLUMNS = 250  # Spans reach no further, for the same reason.
+_READS_AS_MARKDOWN = re.compile(r" ?(?:#+(?:\s|$)|```|~~~|<!--|[-=]{2,}\s*$)")
 
 
 class _Element:
-    def __init__(self, tag: str, attrs: Iterable[tuple[str, str | None]] = ()) -> None:
-        self.tag, self.attrs = tag, dict(attrs)
+    def __init__(self, tag: str, attrs: Mapping[str, str] | None = None) -> None:
+        self.tag, self.attrs = tag, dict(attrs or {})
         self.parts: list[str] = []  # its text so far; none is empty
-        self.holds_blocks = False  # a heading, a table or lines of code
+        self.holds: set[str] = set()  # the tags that were rendered inside it
         self.children: list[_Element] = []  # a table's rows, a row's cells, a list's terms
 
 
@@ -2685,6 +3472,10 @@ class _HtmlText(HTMLParser):
         self.title = ""
         self.opens_box = False  # the last start tag did
         self.open = [_Element("")]
+        self.lists: list[dict[str, str]] = []  # the open ones' attributes; `start` counts on
+        self.marker = ""  # an item's number, until its text comes
+        self.furniture = _Furniture(markup)
+        self.room = _MAX_CHARS  # for rows, which spans can make far longer than their markup
         try:
             self.feed(markup)
         except (AssertionError, NotImplementedError) as error:  # how html.parser gives up
@@ -2696,7 +3487,24 @@ class _HtmlText(HTMLParser):
         return self.title, _tidy(self.open[0])
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        # First close what a writer may leave open.
+        given = {name: value or "" for name, value in attrs}
+        self.close_before(tag)
+        if tag in _HEADINGS and self.opens_box:
+            tag = "p"  # As a heading, a box's "Note" would claim all the text after the box too.
+        self.opens_box = not _BOXES.isdisjoint(given.get("class", "").split())
+        if (tag == "tr" or tag in _CELLS or tag in _ROW_GROUPS) and self.is_in("table"):
+            self.start_in_table(tag, given)
+            return
+        if tag == "img":  # Its `alt`, such as "Yes", stands for a cell that has no text.
+            self.open[-1].attrs["alt"] = given.get("alt", "")
+        self.separate(tag)
+        self.furniture.start(tag, given, self.open[-1].parts)
+        self.count_items(tag, given)
+        if tag in _RENDERED and (len(self.open) < _MAX_DEPTH or tag in ("script", "style")):
+            self.open.append(_Element(tag))
+
+    def close_before(self, tag: str) -> None:
+        """Close what a writer may leave open."""
         if tag in _BLOCKS or tag in _LINES or tag in ("span", "br"):
             self.end("svg", "title")
         if tag in ("dt", "dd"):
@@ -2705,42 +3513,59 @@ class _HtmlText(HTMLParser):
             self.end("rt", "rp")
         elif tag in _HEADINGS:
             self.end(*_HEADINGS)
-            # As a heading, a box's "Note" would claim all the text after the box too.
-            tag = "p" if self.opens_box else tag
-        self.opens_box = not _BOXES.isdisjoint((dict(attrs).get("class") or "").split())
-        if tag in ("tr", "td", "th") and self.is_in("table"):
-            while self.open[-1].tag not in ("table", "tr" if tag != "tr" else "table"):
-                self.pop()
-            if tag != "tr" and self.open[-1].tag == "table":
-                self.open.append(_Element("tr"))
-            self.open.append(_Element(tag, attrs))
+
+    def start_in_table(self, tag: str, attrs: dict[str, str]) -> None:
+        """Open a row or a cell. The edge of a group of rows is kept as a row without cells."""
+        while self.open[-1].tag not in ("table", "tr" if tag in _CELLS else "table"):
+            self.pop()
+        if tag in _ROW_GROUPS:
+            self.open[-1].children.append(_Element("group"))
             return
-        if tag == "img":  # Its `alt`, such as "Yes", stands for a cell that has no text.
-            self.open[-1].attrs["alt"] = dict(attrs).get("alt")
-        self.separate(tag)
-        if tag in _RENDERED and (len(self.open) < _MAX_DEPTH or tag in ("script", "style")):
-            self.open.append(_Element(tag))
+        if tag in _CELLS and self.open[-1].tag == "table":
+            self.open.append(_Element("tr"))
+        self.open.append(_Element(tag, attrs))
+
+    def count_items(self, tag: str, attrs: dict[str, str]) -> None:
+        if tag in ("ol", "ul"):  # A list that counts down from its own length gets no numbers.
+            self.lists.append(
+                {"start": "1" * ("reversed" not in attrs), **attrs} if tag == "ol" else {}
+            )
+        elif tag == "li" and self.lists and self.lists[-1].get("start"):
+            own = self.lists[-1]
+            number = _integer(attrs.get("value") or own["start"])
+            own["start"] = str(number - 1 if "reversed" in own else number + 1)
+            self.marker = f"{_numeral(number, own.get('type', ''))}. "
+        elif tag in ("pre", "table") and self.marker:
+            self.open[-1].parts.append(self.marker + "\n")
+            self.marker = ""
 
     def handle_endtag(self, tag: str) -> None:
         if tag in _BLOCKS or tag in _LINES:
-            self.end("sup", "sub")
-        if tag in _BLOCKS or tag in _LINES or tag in ("a", "span", "button"):
+            self.end("sup", "sub", "svg")
+        elif tag in ("a", "span", "button"):
             self.end("svg")
-        if tag in _HEADINGS:
-            self.end(*_HEADINGS)
-        elif tag == "ruby":
-            self.end("rt", "rp")
-        else:
-            self.end(tag)
+        if tag in _ROW_GROUPS and self.is_in("table"):
+            self.start_in_table(tag, {})
+        elif tag in ("ol", "ul", "li"):
+            self.marker = ""
+            self.lists[-1:] = self.lists[-1:] * (tag == "li")
+        self.end(*(_HEADINGS if tag in _HEADINGS else ["rt", "rp"] if tag == "ruby" else [tag]))
+        self.furniture.end(tag)
         self.separate(tag)
 
     def handle_data(self, data: str) -> None:
-        parts = self.open[-1].parts
+        element = self.open[-1]
+        last = element.parts[-1][-1] if element.parts else ""
         if not self.is_in("pre"):
             data = re.sub("[ \t\r\n]+", " ", data)
-            data = data.lstrip(" ") if parts and parts[-1][-1] in " \n" else data
+            if self.marker and data.strip() and element.tag not in _HIDDEN:
+                data, self.marker = self.marker + data.lstrip(" "), ""
+            if last in (" ", "\n"):
+                data = data.lstrip(" ")
+            if last in "\n" and element.tag in ("", "dd") and _READS_AS_MARKDOWN.match(data):
+                data = "\\" + data.lstrip(" ")  # A root prompt must not become a heading.
         if data:
-            parts.append(data)
+            element.parts.append(data)
 
     def separate(self, tag: str) -> None:
         parts = self.open[-1].parts
@@ -2769,21 +3594,25 @@ class _HtmlText(HTMLParser):
 
     def pop(self) -> None:
         element, parent = self.open.pop(), self.open[-1]
+        parent.holds |= {element.tag, *element.holds}
         if element.tag in ("tr", "td", "th", "dt"):
             parent.children.append(element)
-        is_code = element.tag == "pre" and "\n" in "".join(element.parts).strip()
-        if element.holds_blocks or is_code or element.tag in (*_HEADINGS, "table"):
-            parent.holds_blocks = True
         if element.tag == "title" and not self.is_in("svg"):
             self.title = self.title or " ".join(_tidy(element).split())
-        if element.tag not in (*_HIDDEN, "tr", "td", "th") and (text := _render(element, parent)):
+        elif element.tag == "table":
+            parent.parts.append(_tidy(element) + "\n\n")
+            for row in _rows(element):
+                parent.parts.append(row + "\n")
+                self.room -= len(row)
+                if self.room < 0:
+                    raise ValueError(f"its tables make over {_MAX_CHARS:,} characters")
+            parent.parts.append("\n")
+        elif element.tag not in (*_HIDDEN, "tr", *_CELLS) and (text := _render(element, parent)):
             parent.parts.append(text)
 
 
 def _render(element: _Element, parent: _Element) -> str:
     tag, text = element.tag, _tidy(element)
-    if tag == "table":
-        return "\n".join([text, "", *_rows(element)]) + "\n\n"
     if not text:
         return " " if element.parts else ""
     if tag == "pre":
@@ -2798,45 +3627,86 @@ def _render(element: _Element, parent: _Element) -> str:
         return ": " + text.replace("\n", "\n  ") + "\n\n"
     if tag in ("dl", "dd"):
         return f"\n{text}\n\n"
-    # The rest are inline. Unmarked, 10<sup>5</sup> would be 105, and <del>20</del>15 be 2015.
-    space = " " * element.parts[-1][-1].isspace()
+    return (
+        _mark_inline(tag, text, "".join(parent.parts[-1:])) + " " * element.parts[-1][-1].isspace()
+    )
+
+
+def _mark_inline(tag: str, text: str, before: str) -> str:
+    """Unmarked, 10<sup>5</sup> would be 105, 11<sub>2</sub> 112, and <del>20</del>15 2015."""
     if tag == "sub":
-        return "_" * "".join(parent.parts[-1:])[-1:].isdigit() + text + space
+        return "_" * before[-1:].isdigit() + text
     if tag == "sup":
-        return (f"^{text}" if re.fullmatch(r"[-+−]?\w+|\[.*\]|\W", text) else f"^({text})") + space
-    return f"~~{text}~~{space}"
+        return f"^{text}" if re.fullmatch(r"[-+−]?\w+|\[.*\]|\W", text) else f"^({text})"
+    return f"~~{text}~~"
+
+
+def _numeral(number: int, kind: str) -> str:
+    """Write an item's number as a list of this `type` shows it."""
+    if kind in ("a", "A") and 1 <= number <= 26:
+        return chr(ord(kind) + number - 1)
+    if kind in ("i", "I") and 1 <= number < 40:
+        roman = "x" * (number // 10) + ",i,ii,iii,iv,v,vi,vii,viii,ix".split(",")[number % 10]
+        return roman.upper() if kind == "I" else roman
+    return str(number)
+
+
+def _integer(text: str) -> int:
+    digits = re.match(r"\s*(-?[0-9]{1,9})", text)
+    return int(digits[1]) if digits else 1
 
 
 def _rows(table: _Element) -> Iterator[str]:
     """Write each row as | a | b |, with every cell under its column."""
-    reaching: dict[int, list[str]] = {}  # column -> what a cell above puts in the next rows
+    reaching: dict[int, tuple[str, float]] = {}
+    header = lost_header = ""
     one_column = all(len(row.children) < 2 for row in table.children)
     for row in table.children:
-        texts = list(map(_tidy, row.children))
-        if row.parts:
-            yield from filter(None, [_tidy(row)])
-        if one_column or row.holds_blocks or any(len(text) > 2_000 for text in texts):
-            yield "\n" + "\n\n".join(texts) + "\n"  # This table only lays out the page.
+        if row.tag == "group":
+            reaching.clear()  # No span crosses into another group.
             continue
-        cells = {column: below.pop() for column, below in reaching.items()}
-        reaching = {column: below for column, below in reaching.items() if below}
-        column = 0
-        for cell, text in zip(row.children, texts):
-            text = " ".join((text or cell.attrs.get("alt") or "").split()).replace("|", "\\|")
-            for _ in range(_span(cell, "colspan")):
-                while column in cells:
-                    column += 1
-                cells[column] = text
-                if (more := _span(cell, "rowspan") - 1) and column < 50:
-                    reaching[column] = [text if len(text) <= 50 else ""] * more
-                text = ""
-        if any(cells.values()):
-            yield "| " + " | ".join(cells.get(i, "") for i in range(max(cells) + 1)) + " |"
+        texts = list(map(_tidy, row.children))
+        cells = _place_cells(row, texts, reaching)
+        yield from filter(None, [_tidy(row)])
+        if one_column or _lays_out_the_page(row, texts, table):
+            yield "\n" + "\n\n".join(texts) + "\n"
+            lost_header = header  # Without it, the next row would look like one.
+        elif any(cells):
+            line = "| " + " | ".join(cells) + " |"
+            yield f"{lost_header}\n{line}".lstrip()
+            header, lost_header = header or line * ("td" not in row.holds), ""
 
 
-def _span(cell: _Element, name: str) -> int:
-    digits = re.match(r"\s*([1-9][0-9]{0,3})", cell.attrs.get(name) or "")
-    return min(int(digits[1]), 100) if digits else 1
+def _lays_out_the_page(row: _Element, texts: list[str], table: _Element) -> bool:
+    """Say whether a row holds more than values. Under headers, code and long text are values."""
+    if "table" in row.holds or row.holds & _HEADINGS:
+        return True
+    has_code = "pre" in row.holds and any(text.count("\n") > 2 for text in texts)
+    return "th" not in table.holds and (has_code or max(map(len, texts), default=0) > 2_000)
+
+
+def _place_cells(
+    row: _Element, texts: list[str], reaching: dict[int, tuple[str, float]]
+) -> list[str]:
+    """Return a row's value in each column. One that spans columns or rows is repeated in each.
+
+    `reaching` maps a column to the value that a cell above puts there, and for how many rows more.
+    """
+    cells = {column: text for column, (text, rows) in reaching.items() if rows}
+    reaching.update({column: (text, reaching[column][1] - 1) for column, text in cells.items()})
+    is_title = len(texts) == 1 and not cells  # Said once, it is in no column's way.
+    column = 0
+    for cell, text in zip(row.children, texts):
+        text = re.sub("\n+", "<br>", text) if "pre" in cell.holds and text.count("\n") > 2 else text
+        text = " ".join((text or cell.attrs.get("alt", "")).split()).replace("|", "\\|")
+        width, height = (_integer(cell.attrs.get(name, "")) for name in ("colspan", "rowspan"))
+        while column in cells:
+            column += 1
+        for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
+            cells[other] = _shorten(text, 200)
+            reaching[other] = cells[other], max(height - 1, 0) if height else math.inf
+        cells[column] = text
+    return [cells.get(i, "") for i in range(1 if is_title else max(cells, default=-1) + 1)]
 
 
 def _tidy(element: _Element) -> str:
@@ -2844,7 +3714,321 @@ def _tidy(element: _Element) -> str:
     return re.sub("\n{3,}", "\n\n", lines).strip()
 
 
+# By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
+_NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
+_AROUND = {*"header footer banner contentinfo".split()}
+_BESIDE = {*"aside complementary sidebar search".split()}
+_ARTICLE = re.compile(r"""(?i)<(?:main|article)\b|role=["']?main""")
+_OUT_OF_SIGHT = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
+_MANUALS_OWN = re.compile(rf"(?i){'|'.join(_BOXES)}|\btab(?!le)|collaps|accordion|answer|callout")
+
+
+class _Furniture:
+    """Takes a site's menus, header, footer, sidebars and hidden elements back out of the text.
+
+    Invariant: text goes only at the end tag of the element that holds it, and never if that holds
+    <main> or the page's only <h1>. So markup that is left open, or hidden until a script runs,
+    costs some noise but not the article.
+    """
+
+    def __init__(self, markup: str) -> None:
+        self.marks_article = bool(_ARTICLE.search(markup))
+        self.has_one_title = len(re.findall(r"<[hH]1\b", markup)) == 1
+        self.depth: Counter[str] = Counter()  # An open element goes by its tag and its depth in it.
+        self.open: dict[tuple[str, int], tuple[list[str], int]] = {}  # where each one's text starts
+        self.articles: set[tuple[str, int]] = set()
+
+    def start(self, tag: str, attrs: dict[str, str], parts: list[str]) -> None:
+        self.depth[tag] += tag not in ("p", "li", "dt", "dd")  # The next of these ends the last.
+        key, role = (tag, self.depth[tag]), attrs.get("role", "")
+        self.open.pop(key, None)
+        if "main" in (tag, role) or (tag == "h1" and self.has_one_title):
+            self.open.clear()
+        elif tag not in ("html", "body") and self.is_furniture(tag, attrs):
+            self.open[key] = parts, len(parts)
+        if tag in ("main", "article", "section") or role == "main":
+            self.articles.add(key)
+
+    def is_furniture(self, tag: str, attrs: dict[str, str]) -> bool:
+        labels = " ".join(attrs.get(name, "") for name in ("role", "class", "id"))
+        # An id or a class may be a section's own name, as in a manual's chapter "Navigation".
+        names = {tag, attrs.get("role", ""), *attrs.get("class", "").split()}
+        if names & _NAVIGATION:
+            return True
+        is_hidden = attrs.get("hidden", "until-found") != "until-found"
+        is_hidden = is_hidden or bool(_OUT_OF_SIGHT.search(attrs.get("style", "")))
+        # Where nothing marks the article, only a landmark's own tag or role says that it is outside.
+        outside = (
+            names & (_AROUND | _BESIDE)
+            if self.marks_article
+            else {tag, attrs.get("role")} & _AROUND
+        )
+        return bool(is_hidden or (outside and not self.articles)) and not _MANUALS_OWN.search(
+            labels
+        )
+
+    def end(self, tag: str) -> None:
+        key = tag, self.depth[tag]
+        self.depth[tag] -= tag not in ("p", "li", "dt", "dd")
+        self.articles.discard(key)
+        if key in self.open:
+            parts, length = self.open.pop(key)
+            del parts[length:]
+
+
 # ---- Command line -------------------------------------------------------------------------------
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or pipe gets UTF-8. A console gets escapes for what it cannot show.
+        chosen = sys.stdout.isatty() or _env("PYTHONIOENCODING")
+        sys.stdout.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
+    _log.addHandler(logging.NullHandler())  # Notes are printed by `_tell`, once.
+    try:
+        return _run(_parser().parse_intermixed_args(argv))
+    except BrokenPipeError:  # The reader has had enough.
+        _silence(sys.stdout)
+        return 0
+    except Exception as error:  # --tokenize and --measure run the caller's code
+        _tell(f"error: {error if isinstance(error, (ValueError, OSError)) else _cause(error)}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(options: argparse.Namespace) -> int:
+    _check_options(options)
+    settings = _settings_of(options)
+    if options.questions:
+        source = 0 if options.questions == "-" else options.questions
+        with open(source, encoding="utf-8-sig", errors="replace", closefd=source != 0) as lines:
+            return _answer_each(lines, _read_input(options, settings), options.also)
+    selection = _ask(_read_input(options, settings), options.query, options.also)
+    _tell_notes(selection.notes)
+    if selection.unmatched:
+        _tell(f"unmatched: no page holds: {', '.join(selection.unmatched)}")
+    if options.json:
+        print(_to_json(_as_data(selection), indent=2))
+    elif options.explain:
+        print(selection.explain(width=shutil.get_terminal_size().columns))
+    else:
+        print(_printable(selection.context) if sys.stdout.isatty() else selection.context, end="")
+    sys.stdout.flush()
+    return 0 if selection.passages else 1
+
+
+def _check_options(options: argparse.Namespace) -> None:
+    """Refuse what can be refused before the reading, which may take long."""
+    if not options.questions:
+        _check_query(options.query or "")
+    elif options.query is not None:
+        options.paths = [options.query, *options.paths]
+    _check_wordings(options.also)
+    reads_input = "-" in options.paths or not options.paths
+    faults = {
+        "choose one of --json, --explain and --questions": options.explain
+        and (options.json or options.questions),
+        "name a file or folder after the query, or pipe text in": not options.paths
+        and os.isatty(0),
+        "standard input can give the pages or the questions, not both": reads_input
+        and options.questions == "-",
+        "--save-pages needs a name that ends in .jsonl, so that it can be read back": options.save_pages
+        and not options.save_pages.lower().endswith(_JSON),
+    }
+    for fault in filter(faults.get, faults):
+        raise ValueError(fault)
+
+
+def _settings_of(options: argparse.Namespace) -> Settings:
+    given = {f.name: getattr(options, f.name) for f in fields(Settings) if f.name in options}
+    if not _env("MAX_CONTENT_CHARS"):  # Whoever names a file means all of it.
+        given.setdefault("max_page_chars", None)
+    settings = Settings.from_env(**given)
+    for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
+        if name in given and settings.mode != mode:
+            raise ValueError(f"--{name} needs --mode {mode}")
+    return settings
+
+
+def _read_input(options: argparse.Namespace, settings: Settings) -> _Corpus:
+    """Read and prepare the pages, and save them if asked."""
+    reader = _Reader(options.encoding, options.include, options.exclude, dict(options.convert))
+    reader.progress = _show
+    try:
+        for path in options.paths or ["-"]:
+            reader.read_path(path)
+    finally:
+        _show("")
+    if options.save_pages and reader.pages:
+        _save_pages(reader, Path(options.save_pages).resolve(), options.paths)
+    corpus = _Corpus(reader.pages, settings)
+    corpus.notes[:0] = reader.notes
+    return corpus
+
+
+def _save_pages(reader: _Reader, target: Path, paths: list[str]) -> None:
+    """Write the whole file or none. Inside the input, mark it, so that the next run skips it."""
+    if target.exists() and target.stat()[1:3] in reader.inputs:
+        raise ValueError(f"--save-pages would overwrite {target}, which is part of the input")
+    lines = [json.dumps(page, ensure_ascii=False) + "\n" for page in reader.pages]
+    if any(Path(path).resolve() in target.parents for path in paths):
+        lines[0] = _SNAPSHOT + lines[0].removeprefix("{")
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with open(draft, "w", encoding="utf-8", errors="backslashreplace") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(lines)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _ask(corpus: _Corpus, query: Any, also: Any, budget: Any = None) -> Selection:
+    question = _question(query, corpus, also, budget)
+    question.progress = lambda done, total: _show(f"scoring: {done} of {total}")
+    try:
+        return _select(question)
+    finally:
+        _show("")
+
+
+def _answer_each(lines: Iterable[str], corpus: _Corpus, also: list[str]) -> int:
+    """Print one line of JSON for each line that is not blank. Return 2 if any was bad."""
+    _tell_notes(corpus.notes)
+    status = 0
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line:
+            continue
+        try:
+            data = _as_data(replace(_ask(corpus, **{"also": also, **_read_line(line)}), dropped=[]))
+            del data["dropped"]
+        except (ValueError, RecursionError) as error:
+            data, status = {"error": str(error), "line": number}, 2
+        print(_to_json(data), flush=True)
+    return status
+
+
+def _read_line(line: str) -> dict[str, object]:
+    if "\ufffd" in line or "\0" in line:
+        raise ValueError("the line is not UTF-8 text")
+    if not re.match(r'\{\s*["\'}]|\{$|\[\s*["{]', line):
+        return {"query": line}
+    given = json.loads(line)
+    values = {_plain_key(key): x for key, x in given.items()} if isinstance(given, dict) else {}
+    if "query" not in values or values.keys() - {"query", "also", "budget"}:
+        raise ValueError(
+            'a line of JSON must be an object with "query", and at most "also" and "budget"'
+        )
+    return values
+
+
+def _as_data(selection: Selection) -> dict[str, Any]:
+    data = asdict(selection)
+    data["also"] = [{"text": text, "weight": weight} for text, weight in selection.also]
+    for passage in data["passages"] + data["dropped"]:
+        for key in "terms", "signals":
+            passage[key] = [part._asdict() for part in passage[key]]
+    return data
+
+
+def _to_json(data: object, indent: int | None = None) -> str:
+    unicode = (sys.stdout.encoding or "").lower() == "utf-8"
+    text = json.dumps(data, indent=indent, ensure_ascii=not unicode)
+    # These escapes are JSON's too. Some readers would take the last two characters for line ends.
+    return _printable(text).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+
+
+def _tell_notes(notes: list[Note]) -> None:
+    for note in _summarise(notes):
+        _tell(f"{note.code}: {note.message}")
+
+
+def _tell(message: str) -> None:
+    _to_stderr(_printable(f"contextfilter: {message}") + "\n")
+
+
+def _show(status: str) -> None:
+    """Overwrite a terminal's last line."""
+    if sys.stderr and sys.stderr.isatty():
+        _to_stderr(f"\r\x1b[K{status}")
+
+
+def _to_stderr(text: str) -> None:
+    """Write if anyone listens. The context is wanted all the same."""
+    try:
+        if sys.stderr:
+            print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        _silence(sys.stderr)
+
+
+def _silence(stream: Any) -> None:
+    """Python flushes once more at exit, and would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="contextfilter",
+        usage="%(prog)s [options] (QUERY | --questions FILE) [PATH ...]",
+        description="Print the parts of some pages that are worth reading for a query.",
+        epilog="Exit status: 0 with context, 1 with none, 2 for bad usage or input.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    repeatable = functools.partial(add, action="append", default=[])
+    add("query", metavar="QUERY", nargs="?", help="the question")
+    add(
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        default=[],
+        help="a file, a folder, or - for standard input",
+    )
+    repeatable("--also", metavar="TEXT", help="another wording of the question")
+    add(
+        "--questions", metavar="FILE", help="answer each line of FILE, or of -, with a line of JSON"
+    )
+    add("--json", action="store_true", help="print the whole selection as JSON")
+    add("--explain", action="store_true", help="show why each passage was kept or dropped")
+    add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
+    repeatable("--include", metavar="GLOB", help="read only files that match")
+    repeatable("--exclude", metavar="GLOB", help="leave out files that match")
+    about = "read files that match through a program that prints text; {} is the file"
+    repeatable("--convert", metavar="GLOB=COMMAND", type=_converter, help=about)
+    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+    group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
+    for setting in fields(Settings):
+        _add_flag(group.add_argument, setting)
+    return parser
+
+
+def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
+    name, kind, text = setting.name.replace("_", "-"), _kind(setting), setting.metadata.get("help")
+    if kind is bool and setting.default:
+        add(f"--no-{name}", dest=setting.name, action="store_false", help=text)
+    elif kind is bool:
+        add(f"--{name}", action="store_true", help=text)
+    elif kind is not object:
+        if setting.default and name != "max-page-chars":  # See `_settings_of`.
+            text = f"{text} ({setting.default})"
+        add(f"--{name}", type=kind, metavar="TEXT" if kind is str else "N", help=text)
+    elif text:
+        add(f"--{name}", type=_import, metavar="MODULE:NAME", help=text)
+
+
+def _converter(option: str) -> tuple[str, list[str]]:
+    glob, _, command = option.partition("=")
+    try:
+        return glob.strip(), _formats(".convert").parse(command)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(
+            f"cannot use {option!r} as GLOB=COMMAND: {error}"
+        ) from None
 
 
 def _import(name: str) -> Any:
@@ -2855,141 +4039,6 @@ def _import(name: str) -> Any:
         return pkgutil.resolve_name(name)
     except Exception as error:  # Importing runs the caller's code.
         raise argparse.ArgumentTypeError(f"cannot load {name}: {_cause(error)}") from None
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="contextfilter",
-        usage="%(prog)s [options] QUERY [PATH ...]",
-        description="Print the parts of some pages that are worth reading for a query.",
-        epilog="Exit status: 0 with context, 1 with none, 2 for bad usage or input.",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("query", metavar="QUERY", help="the question")
-    kinds = "a text, Markdown, HTML, JSON or JSON Lines file, a folder, or - for standard input"
-    add("paths", metavar="PATH", nargs="*", default=[], help=kinds)
-    add("--json", action="store_true", help="print the whole selection as JSON")
-    add("--explain", action="store_true", help="show why each passage was kept or dropped")
-    add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
-    for flag, verb in ("--include", "read only"), ("--exclude", "leave out"):
-        add(flag, action="append", default=[], metavar="GLOB", help=f"{verb} files that match")
-    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
-    add("--version", action="version", version=f"%(prog)s {__version__}")
-    add = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS).add_argument
-    for setting in fields(Settings):
-        name, kind, text = (
-            setting.name.replace("_", "-"),
-            _kind(setting),
-            setting.metadata.get("help"),
-        )
-        if kind is bool and setting.default:
-            add(f"--no-{name}", dest=setting.name, action="store_false", help=text)
-        elif kind is bool:
-            add(f"--{name}", action="store_true", help=text)
-        elif kind is not object:
-            default = None if name == "max-page-chars" else setting.default  # See `_run`.
-            text = f"{text} ({default})" if default else text
-            add(f"--{name}", type=kind, metavar="TEXT" if kind is str else "N", help=text)
-        elif text:
-            add(f"--{name}", type=_import, metavar="MODULE:NAME", help=text)
-    return parser
-
-
-def _show(status: str) -> None:
-    """Overwrite a terminal's last line."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{status}", end="", file=sys.stderr, flush=True)
-
-
-def _read_input(options: dict[str, Any]) -> tuple[list[dict[str, str]], list[Note]]:
-    """Read the pages, and save them if asked."""
-    target = options["save_pages"]
-    if target and not target.lower().endswith(_JSON):
-        raise ValueError(
-            "--save-pages needs a name that ends in .jsonl, so that it can be read back"
-        )
-
-    def on_file(name: str, pages: int) -> None:
-        if target and os.path.realpath(name) == os.path.realpath(target):
-            raise ValueError(f"--save-pages would overwrite {name}, which is part of the input")
-        if pages:
-            _show(f"reading: {pages:,} pages")
-
-    choice = options["encoding"], options["include"], options["exclude"]
-    pages, notes = _load(options["paths"] or ["-"], *choice, on_file)
-    if target and pages:
-        with open(target, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.writelines(json.dumps(page, ensure_ascii=False) + "\n" for page in pages)
-    return pages, notes
-
-
-def _to_json(selection: Selection) -> str:
-    data = asdict(selection)
-    for passage in data["passages"] + data["dropped"]:
-        for key in "terms", "signals":
-            passage[key] = [part._asdict() for part in passage[key]]
-    unicode = (sys.stdout.encoding or "").lower() == "utf-8"
-    text = json.dumps(data, indent=2, ensure_ascii=not unicode)
-    return _printable(text)  # Its escapes are JSON's too.
-
-
-def _run(options: dict[str, Any]) -> tuple[Selection, str]:
-    """Return the selection, and what to print for it."""
-    query, as_json, explain = options["query"], options["json"], options["explain"]
-    given = {f.name: options[f.name] for f in fields(Settings) if f.name in options}
-    _check_query(query)
-    if as_json and explain:
-        raise ValueError("choose one of --json and --explain")
-    if not options["paths"] and os.isatty(0):
-        raise ValueError("name a file or folder after the query, or pipe text in")
-    if not _env("MAX_CONTENT_CHARS"):  # Whoever names a file means all of it.
-        given.setdefault("max_page_chars", None)
-    settings = Settings.from_env(**given)
-    for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
-        if name in options and settings.mode != mode:
-            raise ValueError(f"--{name} needs --mode {mode}")
-    try:
-        pages, notes = _read_input(options)
-        corpus = _Corpus(pages, settings)
-        corpus.notes[:0] = notes
-        question = _Question(query, corpus)
-        question.progress = lambda done, total: _show(f"scoring: {done} of {total}")
-        selection = _select(question)
-    finally:
-        _show("")
-    if as_json:
-        return selection, _to_json(selection) + "\n"
-    if explain:
-        return selection, selection.explain(width=shutil.get_terminal_size().columns) + "\n"
-    return selection, _printable(selection.context) if sys.stdout.isatty() else selection.context
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file or pipe gets UTF-8. A console gets escapes for what it cannot show.
-        chosen = sys.stdout.isatty() or _env("PYTHONIOENCODING")
-        sys.stdout.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
-    _log.addHandler(logging.NullHandler())  # Notes are printed below, once.
-    try:
-        selection, output = _run(vars(_parser().parse_intermixed_args(argv)))
-        for note in selection.notes:
-            print(_printable(f"contextfilter: {note.code}: {note.message}"), file=sys.stderr)
-        if words := ", ".join(selection.unmatched):
-            print(_printable(f"contextfilter: unmatched: no page holds: {words}"), file=sys.stderr)
-        print(output, end="", flush=True)
-    except BrokenPipeError:
-        # The reader has had enough. Python would flush once more at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except Exception as error:  # --tokenize and --measure run the caller's code
-        cause = error if isinstance(error, (ValueError, OSError)) else _cause(error)
-        print(_printable(f"contextfilter: error: {cause}"), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return 0 if selection.passages else 1
 
 
 if __name__ == "__main__":
