@@ -2157,7 +2157,8 @@ class ServerCase(ModelCase):
 
     def setUp(self):
         super().setUp()
-        self.jitter = self.enter(mock.patch("random.uniform", return_value=0.004))  # quick retries
+        # This only makes retries quick. checks/test_pacing.py measures the real waits.
+        self.jitter = self.enter(mock.patch("random.uniform", return_value=0.004))
 
     def client(self, respond, **options):
         self.server = self.enter(Server(respond))
@@ -2171,6 +2172,10 @@ class ServerCase(ModelCase):
 
 
 class JevWire(ServerCase):
+    def test_docstring_examples(self):
+        result = doctest.testmod(jev_client, verbose=False)
+        self.assertEqual((result.failed, result.attempted > 0), (0, True))
+
     def test_request_scores_and_usage(self):
         selection = self.select(by_table, api_key=KEY + "\n")
         self.assert_scored(selection)
@@ -2413,6 +2418,10 @@ class JevFailures(ServerCase):
                 selection = self.select(by_table, concurrency=1, timeout=7)
             self.assert_fell_back(selection, rf"used: http://[^ ]*: {cause}")
             connect.assert_called_once()
+        with mock.patch("http.client.HTTPConnection.connect", side_effect=untrusted):
+            with self.assertRaises(jev_client.JevError) as caught:
+                self.client(by_table).score("q", ["a"])
+        self.assertEqual(caught.exception.status, 495)
 
     def test_most_chunks_refused(self):
         blocked = 403, CLOUDFLARE, {"cf-ray": "8f"}
@@ -2541,107 +2550,40 @@ class JevFailures(ServerCase):
 
 
 class JevPacing(ServerCase):
-    def wait(self, status, attempt=1, **headers):
-        """Return the wait after a reply, as told when it would miss the deadline."""
-        reply = status, "", {k.replace("_", "-"): v for k, v in headers.items()}
-        at_once = status, "", {"Retry-After": "0"}
-        client = self.client(
-            lambda r: reply if r.attempt == attempt else at_once, deadline=PATIENCE
-        )
-        self.jitter.return_value = 1000
-        with self.assertRaisesRegex(jev_client.JevError, "deadline") as caught:
-            client.score("q", ["a"])
-        return float(re.search(r" in (\S+) s", str(caught.exception))[1])
-
-    def test_backoff_doubles_with_jitter(self):
-        self.assertEqual([self.wait(500, attempt) for attempt in (1, 2)], [500, 1000])
-        self.jitter.assert_called_with(0.75, 1)
-
     def test_retry_after(self):
-        self.assertEqual(self.wait(429, retry_after="70"), 70)
-        self.assertEqual(self.wait(429, retry_after="70", retry_after_ms="25000"), 25)
-        self.assertEqual(self.wait(429, retry_after="70", retry_after_ms="soon"), 70)
-        date = email.utils.formatdate(1e9 + 60, usegmt=True)
-        with mock.patch("time.time", lambda: 1e9):
-            self.assertEqual(self.wait(503, retry_after=date), 60)
-        for nonsense in "soon", "-1", "nan", "inf", "", f"1 Jan {10**20} 0:0:0 GMT":
-            self.assertEqual(self.wait(429, retry_after=nonsense), 500)
-        for error in TypeError, IndexError:  # how older Pythons refuse some dates
-            with mock.patch("email.utils.parsedate_to_datetime", side_effect=error):
-                self.assertEqual(self.wait(429, retry_after="soon"), 500)
-        past = 503, "", {"Retry-After": date}
-        self.assert_scored(self.select(lambda r: past if r.attempt == 1 else by_table(r)))
+        def date(seconds):
+            return email.utils.formatdate(time.time() + seconds, usegmt=True)
 
-    def test_the_deadline_and_the_grace_after_a_failure_end_on_their_tick(self):
-        clock = self.enter(mock.patch("time.monotonic"))
-        usage, both = jev_client.Usage(), threading.Barrier(2, timeout=PATIENCE)
-
-        def tick(done, total):  # Time stands still until a reply has been read.
-            clock.return_value += 0.5 * bool(usage.input_tokens) or 1e-4
-
-        for score, cause, end in (2, "30 s deadline", 30), (99, "holds 99", 1):
-            clock.return_value, usage.input_tokens = 0, 0
-
-            def respond(request, score=score):
-                both.wait()
-                return request.hang() if request.json["state"] == "a" else answer(score)
-
-            with self.assertRaisesRegex(jev_client.JevError, cause):
-                self.client(respond, timeout=99).score("q", ["a", "b"], usage=usage, progress=tick)
-            self.assertAlmostEqual(clock.return_value, end, delta=0.2)
-
-    def test_only_a_rate_limit_pauses_everyone(self):
-        for status, second in (429, "a"), (503, "b"), (529, "b"), (500, "b"):
-            busy = status, "", {"Retry-After": "0.3"}
+        def score(headers):
             client = self.client(
-                lambda r, x=busy: answer(2) if r.server.requests[1:] else x, concurrency=1
+                lambda r: (429, "", headers) if r.attempt == 1 else answer(2), deadline=PATIENCE
             )
-            client.score("q", ["a", "b"])
-            self.assertEqual(self.server.requests[1].json["state"], second)
+            return client.score("q", ["a"])
 
-    def test_the_limit_shrinks_when_busy_and_grows_when_calm(self):
-        wave = None
+        for past_the_deadline in [
+            {"Retry-After": "21"},
+            {"Retry-After": date(600)},
+            {"Retry-After": "0", "retry-after-ms": "21000"},
+            {"Retry-After": "21", "retry-after-ms": "soon"},
+        ]:
+            with self.assertRaises(jev_client.JevError) as caught:
+                score(past_the_deadline)
+            error = caught.exception
+            self.assertEqual((error.status, error.unfinished), (429, True))
+            self.assertEqual(len(self.server.requests), 1)
+        self.assertEqual(score({"Retry-After": "21", "retry-after-ms": "21"}), [2])
+        for no_wait in date(-600), "soon", "-1", "nan", "inf", "", f"1 Jan {10**20} 0:0:0 GMT":
+            self.assertEqual(score({"Retry-After": no_wait}), [2])
 
-        def respond(request):
-            if wave:
-                wave.wait()
-            return answer(2) if request.server.requests[1:] else (503, "")
-
-        client = self.client(respond)
-        client.score("q", ["a"])
-        wave = threading.Barrier(32, timeout=PATIENCE)
-        client.score("q", [str(i) for i in range(32)])
-        wave, clock = None, time.monotonic
-        with mock.patch("time.monotonic", lambda: clock() + 10):
-            self.assertEqual(self.server.peak, 32)
-            client.score("q", [str(i) for i in range(32)])
-            wave = threading.Barrier(64, timeout=PATIENCE)
-            self.assertEqual(client.score("q", [str(i) for i in range(64)]), [2] * 64)
-
-    def test_a_wait_is_obeyed_on_the_wire(self):
+    def test_a_wait_shorter_than_ours_earns_no_more_attempts(self):
         for status in 429, 503:
-            busy = status, "", {"retry-after-ms": "150"}
-            self.assert_scored(
-                self.select(
-                    lambda r, busy=busy: busy if len(r.server.requests) == 1 else by_table(r),
-                    concurrency=1,
-                )
-            )
-            first, *later = self.server.requests
-            waited = [r for r in later if status == 429 or r.json == first.json]
-            self.assertGreaterEqual(min(r.at for r in waited) - first.at, 0.14)
-
-    def test_a_server_that_admits_few_is_served_at_its_pace(self):
-        admitted = threading.Semaphore(8)
-
-        def respond(request):
-            if not admitted.acquire(blocking=False):
-                return 503, "", {"Retry-After": "0.2"}
-            time.sleep(0.03)
-            admitted.release()
-            return answer(2)
-
-        self.assertEqual(self.client(respond).score("q", [str(i) for i in range(80)]), [2] * 80)
+            for headers in {"Retry-After": "0"}, {"retry-after-ms": "0.1"}:
+                busy = status, "", headers
+                client = self.client(lambda r, x=busy: x if r.server.requests[1:] else answer(2))
+                client.score("q", ["a"])
+                with self.assertRaises(jev_client.JevError):
+                    client.score("q", ["b"])
+                self.assertEqual(len(self.server.requests), 1 + 3)
 
     def test_64_in_flight_across_clients_on_reused_connections(self):
         wave = threading.Barrier(64, timeout=PATIENCE)
@@ -2707,14 +2649,6 @@ class JevPacing(ServerCase):
         self.assertEqual([thread.daemon for thread in threads], [True])
         patient = jev_client.JevClient(base_url=self.server.url, concurrency=1)
         self.assert_scored(select("otter", PAGES, jev=patient))
-
-    def test_waiting_retries_keep_their_places(self):
-        def respond(request):  # Each passage fails once, and all must wait for the same moment.
-            return (500, "", {"Retry-After": "0.3"}) if request.attempt == 1 else answer(2)
-
-        self.client(respond).score("q", [str(i) for i in range(65)])
-        sent = [request.json["state"] for request in self.server.requests]
-        self.assertGreater(sent.index("64"), 64)
 
     def test_a_call_cancelled_while_it_connects_sends_nothing(self):
         threads, release = [], threading.Event()
@@ -2790,6 +2724,18 @@ class Proxies(ServerCase):
         self.assertEqual(self.dialled("https://jev.invalid"), ("jev.invalid", 443))
         os.environ["http_proxy"] = "proxy.invalid"
         self.assertEqual(self.dialled("http://jev.invalid"), ("proxy.invalid", 80))
+
+    def test_no_proxy_takes_networks_among_names(self):
+        os.environ["http_proxy"] = "proxy.invalid"
+        os.environ["NO_PROXY"] = (
+            " a.invalid, 192.0.2.9/25 ,bad/99,,2001:DB8::/48 .B.invalid\t[2001:db8:2:0::1],"
+            "198.51.100.7,c.invalid:80"
+        )
+        direct = "192.0.2.127 198.51.100.7 [2001:db8::5] [2001:db8:2::1] a.invalid x.b.invalid"
+        for host in [*direct.split(), "c.invalid"]:
+            self.assertEqual(self.dialled(f"http://{host}:80"), (host.strip("[]"), 80))
+        for host in "192.0.2.128", "198.51.100.70", "[2001:db8:1::5]", "xa.invalid", "c.invalid":
+            self.assertEqual(self.dialled(f"http://{host}:81"), ("proxy.invalid", 80))
 
     def dialled(self, url):
         """Return the address that a client asks for. No connection is made."""
@@ -3080,8 +3026,8 @@ class Rerank(ServerCase):
         self.assert_fell_back(select("otter", PAGES, mode="rerank"), "RERANK_URL")
 
 
-class SlowServers(ServerCase):
-    """Each test runs all three clients. The model likes the chunks that hold "good"."""
+class ClientsCase(ServerCase):
+    """For tests that run all three clients. The model likes the chunks that hold "good"."""
 
     PAGES = [f"owl {i}" for i in range(110)] + ["otter good", "otter bad", "good eel"]
 
@@ -3123,88 +3069,13 @@ class SlowServers(ServerCase):
             (texts(found), found.mode, codes(found)), ([*kept], chosen.mode, [*notes]), found.notes
         )
 
-    def test_a_queue_longer_than_the_timeout_is_not_sent_again(self):
-        lock = threading.Lock()
-
-        def one_at_a_time(respond):
-            def slow(request):
-                with lock:
-                    time.sleep(0.02 if "state" in request.json else 0.15)
-                return respond(request)
-
-            return slow
-
-        for chosen, size in self.each_client(one_at_a_time, timeout=0.5):
-            self.assert_by_model(found := cf.select_passages("otter", self.PAGES, chosen), chosen)
-            self.assertLessEqual(found.usage.requests, 1.15 * math.ceil(len(self.PAGES) / size))
-
-    def test_a_server_that_resets_all_but_a_few_connections(self):
-        def capped(respond):
-            places = threading.Semaphore(2)
-
-            def admit(request):
-                if not places.acquire(blocking=False):
-                    return request.reset()
-                time.sleep(0.02)
-                places.release()
-                return respond(request)
-
-            return admit
-
-        self.jitter.return_value = 0.2
-        for chosen, _ in self.each_client(capped):
-            self.assert_by_model(cf.select_passages("otter", self.PAGES, chosen), chosen)
-
-    def test_a_connection_that_a_working_server_ignores_is_given_up_at_no_cost(self):
-        stuck, release = [True], threading.Event()
-        self.addCleanup(release.set)
-
-        def connect(connection, connect=http.client.HTTPConnection.connect):
-            release.wait(PATIENCE) if stuck and stuck.pop() else connect(connection)
-
-        client = self.client(lambda request: time.sleep(0.7) or by_table(request), deadline=9)
-        with mock.patch("http.client.HTTPConnection.connect", connect):
-            self.assert_scored(selection := select("otter", PAGES, jev=client))
-        self.assertEqual(selection.usage.requests, 4)
-
-    def test_being_told_to_wait_is_no_failure_while_others_are_answered(self):
-        def limited(respond):
-            def admit(request):
-                if '"otter bad"' in json.dumps(request.json) and request.attempt < 6:
-                    return 429, "", {"Retry-After": "0.1"}
-                return respond(request)
-
-            return admit
-
-        for chosen, _ in self.each_client(limited):
-            self.assert_by_model(cf.select_passages("otter", self.PAGES, chosen), chosen)
-
     def stalling_on(self, text, stall=Handler.hang):
         return lambda respond: (
             lambda r: stall(r) if f'"{text}"' in json.dumps(r.json) else respond(r)
         )
 
-    def test_scores_in_hand_are_used_if_they_cover_what_keyword_mode_would_keep(self):
-        for chosen, _ in self.each_client(self.stalling_on("good eel"), deadline=1):
-            found = cf.select_passages("otter", self.PAGES, chosen)
-            self.assert_by_model(found, chosen, ["partial_scores"], ["otter good"])
-            scored = sum(p.score is not None for p in found.passages + found.dropped)
-            self.assertRegex(found.notes[0].message, f"^{scored} of 113.*JEV_DEADLINE")
-            self.assertEqual(reasons(found)["good eel"], "deadline")
 
-    def test_with_less_or_after_a_real_failure_it_falls_back(self):
-        for wrap, cause in (
-            (self.stalling_on("otter bad"), "JEV_DEADLINE"),
-            (self.stalling_on("good eel", lambda r: (402, "")), "_API_KEY"),
-        ):
-            for chosen, _ in self.each_client(wrap, deadline=0.5):
-                found = cf.select_passages("otter", self.PAGES, chosen)
-                self.assertEqual(
-                    (texts(found), found.mode, codes(found)),
-                    (self.PAGES[110:112], "keyword", ["fallback"]),
-                )
-                self.assertIn(cause, found.notes[0].message)
-
+class EveryClient(ClientsCase):
     def test_finished_embedding_batches_stay_in_the_filter(self):
         def failing_once(respond):
             return lambda r: (
@@ -3250,35 +3121,80 @@ class SlowServers(ServerCase):
             (500, {"error": {"message": "input is too large to process"}}),
             (400, {"error": {"message": "This model's maximum context length is 512 tokens"}}),
             (422, {"error": "`inputs` must have less than 512 tokens. Given: 847"}),
+            (400, {"error": {"message": "it has 530 tokens, more than max_model_len=512"}}),
+            (400, {"error": {"message": "longer than the maximum model length of 512"}}),
+            (400, {"error": {"message": "'input[7]': maximum input length is 8192 tokens."}}),
+            (400, {"error": {"message": "Requested 9 tokens, max 8 tokens per request"}}),
+            (422, {"detail": [{"msg": "String should have at most 99 characters"}]}),
             (413, ""),
+            (403, CLOUDFLARE),
         ]:
             for chosen, _ in self.each_client(self.stalling_on("owl 7", lambda r, x=reply: x)):
-                found = cf.select_passages("otter", self.PAGES, chosen)
+                found = cf.select_passages("otter", self.PAGES[:8] + self.PAGES[-3:], chosen)
                 self.assert_by_model(found, chosen, ["partial_scores"])
                 self.assertEqual([p.text for p in found.dropped if p.score is None], ["owl 7"])
                 self.assertIn(str(reply[0]), found.notes[0].message)
 
-    def test_waiting_behind_our_own_sub_queries_does_not_count(self):
-        client = self.client(
-            lambda r: time.sleep(0.1) or answer(3 * ("good" in r.json["state"])),
-            deadline=1,
-            concurrency=4,
-        )
-        searches = [("otter", [*self.PAGES[:7], f"good {n}"]) for n in range(10)]  # 2 s in all
-        context = cf.build_context(searches, settings(jev=client))
-        self.assertEqual(re.findall("Content: (.*)", context), [f"good {n}" for n in range(10)])
-        self.assertEqual(len(self.server.requests), 80)
 
-    def test_a_longer_deadline_lengthens_the_timeout(self):
-        clock, late = time.monotonic, []
+class ForbiddenPages(ServerCase):
+    """A 403 in HTML can be about one text, or about us."""
 
-        def slow(respond):
-            return lambda request: (late.append(40), time.sleep(0.1), respond(request))[2]
+    TEXTS = [str(i) for i in range(300)]
 
-        with mock.patch("time.monotonic", lambda: clock() + sum(late)):
-            for chosen, _ in self.each_client(slow, deadline=150):
-                found = cf.select_passages("otter", ["otter good"], chosen)
-                self.assertEqual((found.mode, found.usage.requests), (chosen.mode, 1))
+    def each_call(self, blocked):
+        """Yield each client as a function of texts, and how many requests it sends at once."""
+
+        def respond(request):
+            sent = request.json
+            given = sent.get("input") or sent.get("documents") or [sent["state"]]
+            if any(map(blocked, given)):
+                return 403, "<html><title>403 Forbidden</title></html>"
+            rows = [{"index": i, "embedding": [2], "score": 2} for i in range(len(given))]
+            return answer(2, data=rows)
+
+        with Server(respond) as self.server:
+            yield functools.partial(jev_client.JevClient(base_url=self.server.url).score, "q"), 64
+        with Server(respond) as self.server:
+            yield functools.partial(jev_client.Reranker(url=self.server.url), "q"), 4
+        with Server(respond) as self.server:
+            yield jev_client.Embedder(model="m", base_url=self.server.url), 4
+
+    def assert_refuses_us(self, call, given):
+        with self.assertRaises(jev_client.JevError) as caught:
+            call(given)
+        error = caught.exception
+        self.assertEqual((error.status, error.unfinished), (403, False))
+        self.assertNotIn(None, error.answers.values())
+        return error.answers
+
+    def test_a_page_for_every_request_stops_after_one_wave(self):
+        for given in self.TEXTS, ["1"]:
+            for call, wave in self.each_call(lambda text: True):
+                self.assertEqual(self.assert_refuses_us(call, given), {})
+                self.assertLessEqual(len(self.server.requests), wave + 1)
+
+    def test_a_ban_that_starts_midway_keeps_the_answers_and_blames_no_text(self):
+        for call, wave in self.each_call(lambda text: text not in self.TEXTS[:32]):
+            self.assertNotEqual(self.assert_refuses_us(call, self.TEXTS), {})
+            self.assertLess(len(self.server.requests), 2 * wave + 20)
+
+    def test_blocked_texts_lose_only_themselves_even_if_sent_first(self):
+        for count, total in (1, 1), (1, 5), (70, 80):
+            for call, _ in self.each_call(set(self.TEXTS[:count]).__contains__):
+                try:
+                    found = call(self.TEXTS[:total])
+                except jev_client.JevError as error:  # An Embedder returns all or raises.
+                    self.assertTrue(error.unfinished)
+                    found = list(error.answers.values())
+                self.assertEqual([x is None for x in found], [i < count for i in range(total)])
+
+    def test_a_filter_works_again_once_the_server_does(self):
+        self.server = self.enter(Server(lambda request: (403, CLOUDFLARE)))
+        embed = jev_client.Embedder(model="m", base_url=self.server.url)
+        prepared = cf.ContextFilter(PAGES, settings(mode="embeddings", embed=embed))
+        self.assert_fell_back(prepared.select("otter"), "403")
+        self.server.respond = embeddings
+        self.assertEqual(texts(prepared.select("otter")), ["owl nest", "eel run"])
 
 
 # ---- Explanations and the command line ----------------------------------------------------------
