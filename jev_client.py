@@ -9,9 +9,9 @@ This file stands alone. It imports no sibling and touches no network until a cli
     usage = Usage()
     scores = client.score("When was it built?", passages, usage=usage)
 
-The calling thread runs a `_Batch`, which holds the rules about retries and time. A `_Host` holds
-the rules about how many requests a server is sent at once. Each request gets a daemon thread that
-only sends and receives, so nothing can keep the process alive.
+The calling thread runs a `_Batch`, which alone holds the deadline and the retries. A `_Host` holds
+the rules about how many requests a server is sent at once, and knows nothing of batches. Each
+request is a `_Call`, whose daemon thread only sends and receives, and keeps no process alive.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ import atexit
 import base64
 import contextlib
 import email.utils
-import heapq
 import http.client
 import ipaddress
 import json
@@ -62,8 +61,12 @@ _STRAINED = (0, 408, 429, 503, 504, 529)
 _CALM = 3.0  # seconds without a sign of strain before the limit grows again
 _GRACE = 1.0  # seconds for which a failed batch still collects the replies that it paid for
 _IDLE = 30.0  # seconds after which an unused host's connections are closed
+_PROBE = "hello"  # sent in place of a text, to learn whether a 403 page is about the text or us
+_TRUST = 8  # 403 pages in a row that are put down to their texts, after an answer
 _EMBED_BATCH = 32
 _RERANK_BATCH = 8  # small, so that a slow server has answered some by the deadline
+
+_Progress = Callable[[int, int], None]  # takes the requests done, and their total
 
 _log = logging.getLogger(__name__)
 
@@ -71,11 +74,12 @@ _log = logging.getLogger(__name__)
 class JevError(RuntimeError):
     """A service gave no usable answer. The message names the cause and never holds the key."""
 
-    answers: Mapping[
-        int, Any
-    ] = {}  # what did come back, by each text's position; None is a refusal
+    # What did come back, by each text's position. None means that the text itself was refused.
+    answers: Mapping[int, Any] = {}
     unfinished = False  # True if nothing broke: time ran out, or some texts were refused
-    status = 0  # of the reply that was the cause. 408 also stands for our own timeout and deadline.
+    # Of the reply that was the cause. 408 also stands for our own timeout and deadline, and 495
+    # for a certificate that failed verification.
+    status = 0
 
 
 def _error(message: str, status: int, unfinished: bool = False) -> JevError:
@@ -95,7 +99,15 @@ class Usage:
     refusal: str = field(default="", compare=False)  # the server's words for the last one
 
 
-# ---- The three clients---------------------------------------------------------------------------
+# ---- The three clients --------------------------------------------------------------------------
+
+_API_PATH = re.compile(
+    r"""
+    (?<!/) /v1       # but not in http://v1, where it is the host
+    (/systemone)? $
+    """,
+    re.VERBOSE,
+)
 
 
 class JevClient:
@@ -123,8 +135,7 @@ class JevClient:
             raise ValueError("instruction must hold {query}, where the question goes")
         if isinstance(levels, str) or not 2 <= len(levels) <= 10:
             raise ValueError("levels must be a list of 2 to 10 descriptions, lowest first")
-        # The look-behind spares a host that is itself named v1.
-        root = re.sub(r"(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
+        root = _API_PATH.sub("", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
         self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20)
         if timeout == "auto":
@@ -142,7 +153,7 @@ class JevClient:
         passages: Sequence[str],
         *,
         usage: Usage | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: _Progress | None = None,
     ) -> list[float | None]:
         """Return each passage's expected level, or None if it is blank or the server refuses it.
 
@@ -202,7 +213,7 @@ class Reranker:
         texts: Sequence[str],
         *,
         usage: Usage | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: _Progress | None = None,
     ) -> list[float | None]:
         """Return each text's score on the server's scale, or None if it is blank or too long."""
 
@@ -264,7 +275,7 @@ class Embedder:
         texts: Sequence[str],
         *,
         usage: Usage | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: _Progress | None = None,
     ) -> list[list[float]]:
         """Return one vector for each text, or raise `JevError`. Progress counts batches."""
         if isinstance(texts, str) or not all(texts):
@@ -308,7 +319,7 @@ def _by_index(rows: Any, key: str) -> list[Any]:
 
 
 class _Reply(NamedTuple):
-    status: int  # 0 if the connection failed, and -1 if trying again cannot help
+    status: int  # Ours too: 0 if the connection failed, -1 if trying again cannot help, 408, 495
     text: str  # the body, or else what went wrong
     headers: dict[str, str]
 
@@ -346,7 +357,7 @@ class Service:
         payload: Callable[[list[str]], object],
         read: Callable[[Any], Sequence[Any]],
         usage: Usage | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: _Progress | None = None,
         blanks: bool = False,
     ) -> list[Any]:
         """Post the texts in order, `size` to a `payload`. `read` gives a reply's value for each.
@@ -358,16 +369,21 @@ class Service:
         if not self.key and self.url.geturl().startswith((_JEV_URL + "/", _OPENAI_URL + "/")):
             raise JevError(f"{self.url.hostname} needs an API key, and none was given")
         asked = [i for i, text in enumerate(texts) if blanks or text.strip()]
-        jobs = [_Job(asked[i : i + size]) for i in range(0, len(asked), size)]
+        jobs = deque(_Job(asked[i : i + size]) for i in range(0, len(asked), size))
+
+        def body(job: _Job) -> object:
+            return payload([texts[i] for i in job.texts] or [_PROBE])
+
+        deadline = time.monotonic() + self.deadline
         batch = _Batch(
-            self, jobs, lambda job: payload([texts[i] for i in job.texts]), read, usage or Usage()
+            self, deadline, _host(self.url), body, read, usage or Usage(), jobs, len(jobs)
         )
         try:
             batch.run(progress)
         except JevError as error:
-            error.answers = batch.results
+            error.answers = batch.answers()
             raise
-        return [batch.results.get(i) for i in range(len(texts))]
+        return list(map(batch.results.get, range(len(texts))))
 
     def parse(self, reply: _Reply, usage: Usage) -> Any:
         """Return a reply's JSON, and add what it used to `usage`."""
@@ -376,8 +392,10 @@ class Service:
             raise JevError(f"the reply is not JSON: {self.describe(reply)}")
         if _dig(data, "error") or _dig(data, "detail"):  # Some servers fail with status 200.
             raise JevError(self.describe(reply))
-        counts = (_dig(data, "usage", f"{kind}_tokens") for kind in ("input", "prompt", "total"))
-        tokens = next(filter(None, counts), None)
+        used = _dig(data, "usage")
+        tokens = (
+            _dig(used, "input_tokens") or _dig(used, "prompt_tokens") or _dig(used, "total_tokens")
+        )
         if isinstance(tokens, float) and 0 <= tokens < 1e9:
             usage.input_tokens += int(tokens)
         if isinstance(model := _dig(data, "model"), str):
@@ -386,12 +404,14 @@ class Service:
 
     def describe(self, reply: _Reply) -> str:
         where = self.url.geturl()
-        if not reply.headers and reply.status in (-1, 0, 408):  # The server said nothing.
+        if not reply.headers and reply.status in (-1, 0, 408, 495):  # The server said nothing.
             return f"{where}: {self._quote(reply.text)}"
         said = "redirects are not followed" if 300 <= reply.status < 400 else _message(reply.text)
-        names = [name for name in ("x-typesafe-request-id", "cf-ray") if name in reply.headers]
-        ids = "".join(f" ({name} {self._quote(reply.headers[name])})" for name in names)
-        return f"HTTP {reply.status} from {where}: {self._quote(said)}{ids}"
+        said = self._quote(said)
+        for name in "x-typesafe-request-id", "cf-ray":
+            if name in reply.headers:
+                said += f" ({name} {self._quote(reply.headers[name])})"
+        return f"HTTP {reply.status} from {where}: {said}"
 
     def _quote(self, text: str) -> str:
         """Make a server's words fit for a log. Cut last, or half a key could survive."""
@@ -402,71 +422,75 @@ class Service:
         return text[:200]
 
 
+_Service = Service  # its name in the pickles of 0.1.0. Pickles also fix the names of its fields.
+
+
 class _Job(NamedTuple):
     """What one request asks for."""
 
-    texts: list[int]
+    texts: list[int]  # by position; empty for the probe
     failures: int = 0  # in a row, with no answer from the server to anyone in between
     failed_at: float = math.inf
+    due: float = 0  # when it may be sent again
 
 
+@dataclass
 class _Batch:
-    """The requests of one call, run by the calling thread.
+    """The requests of one call. Only the calling thread reads or changes a batch.
 
     Invariant: each text is in exactly one of `fresh`, `retries`, `calls` and `results`, until there
-    is a `failure`. From then on nothing is sent. `host.changed` guards `deadline`.
+    is a `failure`. From then on nothing is sent. `deadline` never moves later.
     """
 
-    def __init__(
-        self,
-        service: Service,
-        jobs: list[_Job],
-        payload: Callable[[_Job], object],
-        read: Callable[[Any], Sequence[Any]],
-        usage: Usage,
-    ) -> None:
-        self.service, self.payload, self.read, self.usage = service, payload, read, usage
-        self.host = _host(service.url)
-        self.began = time.monotonic()
-        self.deadline = self.began + service.deadline
-        self.fresh = deque(jobs)
-        self.retries: list[tuple[float, _Job]] = []  # a heap, by when each is due
-        self.calls: dict[_Call, _Job] = {}  # under way, or not yet read
-        self.results: dict[int, Any] = {}
-        self.done, self.total = 0, len(jobs)
-        self.failure: JevError | None = None
+    service: Service
+    deadline: float
+    host: _Host
+    payload: Callable[[_Job], object]
+    read: Callable[[Any], Sequence[Any]]
+    usage: Usage
+    fresh: deque[_Job]
+    total: int  # jobs, which grows when one is halved
+    done: int = 0
+    retries: list[_Job] = field(default_factory=list)
+    calls: dict[_Call, _Job] = field(default_factory=dict)  # under way, or not yet read
+    results: dict[int, Any] = field(default_factory=dict)
+    trust: int = 0  # see `refuse`
+    failure: JevError | None = None
 
-    def run(self, progress: Callable[[int, int], None] | None) -> None:
-        with self.host.changed:
-            self.host.batches.append(self)
+    def run(self, progress: _Progress | None) -> None:
         try:
-            while self.calls or (not self.failure and self.done < self.total):
-                for call, reply in self.send_or_wait():
-                    self.settle(self.calls.pop(call), reply)
+            while self.calls or self.has_work():
+                self.send_or_wait()
+                for call in list(self.calls):
+                    if call.reply:
+                        self.settle(self.calls.pop(call), call.reply)
                 if progress:
                     progress(self.done, self.total)
         finally:
-            with self.host.changed:
-                self.host.batches.remove(self)
-                for call in self.calls:
-                    call.cancel()
+            for call in self.calls:
+                call.cancel()
         if self.failure:
             raise self.failure
 
-    def send_or_wait(self) -> list[tuple[_Call, _Reply]]:
-        """Return the replies that have come. If none has, start one request or wait a moment."""
+    def answers(self) -> dict[int, Any]:
+        """Return what came back. While the server may be refusing us, no text counts as refused."""
+        return {i: x for i, x in self.results.items() if x is not None or self.trust >= 0}
+
+    def has_work(self) -> bool:
+        return not self.failure and (self.done < self.total or self.trust < 0)
+
+    def send_or_wait(self) -> None:
+        """Start one request, or wait a moment."""
         with self.host.changed:
-            finished = [(call, call.reply) for call in self.calls if call.reply]
-            if finished:
-                return finished  # Read these first: one of them may say to send no more.
+            if any(call.reply for call in self.calls):
+                return  # Read it first: it may say to send no more.
             self.check_deadline()
-            if self.has_work() and self.host.has_room(self):
-                self.send()
+            if self.has_work() and self.host.has_room(self.service) and (job := self.take_job()):
+                self.calls[_Call(self.service, self.host, self.payload(job))] = job
+                self.usage.requests += 1
             else:
                 self.host.changed.wait(0.02)  # short, to notice timers and Ctrl-C
-                self.check_timeouts()
-                self.take_back_unaccepted()
-            return []
+                self.end_stuck_calls()
 
     def check_deadline(self) -> None:
         if time.monotonic() >= self.deadline:
@@ -474,109 +498,149 @@ class _Batch:
             passed = f"the {self.service.deadline:g} s deadline passed, {done}"
             raise self.failure or _error(passed, 408, unfinished=True)
 
-    def check_timeouts(self) -> None:
-        for call in self.calls:
-            if not call.reply and time.monotonic() >= call.waiting_since + call.patience:
-                self.host.finish(call, _Reply(408, f"timed out after {call.patience:.3g} s", {}))
-                call.cancel()
+    def take_job(self) -> _Job | None:
+        """Take the next job to send: a retry that is due, else the probe, else a fresh one."""
+        for job in self.retries:
+            if job.due <= time.monotonic():
+                self.retries.remove(job)
+                return job
+        # A waiting retry keeps its place, so a dead server sees one wave, not all.
+        places = len(self.calls) + len(self.retries)
+        if self.trust < 0:  # The probe goes alone. An answer to another would make it needless.
+            return None if places else _Job([])
+        return self.fresh.popleft() if self.fresh and places < _MAX_IN_FLIGHT else None
 
-    def take_back_unaccepted(self) -> None:
-        """Put back the calls that a working server has not let in.
+    def end_stuck_calls(self) -> None:
+        """Time out the calls that have waited too long, or that a working server has not let in.
 
         A server whose listen queue is full ignores new connections, and the system tries each
-        again only after 1, 3, 7 and 15 seconds. Some of them even seem to be connected. Those
-        show when a call that started later is answered first.
+        again only after 1, 3, 7 and 15 seconds. So once it answers others, we start afresh.
         """
-        host = self.host
-        for call in list(self.calls):
-            if call.reply or not call.connection:
+        for call in self.host.in_flight.intersection(self.calls):
+            waited = time.monotonic() - call.waiting_since
+            if call.is_dialling() and self.host.answered_at > call.started + 0.5:
+                self.usage.requests -= 1  # It has sent nothing.
+            elif waited < call.patience:
                 continue
-            if not call.sock and not call.connection.sock and host.answered_at > call.started + 0.5:
-                host.overflows = True
-                self.usage.requests -= 1  # It had sent nothing.
-            elif not (host.overflows and host.latest_answered > call.started + 0.5):
-                continue
+            self.host.finish(call, _Reply(408, f"timed out after {waited:.3g} s", {}))
             call.cancel()
-            heapq.heappush(self.retries, (0, self.calls.pop(call)))
-            host.lower_limit(len(host.in_flight) + 1)
-
-    def retry_is_due(self) -> bool:
-        return any(when <= time.monotonic() for when, _ in self.retries[:1])
-
-    def has_work(self) -> bool:
-        # A waiting retry keeps its place, so a dead server sees one wave, not all.
-        has_place = len(self.calls) + len(self.retries) < _MAX_IN_FLIGHT
-        return not self.failure and (self.retry_is_due() or (bool(self.fresh) and has_place))
-
-    def send(self) -> None:
-        job = heapq.heappop(self.retries)[1] if self.retry_is_due() else self.fresh.popleft()
-        call = _Call(self, self.payload(job))
-        self.calls[call] = job
-        self.usage.requests += 1
-        if not call.start():
-            # Give a server that takes few connections a moment to say so, before it has all 64.
-            self.host.changed.wait(0.001)
 
     def settle(self, job: _Job, reply: _Reply) -> None:
         """Turn a reply into results, smaller jobs, a retry or the batch's failure."""
         try:
             if reply.status == 200:
+                self.trust = _TRUST
                 self.record(job, self.read(self.service.parse(reply, self.usage)))
-            elif not _refuses_content(reply):
-                self.retry(job, reply)
-            elif half := len(job.texts) // 2:  # Find the text at fault, so that only it is lost.
-                self.fresh.extendleft([_Job(job.texts[half:]), _Job(job.texts[:half])])
-                self.total += 1
+            elif _refuses_content(reply):
+                self.refuse(job, reply)
             else:
-                self.usage.refusal = self.service.describe(reply)
-                _log.info("request %d was refused: %s", job.texts[0], self.usage.refusal)
-                self.record(job, [None])
+                self.retry(job, reply)
         except JevError as error:
-            with self.host.changed:
-                if not self.failure or (self.failure.unfinished and not error.unfinished):
-                    self.failure = error
-                if not error.unfinished:
-                    self.deadline = min(self.deadline, time.monotonic() + _GRACE)
+            if not self.failure or self.failure.unfinished:
+                self.failure = error
+            if not error.unfinished:
+                self.deadline = min(self.deadline, time.monotonic() + _GRACE)
 
     def record(self, job: _Job, values: Sequence[Any]) -> None:
+        if not job.texts:
+            return  # It was the probe.
         if len(values) != len(job.texts):
             raise JevError("the reply should hold one score or one embedding for each text")
         self.results.update(zip(job.texts, values))
         self.done += 1
 
+    def refuse(self, job: _Job, reply: _Reply) -> None:
+        """Halve a refused job until the text at fault is alone, so that only it is lost.
+
+        With b at fault, [a b c d] becomes [a b] and [c d], and then [a b] becomes [a] and [b].
+
+        A firewall that blocks one text and a proxy that blocks us both send a 403 page. Each page
+        uses up one `trust`, which starts at 0 and is renewed by any answer. Below 0, nothing
+        fresh is sent but the probe. If even that is refused, the texts were not the cause.
+        """
+        said = self.service.describe(reply)
+        if not job.texts:
+            who = "the server, or something in front of it, refuses every request"
+            raise _error(f"{who}, whatever the passage: {said}", reply.status)
+        if reply.status == 403:
+            self.trust -= 1
+        if half := len(job.texts) // 2:
+            self.fresh.extendleft([_Job(job.texts[half:]), _Job(job.texts[:half])])
+            self.total += 1
+        else:
+            self.usage.refusal = said
+            _log.info("request %d was refused: %s", job.texts[0], said)
+            self.record(job, [None])
+
     def retry(self, job: _Job, reply: _Reply) -> None:
-        """Set a time to send a failed request again, or raise if that cannot help."""
-        status, host, now = reply.status, self.host, time.monotonic()
-        said, asked = self.service.describe(reply), _retry_after(reply.headers)
-        if not (status in (0, 408, 429) or status >= 500) or status == 501:
-            raise _error(said, status)
-        # A server that is answering others is full, not broken, so the count starts again.
-        since = job.failed_at if asked is None else now - self.service.timeout
-        failures = 1 if status in _STRAINED and host.answered_at > since else job.failures + 1
-        if failures == _ATTEMPTS:
-            raise _error(f"{_ATTEMPTS} attempts failed; the last: {said}", status)
-        # Jitter spreads out requests that failed together.
-        wait = _BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1) if asked is None else asked
+        """Set a time to send a failed request again, or raise if that cannot help.
+
+        A strained server that is answering others is full, not broken, so the count of failures
+        starts again: 503, 503, an answer to anyone, 503 counts as one. If it names a wait no
+        shorter than ours, any answer within the last `timeout` seconds will do.
+        """
+        status, now, said = reply.status, time.monotonic(), self.service.describe(reply)
+        backoff = _BACKOFF * random.uniform(0.75, 1)  # spreads out requests that failed together
+        named_a_wait = _retry_after(reply.headers) >= backoff
+        since = now - self.service.timeout if named_a_wait else job.failed_at
+        is_full = status in _STRAINED and self.host.answered_at > since
+        failures = 1 if is_full else job.failures + 1
+        wait = _delay(status, failures, reply.headers, backoff)
+        if wait is None:
+            tried = f"{failures} attempts failed; the last: " if failures > 1 else ""
+            raise _error(tried + said, status)
         if now + wait >= self.deadline:
             late = f"a retry in {wait:.3g} s would miss the deadline: {said}"
             raise _error(late, status, unfinished=status in _STRAINED)
-        heapq.heappush(self.retries, (now + wait, _Job(job.texts, failures, now)))
-        with host.changed:
-            if status == 429:  # A rate limit binds every request, not only this one.
-                host.paused_until = max(host.paused_until, now + wait)
-            if status in _STRAINED and job.failures and host.in_flight:
-                host.lower_limit(len(host.in_flight))  # The last try waits for a place.
+        self.retries.append(_Job(job.texts, failures, now, now + wait))
+        if status == 429:  # A rate limit binds every request, not only this one.
+            with self.host.changed:
+                self.host.paused_until = max(self.host.paused_until, now + wait)
 
 
-# How Jev, llama.cpp, vLLM, TEI, Ollama and OpenAI say that a text is too long, or is no text.
+def _delay(status: int, failures: int, headers: dict[str, str], backoff: float) -> float | None:
+    """Return the seconds until the next attempt, or None if there is to be none.
+
+    A server can lengthen the wait, and never shorten it.
+
+    >>> [_delay(503, failures, {}, 0.5) for failures in (1, 2, 3)]
+    [0.5, 1.0, None]
+    >>> [_delay(429, 1, {"retry-after": seconds}, 0.5) for seconds in ("7", "0")]
+    [7.0, 0.5]
+    """
+    may_pass = status in _STRAINED or (status >= 500 and status != 501)
+    if not may_pass or failures >= _ATTEMPTS:
+        return None
+    return max(_retry_after(headers), backoff * 2.0 ** (failures - 1))
+
+
+def _retry_after(headers: dict[str, str]) -> float:
+    """Return the seconds that the server asks us to wait: 0 or less if it asks for none."""
+    for name, unit in ("retry-after-ms", 0.001), ("retry-after", 1):
+        with contextlib.suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+                return seconds
+    with contextlib.suppress(LookupError, TypeError, ValueError, OverflowError):
+        return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0
+
+
+# How servers say that a text is too long, or is no text.
 _BAD_CONTENT = re.compile(
-    r"(?i)max_tokens_exceeded|unicode|too (large|long)|context[ _](length|size)"
-    r"|less than \d+ (tokens|characters)|maximum allowed"
+    r"""
+    max_tokens_exceeded | unicode                           # Jev
+    | too \s (large|long)                                   # llama.cpp
+    | context [\s_] (length|size)                           # llama.cpp, Ollama, OpenAI, vLLM
+    | max_model_len | maximum \s (input|model) \s length    # vLLM, OpenAI
+    | (less \s than | at \s most) \s \d+ \s (tokens|characters)
+    | maximum \s allowed | tokens \s per \s request         # a limit on the whole request
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 def _refuses_content(reply: _Reply) -> bool:
-    """Say whether the server objects to what was sent, and would take another text."""
+    """Say whether the server seems to object to what was sent, and might take another text."""
     if reply.status in (400, 422, 500):
         return bool(_BAD_CONTENT.search(_message(reply.text)))
     if reply.status == 403:
@@ -585,23 +649,15 @@ def _refuses_content(reply: _Reply) -> bool:
     return reply.status == 413
 
 
-def _retry_after(headers: dict[str, str]) -> float | None:
-    """Return the seconds that the server asks us to wait, if it says."""
-    for name, unit in ("retry-after-ms", 0.001), ("retry-after", 1):
-        with contextlib.suppress(KeyError, ValueError):
-            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
-                return seconds
-    with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, IndexError):
-        date = email.utils.parsedate_to_datetime(headers["retry-after"])
-        return max(0.0, date.timestamp() - time.time())
-    return None
-
-
 def _message(body: str) -> str:
-    """Pick the explanation from an error body. A 422's `input` can echo a passage: leave it."""
+    """Pick the explanation from an error body. A 422's `input` can echo a passage: leave it.
+
+    >>> _message('{"detail": [{"msg": "too long", "input": "private"}]}')
+    'too long'
+    """
     data = _json(body)
     if data is None:
-        return re.sub("<[^<>]*>", " ", body)
+        return re.sub("<[^<>]*>", " ", body)  # without HTML's tags
     detail = _dig(data, "detail") or _dig(data, "error") or data
     words = [
         word
@@ -628,6 +684,7 @@ def _split_url(text: str, name: str = "base_url") -> SplitResult:
     # The value stays out of the message, because it may hold a password.
     with contextlib.suppress(ValueError):
         url = urlsplit(text)
+        # Printable ASCII without spaces, and no login, query or fragment.
         plain = re.fullmatch("[!-~]+", text) and not re.search("[@?#]", text)
         if plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
@@ -638,74 +695,69 @@ def _split_url(text: str, name: str = "base_url") -> SplitResult:
 
 
 class _Call:
-    """One request, on a thread of its own. `host.changed` guards every field that changes."""
+    """One request, on a thread of its own. `host.changed` guards every field that changes.
 
-    def __init__(self, batch: _Batch, payload: object) -> None:
-        self.batch, self.service, self.host, self.payload = (
-            batch,
-            batch.service,
-            batch.host,
-            payload,
-        )
+    Invariant: it is in `host.in_flight` until it gets its one `reply` or is cancelled.
+    """
+
+    def __init__(self, service: Service, host: _Host, payload: object) -> None:
+        self.service = service
+        self.host = host
+        self.payload = payload
         self.reply: _Reply | None = None
-        self.sock: socket.socket | None = None
-        self.connection: http.client.HTTPConnection | None = None  # if it had to open one
-        self.cancelled = False
+        self.connection = host.idle.pop() if host.idle else None
+        self.sock: socket.socket | None = None  # while the request is being sent or answered
         self.started = self.waiting_since = time.monotonic()
-        # Behind a full wave it gets twice as long. So a server that shares its time among all of
-        # them, and is silent until the end, loses only the first few.
-        self.patience = self.service.timeout * min(2, 1 + len(self.host.in_flight) / 32)
+        # Behind a full wave it gets twice as long. Otherwise a server that shares its time among
+        # all 64, and is silent until the end, would lose the whole wave and not just the first few.
+        self.patience = service.timeout * min(2, 1 + len(host.in_flight) / 32)
+        host.in_flight.add(self)
+        threading.Thread(target=self._run, name="jev_client", daemon=True).start()
 
-    def start(self) -> bool:
-        """Start the thread, and say whether it has a connection to reuse."""
-        self.host.in_flight.add(self)
-        connection = self.host.idle.pop() if self.host.idle else None
-        threading.Thread(
-            target=self._run, args=[connection], name="jev_client", daemon=True
-        ).start()
-        return bool(connection)
+    def is_dialling(self) -> bool:
+        return not (self.sock or (self.connection and self.connection.sock))
 
     def cancel(self) -> None:
         with self.host.changed, contextlib.suppress(OSError):
-            self.cancelled = True
             self.host.in_flight.discard(self)
             if self.sock:
                 # Wakes the thread. SSLSocket's own shutdown would drop TLS under a running send.
                 socket.socket.shutdown(self.sock, socket.SHUT_RDWR)
 
-    def _run(self, connection: http.client.HTTPConnection | None) -> None:
-        host = self.host
+    def _run(self) -> None:
         try:
-            reply = None
-            if connection:
-                # The server may have closed it while it lay idle. That costs no attempt.
-                with contextlib.suppress(ConnectionError, ssl.SSLError):
-                    reply = self._exchange(connection)
-            if not reply:
-                if connection:
-                    connection.close()
-                connection = self.connection = host.connection(self.patience)
-                reply = self._exchange(connection)
+            reply = self._post()
         except Exception as error:  # Whatever happens here, the calling thread must hear of it.
-            passing = isinstance(error, (OSError, http.client.HTTPException))
-            retry = passing and not isinstance(error, ssl.SSLCertVerificationError)
-            reply = _Reply(0 if retry else -1, f"{type(error).__name__}: {error}", {})
-        with host.changed:
+            status = 0 if isinstance(error, (OSError, http.client.HTTPException)) else -1
+            if isinstance(error, ssl.SSLCertVerificationError):
+                status = 495
+            reply = _Reply(status, f"{type(error).__name__}: {error}", {})
+        with self.host.changed:
             self.sock = None
-            if connection and connection.sock and reply.status > 0 and not self.cancelled:
-                host.idle.append(connection)
-            elif connection:
-                connection.close()
-            if not self.cancelled:
-                host.finish(self, reply)
+            wanted = self in self.host.in_flight
+            if self.connection and self.connection.sock and reply.headers and wanted:
+                self.host.idle.append(self.connection)
+            elif self.connection:
+                self.connection.close()
+            if wanted:
+                self.host.finish(self, reply)
+
+    def _post(self) -> _Reply:
+        if self.connection:
+            # The server may have closed it while it lay idle. That costs no attempt.
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
+                return self._exchange(self.connection)
+            self.connection.close()
+        self.connection = self.host.connection(self.patience)
+        if self in self.host.in_flight:
+            self.connection.connect()
+        return self._exchange(self.connection)
 
     def _exchange(self, connection: http.client.HTTPConnection) -> _Reply:
         """Send and receive. http.client follows no redirect, so the key goes to this host only."""
         service, proxy = self.service, self.host.proxy
-        if not (connection.sock or self.cancelled):
-            connection.connect()
         with self.host.changed:
-            if self.cancelled:
+            if self not in self.host.in_flight:
                 return _Reply(-1, "cancelled", {})
             self.sock = connection.sock
         connection.sock.settimeout(None)  # The batch keeps the time, and cancels.
@@ -735,76 +787,62 @@ class _Host:
     """A host's limit, connections and TLS context. `changed` guards every field that changes."""
 
     def __init__(self, url: SplitResult, proxy: SplitResult | None) -> None:
-        self.url, self.proxy = url, proxy
-        # Loading the certificates is slow, so all connections share one context.
-        self.tls = ssl.create_default_context() if url.scheme == "https" else None
+        self.url = url
+        self.proxy = proxy
+        self.tls = None
+        if url.scheme == "https":
+            self.tls = ssl.create_default_context()  # slow, so all connections share one
+            # Python 3.13 sets this flag, which turns down a private authority that lacks
+            # extensions such as keyUsage. The chain, dates and host name are verified without it.
+            self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self.changed = threading.Condition()
         self.in_flight: set[_Call] = set()
         self.idle: list[http.client.HTTPConnection] = []  # with in_flight, at most 64
         self.limit = _MAX_IN_FLIGHT  # from 1 to 64
-        self.batches: list[_Batch] = []  # those that are running, oldest first
         self.paused_until = self.calm_at = self.last_used = self.answered_at = -math.inf
-        self.latest_answered = -math.inf  # when the youngest call that was answered had started
-        self.overflows = False  # it has been seen to ignore a connection
-        self.fastest = math.inf  # the least that an answer has taken, in seconds
 
-    def has_room(self, batch: _Batch) -> bool:
+    def has_room(self, service: Service) -> bool:
         self.last_used = now = time.monotonic()
         # Clients with one setting share it. Counting all calls would starve a lower setting.
-        concurrency = batch.service.concurrency
-        alike = sum(call.service.concurrency == concurrency for call in self.in_flight)
-        if now < self.paused_until or len(self.in_flight) >= self.limit or alike >= concurrency:
-            return False
-        older = self.batches[: self.batches.index(batch)]  # First come, first served.
-        return not any(b.service.concurrency == concurrency and b.has_work() for b in older)
+        alike = sum(call.service.concurrency == service.concurrency for call in self.in_flight)
+        under_limits = len(self.in_flight) < self.limit and alike < service.concurrency
+        return under_limits and now >= self.paused_until
 
     def finish(self, call: _Call, reply: _Reply) -> None:
-        """Hand a call its reply, and fit the limit to what that shows of the server."""
+        """Hand a call its reply, and fit the limit to what that shows of the server.
+
+        Say that the limit is 64 and the server admits 20. Its first 503 comes with 20 others in
+        flight, and takes the limit to 32. The next takes it to 20.
+        """
         self.last_used = now = time.monotonic()
-        call.reply, took = reply, now - call.started
+        call.reply = reply
         self.in_flight.discard(call)
         if reply.status in _STRAINED:
             # The server is holding at most the other calls, so aim there, but at most halve.
-            self.lower_limit(max(self.limit // 2, min(self.limit - 1, len(self.in_flight))))
+            aim = max(1, self.limit // 2, len(self.in_flight))
+            self.limit = min(self.limit, aim)
+            self.calm_at = now + _CALM
         elif reply.status == 200:
-            self.fastest = min(self.fastest, took)
-            self.latest_answered = max(self.latest_answered, call.started)
-            if took > max(call.service.timeout / 2, 2 * self.fastest):  # It stood in a queue.
-                self.lower_limit(len(self.in_flight))
-            elif now >= self.calm_at:
+            self.answered_at = now
+            if now >= self.calm_at:
                 self.limit = min(self.limit + 1, _MAX_IN_FLIGHT)
-            self.excuse_waiting(call, now)
+            # Calls behind this one, or in its wave, may have stood in a queue. Their timeouts
+            # start again. No deadline does.
+            for other in self.in_flight:
+                if call.started <= other.started + other.patience / 10:
+                    other.waiting_since = now
         self.changed.notify_all()
-
-    def lower_limit(self, most: int) -> None:
-        self.limit = max(1, min(self.limit, most))
-        self.calm_at = time.monotonic() + _CALM
-
-    def excuse_waiting(self, answered: _Call, now: float) -> None:
-        """Time spent behind our own requests counts against no timeout and no deadline.
-
-        A call's timeout starts again when one that was ahead of it, or in its wave, is answered.
-        The time since the last answer is charged to this answer's batch, and to no other.
-        """
-        for call in self.in_flight:
-            if answered.started <= call.started + call.patience / 10:
-                call.waiting_since = now
-        for batch in self.batches:
-            if batch is not answered.batch and not batch.failure:
-                # A batch that is only sitting out a wait of its own is behind nobody.
-                if batch.calls or batch.has_work():
-                    batch.deadline += now - max(self.answered_at, batch.began)
-        self.answered_at = now
 
     def connection(self, timeout: float) -> http.client.HTTPConnection:
         """Return a connection, not yet open."""
-        name, port = self.url.hostname or "", self.url.port or (443 if self.tls else 80)
-        via = (self.proxy.hostname or "", self.proxy.port or 80) if self.proxy else (name, port)
-        if not self.tls:
-            return http.client.HTTPConnection(*via, timeout=timeout)
-        connection = http.client.HTTPSConnection(*via, timeout=timeout, context=self.tls)
+        name, port = self.url.netloc, None  # http.client finds the port, or knows the default.
         if self.proxy:
-            connection.set_tunnel(name, port, _proxy_login(self.proxy))
+            name, port = self.proxy.hostname or "", self.proxy.port or 80
+        if not self.tls:
+            return http.client.HTTPConnection(name, port, timeout)
+        connection = http.client.HTTPSConnection(name, port, timeout=timeout, context=self.tls)
+        if self.proxy:
+            connection.set_tunnel(self.url.netloc, headers=_proxy_login(self.proxy))
         return connection
 
 
@@ -827,7 +865,7 @@ def _close_hosts(unused_for: float = 0) -> None:
     for key, host in list(_hosts.items()):
         with host.changed:
             unused_since = max(host.last_used, host.paused_until)
-            if not host.batches and time.monotonic() >= unused_since + unused_for:
+            if not host.in_flight and time.monotonic() >= unused_since + unused_for:
                 del _hosts[key]
                 while host.idle:
                     host.idle.pop().close()
@@ -845,19 +883,32 @@ if hasattr(os, "register_at_fork"):
 
 def _proxy(url: SplitResult) -> SplitResult | None:
     """Return the environment's proxy for `url`. Loopback goes direct, whatever that says."""
-    try:
-        loopback = ipaddress.ip_address(url.hostname or "").is_loopback
-    except ValueError:
-        loopback = url.hostname == "localhost"
-    proxies = {} if loopback else urllib.request.getproxies()
+    host, proxies = url.hostname or "", urllib.request.getproxies()
     setting = proxies.get(url.scheme) or proxies.get("all")
-    if not setting or urllib.request.proxy_bypass(url.netloc):
+    direct = "localhost, 127.0.0.0/8, ::1, " + proxies.get("no", "")
+    # urllib knows no networks, but it adds `*`, host:port and the system's own exceptions.
+    if not setting or _is_listed(host, direct) or urllib.request.proxy_bypass(url.netloc):
         return None
     with contextlib.suppress(ValueError):
         proxy = urlsplit(setting if "://" in setting else f"http://{setting}")
         if proxy.scheme == "http" and proxy.hostname and proxy.port != 0:
             return proxy
     raise JevError(f"the proxy for {url.scheme} must be http://[user:password@]host[:port]")
+
+
+def _is_listed(host: str, entries: str) -> bool:
+    """Say whether a host is in one of these domains or networks. No name is looked up.
+
+    >>> [_is_listed(host, "lab, 10.0.0.0/8") for host in ("a.lab", "slab", "10.1.2.3")]
+    [True, False, True]
+    """
+    for entry in entries.lower().replace(",", " ").split():
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False):
+                return True
+        if f".{host}".endswith("." + entry.lstrip(".")):
+            return True
+    return False
 
 
 def _proxy_login(proxy: SplitResult) -> dict[str, str]:
