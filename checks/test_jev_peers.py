@@ -3,7 +3,12 @@
 import os
 import socket
 import socketserver
+import ssl
+import subprocess
+import tempfile
 import threading
+import time
+from pathlib import Path
 from unittest import mock
 
 import typesafe_sdk
@@ -78,8 +83,23 @@ class Sdk(shared.ServerCase):
         for seconds in "200", "70.5":
             for more in {}, {"retry-after-ms": "250000"}, {"retry-after-ms": "x"}:
                 headers = {"retry-after": seconds, **more}
-                with self.assertRaisesRegex(JevError, f" {parse_retry_after(headers) / 1000:g} s"):
-                    self.client(lambda r, x=headers: (429, "", x)).score("q", ["a"])
+                wait = parse_retry_after(headers) / 1000
+                self.assertAlmostEqual(self.seconds_until_retry(headers), wait + 15, delta=15)
+
+    def seconds_until_retry(self, headers):
+        """Run on a clock that jumps 10 s at a time, and stands still while a request is out."""
+
+        def tick(done, total):
+            if not any(thread.name == "jev_client" for thread in threading.enumerate()):
+                clock.return_value += 10
+
+        client = self.client(
+            lambda r: (429, "", headers) if r.attempt == 1 else shared.answer(2), deadline=9999
+        )
+        with mock.patch("time.monotonic", return_value=time.monotonic()) as clock:
+            client.score("q", ["a"], progress=tick)
+        first, second = self.server.requests
+        return second.at - first.at
 
 
 class Tls(shared.ServerCase):
@@ -97,6 +117,43 @@ class Tls(shared.ServerCase):
         )
         self.assert_fell_back(selection, "CERTIFICATE_VERIFY_FAILED")
         self.assertEqual(server.connections.value, 1)
+
+    def test_a_private_authority_needs_no_extensions_but_is_still_verified(self):
+        folder = Path(self.enter(tempfile.TemporaryDirectory()))
+        (folder / "empty.cnf").write_text("[req]\ndistinguished_name=name\n[name]\n")
+        new = "req -config empty.cnf -newkey rsa:2048 -nodes"
+
+        def openssl(command):
+            subprocess.run(
+                ["openssl", *command.split()], cwd=folder, check=True, capture_output=True
+            )
+
+        def score(address, trusted):
+            (folder / "names").write_text(f"subjectAltName=IP:{address}")
+            openssl("x509 -req -in csr -CA ca -CAkey ca.key -set_serial 2 -extfile names -out pem")
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(folder / "pem", folder / "key")
+            server = shared.Server(lambda request: shared.answer(2))
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            os.environ["SSL_CERT_FILE"] = str(folder / trusted)
+            with server:
+                return JevClient(base_url=server.url.replace("http", "https")).score("q", ["a"])
+
+        def as_from_python_3_13(create=ssl.create_default_context):
+            context = create()
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            return context
+
+        self.enter(mock.patch("ssl.create_default_context", as_from_python_3_13))
+        for name in "ca", "stranger":
+            authority = f"-x509 -addext basicConstraints=CA:TRUE -subj /CN={name}"
+            openssl(f"{new} {authority} -keyout {name}.key -out {name}")
+        openssl(f"{new} -subj /CN=server -keyout key -out csr")
+        self.assertEqual(score("127.0.0.1", "ca"), [2])
+        for address, trusted in ("127.0.0.2", "ca"), ("127.0.0.1", "stranger"):
+            with self.assertRaises(JevError) as caught:
+                score(address, trusted)
+            self.assertEqual(caught.exception.status, 495)
 
     def test_a_hang_ends_at_the_deadline(self):
         server = self.enter(tls_server.running(reply=60))
