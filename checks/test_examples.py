@@ -2,10 +2,13 @@
 
 import asyncio
 import os
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 from gpt_researcher import GPTResearcher
+from gpt_researcher.config import Config
+from gpt_researcher.context import select
 from gpt_researcher.skills import context_manager
 from langchain_classic.retrievers import ContextualCompressionRetriever
 from langchain_core.documents import Document
@@ -20,8 +23,49 @@ PAGES = asyncio.run(research_run.search_examples(""))
 
 
 class GptResearcher(shared.ServerCase):
+    def setUp(self):
+        super().setUp()
+        # install() then replaces this stand-in, so no other check's copy of theirs is touched.
+        self.theirs = mock.AsyncMock(side_effect=select.select_context)
+        for module in select, context_manager:
+            self.enter(mock.patch.object(module, "select_context", self.theirs))
+
+    def load_chat(self, name, alias):
+        """Report chat is in their repository, not their package. This binds the name as it does."""
+        chat = sys.modules[name] = ModuleType(name)
+        self.addCleanup(sys.modules.pop, name)
+        exec(f"from gpt_researcher.context.select import select_context as {alias}", vars(chat))
+        return chat
+
+    def test_report_chat_stays_local_whenever_it_was_imported(self):
+        os.environ.update(CONTEXT_FILTER="contextual", TYPESAFE_API_KEY=shared.KEY)
+        self.assertEqual(select.resolve_context_filter(Config().context_filter), "jev")
+        early, renamed = self.load_chat("early", "select_context"), self.load_chat("renamed", "f")
+        for _ in range(2):
+            gpt_researcher_filter.install()
+        late = self.load_chat("late", "select_context")
+        report = [{"url": "report", "raw_content": "\n\n".join(p["raw_content"] for p in PAGES)}]
+        expected = select_context("gears", report, Settings(mode="contextual"))
+        for function in early.select_context, renamed.f, late.select_context:
+            self.assertIsNot(function, self.theirs)
+            self.assertEqual(asyncio.run(function("gears", report, Config())), expected)
+
+    def test_no_module_of_the_package_keeps_their_function(self):
+        real = self.theirs.side_effect
+        gpt_researcher_filter.install()
+        for name, module in list(sys.modules.items()):
+            if name.startswith("gpt_researcher"):
+                kept = [key for key, x in vars(module).items() if x is real or x is self.theirs]
+                self.assertEqual(kept, [], name)
+
+    def test_embeddings_mode_without_their_embedder_sends_nothing(self):
+        self.client(shared.embeddings)
+        os.environ.update(CONTEXT_FILTER="embeddings", OPENAI_BASE_URL=self.server.url)
+        gpt_researcher_filter.install()
+        self.assertIn("hornbeam", asyncio.run(select.select_context("gears", PAGES, Config())))
+        self.assertEqual(self.server.requests, [])
+
     def ask(self, query):
-        self.enter(mock.patch.object(context_manager, "select_context"))  # undoes install()
         gpt_researcher_filter.install()
         self.researcher = GPTResearcher(query, verbose=False)
         self.assertIsInstance(self.researcher.context_manager, context_manager.ContextManager)

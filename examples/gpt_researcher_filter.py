@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from gpt_researcher.skills import context_manager
+from gpt_researcher.context import select
 
 from contextfilter import Settings, select_passages
 
@@ -40,4 +41,12 @@ class _Lazy:
 
 
 def install() -> None:
-    context_manager.select_context = select_context
+    """Replace their function wherever it is bound: in research, in report chat, and in your code.
+
+    A module that is already loaded has its own name for it. One loaded later gets it from `select`.
+    """
+    theirs = select.select_context
+    for module in list(sys.modules.values()):
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is theirs:
+                setattr(module, name, select_context)
