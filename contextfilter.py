@@ -2126,7 +2126,8 @@ def _docutils_heading(
     return _Heading(n - 1 - has_overline, n, styles.index((rule[0], has_overline)) + 1, title)
 
 
-_TITLE = re.compile(r"(?![-*+] |\|)(?=.*\w).{1,200}")  # a line with a word; no bullet, and no row
+# A line with a word, that is no list's item and has no cells or columns.
+_TITLE = re.compile(r"(?![-*+] |\||.*\w {3,}\w)(?=.*\w).{1,200}")
 
 
 def _defined_terms(lines: list[str], first: int, n: int) -> _Heading | None:
@@ -2149,8 +2150,8 @@ _NUMBERED = re.compile(
     r"""
     (?:(?:Chapter|Section|Article|Appendix|§)[ ])?
     (?P<number> \d{1,2}(?:\.\d{1,3})* | [A-Z](?:\.\d{1,3})+ ) [.:]?    # 4, 4.2 or A.1
-    \s+ (?P<words> (?!\d)\S+ (?:[ ]\S+)* )  # words with no wide gap, as before a page number,
-    (?<![.,;:]) (?<!\.[ ]\d) (?<!\.\d)      # that end neither a clause nor a row of dots
+    \s+ (?P<words> (?!\d)\S+ (?:[ ](?!\.[ ]?\.)\S+)* )  # words with no wide gap or row of dots,
+    (?<![.,;:])                                         # which do not end like a clause
     """,
     re.VERBOSE,
 )
@@ -2587,7 +2588,7 @@ def _path(title: str, section: tuple[str, ...]) -> str:
 
 
 def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
-    """Right behind the best passage, put its sequel and a passage for each part of the query."""
+    """Right behind the best passage, put what finishes it and one for each part of the query."""
     if ranking.mode == "none":
         return ranking
     # A price list can look like a contents page, and an address can be the answer.
@@ -2597,8 +2598,11 @@ def _with_sections(ranking: _Ranking, question: _Question) -> _Ranking:
     if not ranking.wanted:
         return ranking
     best, *rest = ranking.wanted
-    extra = _sequel(best, question.corpus) + _best_for_each_part(ranking, question)
-    return ranking._replace(wanted=list(dict.fromkeys([best, *extra, *rest])))
+    run = _run_from(best, question.corpus)
+    first = [best, *_example(run), *_best_for_each_part(ranking, question)]
+    # A list is long, and may be a changelog. So under a budget, the next three go before it.
+    wanted = [*first, *rest[:3], *_rest_of_list(run), *rest[3:]]
+    return ranking._replace(wanted=list(dict.fromkeys(wanted)))
 
 
 _NEXT_QUESTION = re.compile(
@@ -2622,28 +2626,27 @@ def _best_for_each_part(ranking: _Ranking, question: _Question) -> list[int]:
     return chosen
 
 
-def _sequel(number: int, corpus: _Corpus) -> list[int]:
-    """Return the next chunks that finish this one, though they may hold no query term.
-
-    They are the rest of a list that ends within three more chunks; or else the one next chunk, if
-    it is code or follows a colon.
-    """
+def _run_from(number: int, corpus: _Corpus) -> list[_Chunk]:
+    """Return a chunk, and up to four that follow it in its section."""
     chunk = corpus.copies[number][0]
-    later = (c for c in corpus.chunks if c.page is chunk.page and c.start > chunk.start)
-    run = [chunk, *islice(takewhile(lambda c: c.section == chunk.section, later), 4)]
-    rest = [after for _, after in takewhile(_is_one_list, zip(run, run[1:]))]
-    if not 1 <= len(rest) <= 3:
-        rest = [
-            c for c in run[1:2] if chunk.text.endswith(":") or c.text.startswith(("```", "~~~"))
-        ]
-    return [c.number for c in rest]
+    later = corpus.chunks[corpus.chunks.index(chunk) :][:5]
+    return list(takewhile(lambda c: c.page is chunk.page and c.section == chunk.section, later))
 
 
-def _is_one_list(pair: tuple[_Chunk, _Chunk]) -> bool:
-    """Say whether a list has items on both sides of a cut, or starts there after a colon."""
-    before, after = (chunk.text for chunk in pair)
-    has_begun = before.endswith(":") or re.search(rf"(?m)^ *{_LIST_MARK}", before)
-    return bool(has_begun and re.match(_LIST_MARK, after))
+def _example(run: list[_Chunk]) -> list[int]:
+    """Return the next chunk if it is code, or follows a colon. It may hold no query term."""
+    introduces = run[0].text.endswith(":")
+    return [c.number for c in run[1:2] if introduces or c.text.startswith(("```", "~~~"))]
+
+
+def _rest_of_list(run: list[_Chunk]) -> list[int]:
+    """Return the chunks in which the first one's list goes on, if it ends within three."""
+    if not re.search(rf"(?m)^ *{_LIST_MARK}|:\Z", run[0].text):
+        return []
+    rest = list(takewhile(lambda c: re.match(_LIST_MARK, c.text), run[1:]))
+    return [c.number for c in rest] if len(rest) <= 3 else []
+
+
 
 
 def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
