@@ -54,7 +54,12 @@ class BM25:
         b: float = 0.75,
         tokenize: Callable[[str], Iterable[str]] | None = None,
     ) -> None:
-        _check_arguments(passages, k1, b)
+        if isinstance(passages, str):
+            raise ValueError("passages must be a list of strings, not one string")
+        if not 0 <= k1 < math.inf:
+            raise ValueError(f"k1 must be a finite number, 0 or more, not {k1!r}")
+        if not 0 <= b <= 1:
+            raise ValueError(f"b must be from 0 to 1, not {b!r}")
         if tokenize is None or tokenize is _OUR_TOKENIZE:
             self._index: _InvertedIndex = _OurIndex(passages)
         else:
@@ -133,15 +138,6 @@ class TermScore(NamedTuple):
     contribution: float
 
 
-def _check_arguments(passages: object, k1: float, b: float) -> None:
-    if isinstance(passages, str):
-        raise ValueError("passages must be a list of strings, not one string")
-    if not 0 <= k1 < math.inf:
-        raise ValueError(f"k1 must be a finite number, 0 or more, not {k1!r}")
-    if not 0 <= b <= 1:
-        raise ValueError(f"b must be from 0 to 1, not {b!r}")
-
-
 # ---- The inverted index -------------------------------------------------------------------------
 
 
@@ -183,7 +179,12 @@ class _InvertedIndex:
 
 _IN_WORDS = ".+#%,:/_-"  # Other punctuation ends a word. 3.9, C++, %j and Wi-Fi need these.
 _RUN = re.compile(f"[^ {_IN_WORDS}]+")
-_BROKEN_LINE = re.compile(r"[-\xad\u2010](?<=\w.)[ \t]*\r?\n[ \t]*")  # ther-(newline)mocouple
+_BROKEN_LINE = re.compile(  # ther-(newline)mocouple
+    r"""[-\xad\u2010] (?<=\w.)  # a hyphen, soft or not, that follows a letter or digit
+        [ \t]* \r?\n [ \t]*     # the end of the line, with the spaces around it
+    """,
+    re.VERBOSE,
+)
 _NOT_IN_PHRASES = re.compile("[%,:/_-]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
@@ -202,26 +203,50 @@ _HANGUL = "\uac00-\ud7a3"
 _OTHER = f"[^{_CJK}{_THAI}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
 _UNSPACED = re.compile(f"[{_CJK}{_THAI}]+")
 _SCRIPT_RUN = re.compile(
-    rf"([{_CJK}]+)|([{_THAI}]+)|([{_HANGUL}]+)"
-    rf"|({_OTHER}+(?:(?<=\d)\.(?=\d){_OTHER}+)*(?:\+\+|(?<=(?<![A-Za-z\d])[A-Za-z])#)?)"
+    rf"""([{_CJK}]+) | ([{_THAI}]+) | ([{_HANGUL}]+)
+    | ( {_OTHER}+                            # or letters and digits of any other script,
+        (?: (?<=\d) \. (?=\d) {_OTHER}+ )*   # with any points between digits: 3.9.18,
+        (?: \+\+                             # and perhaps the end of C++,
+          | (?<=[A-Za-z]) (?<![A-Za-z\d].) \#  # or of C#, after one letter only: not page#top
+        )?
+      )""",
+    re.VERBOSE,
 )
-# Pieces with one mark of punctuation between them, perhaps behind the - or % of an option.
-_PIECE = rf"{_OTHER}+(?:(?<=\d)\.(?=\d){_OTHER}+)*"
-_COMPOUND = re.compile(rf"(%|(?<![\w-])--?)?({_PIECE}(?:[.,:/_-]{_PIECE})*)")
-# Where a compound comes apart: max|Age, HTTP|Server, python|3.9, 500|mg, v|2. H1N1 stays whole.
-_JOINT = re.compile(
-    r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
-    r"|(?<=[^\d.]{2})(?=\d)|(?<=\d)(?=[^\d.+]{2})|(?<=^[vV])(?=\d)"
+_COMPOUND = re.compile(
+    rf"""( % | (?<![\w-]) --? )?                # perhaps the sign of an option: %j, -j, --jobs
+         ( {_OTHER}+ (?: [.,:/_-] {_OTHER}+ )* )  # pieces, with one mark between each two
+    """,
+    re.VERBOSE,
 )
-# Arabic joins "the" (al-) to its noun, and may put wa-, bi-, ka-, fa- or li- before that.
-_ARABIC_ARTICLE = re.compile("^(?:[\u0648\u0628\u0643\u0641]?\u0627\u0644|\u0644\u0644)(?=..)")
-_SHORT_SYLLABLE = re.compile("[^aeiou]*[aeiou][^aeiouwxy]|ag|us")  # hop(e), plan(e), us(e)
+_BETWEEN_PIECES = re.compile(r"(?!(?<=\d)\.\d)[.,:/_-]")  # any such mark but the point in 3.9
+_JOINT = re.compile(  # where a word comes apart without punctuation
+    r"""  (?<=[a-z])     (?=[A-Z])          # max|Age
+        | (?<=[A-Z])     (?=[A-Z][a-z]{2})  # HTTP|Server, but not UR|Ls
+        | (?<=[^\d.]{2}) (?=\d)             # python|3.9. It takes two letters, so H1N1 stays whole.
+        | (?<=\d)        (?=[^\d.+]{2})     # 500|mg
+        | (?<=^[vV])     (?=\d)             # v|2
+    """,
+    re.VERBOSE,
+)
+_ARABIC_ARTICLE = re.compile(  # Arabic joins "the" to its noun.
+    r"""^(?: [\u0648\u0628\u0643\u0641]? \u0627\u0644  # al-, perhaps after wa-, bi-, ka- or fa-
+           | \u0644\u0644                              # lil-, which is li- and al-
+         ) (?=..)                                      # Two letters must remain.
+    """,
+    re.VERBOSE,
+)
+# One vowel, and after it one consonant: hop(e), plan(e), us(e).
+_SHORT_SYLLABLE = re.compile("[^aeiou]*[aeiou][^aeiouwxy]")
+_DOUBLED = re.compile(r"..([^flsz])\1$")  # hopp(ing), but not add(ed) or fill(ed)
 _VOWEL = re.compile("[aeiouy]")
 # Where the rules for a final s would join two words (news, new) or part one (buses, bus).
 _ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
 _ODD_PLURALS.update((word, word) for word in "news lens goods odds windows".split())
-_SUFFIX = re.compile(
-    "(?<=[a-z]{6})(?:at(?:ion|or|iv)?|ion|iv|ment|ly|er|or)$|(?<=[a-z]{5})e(?:ment|ly)$"
+_SUFFIX = re.compile(  # "at" and "iv" are what `_strip_ending` leaves of "ate" and "ive".
+    """  (?<=[a-z]{6}) (?: ation | ator | ativ | at | ion | iv | ment | ly | er | or ) $
+       | (?<=[a-z]{5}) (?: ement | ely ) $  # with their e, since "manage" loses its own
+    """,
+    re.VERBOSE,
 )
 _CYRILLIC_VOWELS = "аеиоуыэюяьйіїє"  # Most endings are made of these.
 _NOT_A_WORD = re.compile("[0-9+]")
@@ -237,7 +262,12 @@ _STOP_WORDS = frozenset(
     and or but nor if then than so because while not no only also just very too more most
     """.split()
 )
-_CLITIC = re.compile(r"\b\w+n['\u2019]t\b|(?<=\w)['\u2019](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_CLITIC = re.compile(
+    r"""  \b \w+ n['\u2019]t \b                        # all of "doesn't"
+        | (?<=\w) ['\u2019] (?:s|t|d|m|re|ve|ll) \b    # the end of "otter's" or "we've"
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def tokenize(text: str) -> list[str]:
@@ -267,6 +297,7 @@ def _normalise(text: str) -> str:
 
 def _unicode_form(form: Literal["NFC", "NFKC"], text: str) -> str:
     # Python sorts a run of combining marks in quadratic time, so a long text goes in slices.
+    # A slice has up to 2,000 characters, and ends before a space if it can.
     slices = [text] if len(text) <= 2000 else re.findall("(?s).{1,2000}(?= )|.{1,2000}", text)
     return "".join([unicodedata.normalize(form, part) for part in slices])
 
@@ -293,28 +324,54 @@ def _word_terms(word: str) -> list[str]:
 
 
 def _spellings(word: str) -> list[str]:
-    """Return what a reader might type to find a word, or a stretch of text without spaces."""
+    """Return what a reader might type to find a word, or a stretch of text without spaces.
+
+    Each spelling comes from one run of one script, so none reaches across punctuation.
+
+    >>> _spellings("Wi-Fi"), _spellings("GPU서울에서"), _spellings("ราคาต")
+    (['wi', 'fi'], ['gpu', '서울에서', '서울'], ['ราคา', 'าคาต'])
+    """
     found: list[str] = []
     for cjk, thai, hangul, other in _SCRIPT_RUN.findall(word):
         if cjk:
-            # Every pair of characters. An ideograph alone can be a word too; a kana is a sound.
-            for i, char in enumerate(cjk):
-                if not "\u3041" <= char <= "\u30ff" or len(cjk) == 1:
-                    found.append(char)
-                if i + 1 < len(cjk):
-                    found.append(cjk[i : i + 2])
+            found += _characters_and_pairs(cjk)
         elif thai:
             found += [thai[i : i + 4] for i in range(max(1, len(thai) - 3))]
         elif hangul:
             # Particles attach to the end of a noun, and most nouns have two syllables.
             found += [hangul, hangul[:2]] if len(hangul) > 2 else [hangul]
         else:
-            parts = _JOINT.split(other)
-            found += map(_fold, [other, *parts] if len(parts) > 1 else parts)
-            if found[-1].count(".") > 1:  # 3.9.18 is also 3.9
-                found.append(".".join(found[-1].split(".")[:2]))
-            if other.isupper() and other.lower() in _STOP_WORDS:  # WHO, IT, vitamin A
-                found.append(other)
+            found += _whole_and_parts(other)
+    return found
+
+
+def _characters_and_pairs(run: str) -> list[str]:
+    """Return every pair, and each ideograph, which can be a word. A kana is only a sound.
+
+    >>> _characters_and_pairs("カメは亀"), _characters_and_pairs("の")
+    (['カメ', 'メは', 'は亀', '亀'], ['の'])
+    """
+    found = []
+    for i, char in enumerate(run):
+        if not "\u3041" <= char <= "\u30ff" or len(run) == 1:
+            found.append(char)
+        if i + 1 < len(run):
+            found.append(run[i : i + 2])
+    return found
+
+
+def _whole_and_parts(run: str) -> list[str]:
+    """Return a run of letters and digits, and then its parts if it has a `_JOINT`.
+
+    >>> [_whole_and_parts(run) for run in ["maxAge", "3.9.18", "WHO"]]
+    [['maxage', 'max', 'age'], ['3.9.18', '3.9'], ['who', 'WHO']]
+    """
+    parts = _JOINT.split(run)
+    found = list(map(_fold, [run, *parts] if len(parts) > 1 else parts))
+    if found[-1].count(".") > 1:
+        found.append(".".join(found[-1].split(".")[:2]))
+    if run.isupper() and run.lower() in _STOP_WORDS:  # WHO, IT, vitamin A
+        found.append(run)
     return found
 
 
@@ -326,17 +383,22 @@ def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
     """
     found = []
     for sign, compound in [] if word.isalnum() else _COMPOUND.findall(word):
-        pieces = re.findall(_PIECE, compound)
+        pieces = _BETWEEN_PIECES.split(compound)
         whole = "".join(pieces)
         if sign and whole[0].isalpha():
             found.append(sign + (whole if len(whole) == 1 else _fold(whole)))  # -d is not -D
-        closed = [whole] if len(pieces) > 1 else []
+        if len(pieces) > 1:
+            found += _close(pieces)
         for n in runs:
-            if n < len(pieces):
-                closed += ["".join(pieces[i : i + n]) for i in range(len(pieces) - n + 1)]
-        # A short number stays open, or 1-5 and 1,5 would be 15.
-        found += [_fold(form) for form in closed if len(form) > 3 or not form.isdigit()]
+            for i in range(len(pieces) - n + 1 if n < len(pieces) else 0):
+                found += _close(pieces[i : i + n])
     return found
+
+
+def _close(pieces: list[str]) -> list[str]:
+    """Return the pieces as one word. A short number stays open, or 1-5 and 1,5 would be 15."""
+    word = "".join(pieces)
+    return [] if len(word) <= 3 and word.isdigit() else [_fold(word)]
 
 
 def _fold(word: str) -> str:
@@ -373,32 +435,43 @@ def _stem(word: str) -> str:
 
 
 def _strip_ending(word: str) -> str:
-    """Strip an English plural or verb ending, or the final vowels of a Cyrillic word."""
+    """Strip an English plural or verb ending, or the final vowels of a Cyrillic word.
+
+    The forms of a word must meet, though not always in a real word:
+
+    >>> [_strip_ending(word) for word in "movie movies died virus viruses книгою".split()]
+    ['movy', 'movy', 'die', 'viru', 'viru', 'книг']
+    """
     if len(word) < 4 or _NOT_A_WORD.search(word):
         return word
-
-    if word[-1] not in "sdge":
+    if word[-1] not in "sdge":  # Every English ending below ends in one of these.
         return word[:4] + word[4:].rstrip(_CYRILLIC_VOWELS)
     if word in _ODD_PLURALS:
         return _ODD_PLURALS[word]
     if word.endswith(("ies", "ied", "ie")):
         root = word[: word.rindex("ie")]
-        return root + "y" if len(root) > 1 else root + "ie"  # studies, movie(s); died
-    if word.endswith("s") and not word.endswith("ss"):
-        word = word[:-1]
+        return root + ("y" if len(root) > 1 else "ie")
+    if not word.endswith("ss"):
+        word = word.removesuffix("s")
+    word = _strip_verb_ending(word)
+    # "virus" lost its s as "menus" did, so "viruses" must lose it too.
+    return word[:-1] if word.endswith(("us", "ias")) else word
+
+
+def _strip_verb_ending(word: str) -> str:
+    """Strip "ing", "ed" or "e". A short syllable has its "e" in every form: plane is not plan.
+
+    >>> [_strip_verb_ending(word) for word in "cache caching hope hoping hopping string".split()]
+    ['cach', 'cach', 'hope', 'hope', 'hop', 'string']
+    """
+    if word.endswith("e"):
+        return word if _SHORT_SYLLABLE.fullmatch(word[:-1]) else word[:-1]
     root = word.removesuffix("ing" if word.endswith("ing") else "ed")
-    # Not "string" or "speed", and no root of one letter.
-    if 1 < len(root) < len(word) and _VOWEL.search(root) and not word.endswith("eed"):
-        if _SHORT_SYLLABLE.fullmatch(root):
-            root += "e"  # hoping
-        elif len(root) > 3 and root[-1] == root[-2] and root[-1] not in "flsz":
-            root = root[:-1]  # hopping
-        word = root
-    elif word.endswith("e") and not _SHORT_SYLLABLE.fullmatch(word[:-1]):
-        word = word[:-1]  # cache joins caching and box(es) box, but plane stays apart from plan
-    if word.endswith(("us", "ias")):
-        word = word[:-1]  # "virus" lost its s as "menus" did, so "viruses" must lose it too
-    return word
+    if not (1 < len(root) < len(word) and _VOWEL.search(root)) or word.endswith("eed"):
+        return word  # It has no ending, or only seems to: "string", "speed".
+    if _SHORT_SYLLABLE.fullmatch(root):
+        return root + "e"
+    return root[:-1] if _DOUBLED.search(root) else root
 
 
 def _start(stem: str) -> list[str]:
@@ -408,6 +481,11 @@ def _start(stem: str) -> list[str]:
 
 
 def _query_stems(query: str) -> list[str]:
+    """Return a query's stems, without stop words and without the runs inside a compound.
+
+    >>> _query_stems("Can I see the WHO's 60-day-old reports?")
+    ['see', 'WHO', '60', 'day', 'old', '60dayold', 'report']
+    """
     words = _normalise(_CLITIC.sub("", query)).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
@@ -487,11 +565,21 @@ class _WordIndex(_InvertedIndex):
         return list(found.values())
 
     def holds(self, word: str) -> bool:
+        """Outside ASCII, where we know few endings, a start or a pair of characters will do."""
         stems = [] if word.lower() in _STOP_WORDS else _query_stems(word)
-        if stems and not "".join(stems).isascii():  # A start, or a pair of characters, will do.
-            return any(map(self.postings, [t for t in self.terms(word) if len(t) > 1] or stems))
+        if "".join(stems).isascii():
+            return self.holds_whole_or_parts(word, stems)
+        return any(map(self.postings, [t for t in self.terms(word) if len(t) > 1] or stems))
+
+    def holds_whole_or_parts(self, word: str, stems: list[str]) -> bool:
+        """Say whether the word is held closed, or each part is. An identifier must be held whole.
+
+        >>> index = _WordIndex(["sea level", "wifi"])
+        >>> [index.holds(word) for word in ["sea-level", "Wi-Fi", "sea_level", "--level"]]
+        [True, True, False, False]
+        """
         closed = [_stem(form) for form in _compounds(word, runs=())]
-        if closed and ("_" in word or word[0] in "-%"):  # An identifier is more than its parts.
+        if closed and ("_" in word or word[0] in "-%"):
             return bool(self.postings(closed[0]))
         parts = [stem for stem in stems if stem not in closed]
         return all(map(self.postings, parts)) or any(map(self.postings, closed or stems[:1]))
