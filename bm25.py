@@ -76,16 +76,17 @@ class BM25:
             idf = self._idf(len(postings))
             for passage, f in postings.items():
                 parts[passage].append(self._contribution(idf, f, passage))
-        # fsum, because sum() rounds differently from Python 3.12 on.
-        return [math.fsum(parts[i]) if i in parts else 0.0 for i in range(len(self.lengths))]
+        scores = [0.0] * len(self.lengths)
+        for passage, own in parts.items():
+            scores[passage] = math.fsum(own)  # sum() rounds differently from Python 3.12 on.
+        return scores
 
     def _idf(self, n: int) -> float:
         N = len(self.lengths)
         return math.log(1 + (N - n + 0.5) / (n + 0.5))
 
     def _contribution(self, idf: float, f: int, passage: int) -> float:
-        k1 = self._k1
-        return idf * f * (k1 + 1) / (f + k1 * self._length_factors[passage])
+        return idf * f * (self._k1 + 1) / (f + self._k1 * self._length_factors[passage])
 
     def terms(self, query: str, *, starts: bool = True) -> list[str]:
         """Return a query's terms in order. Ours drops stop words, and may add words' `starts`."""
@@ -241,7 +242,7 @@ _DOUBLED = re.compile(r"..([^flsz])\1$")  # hopp(ing), but not add(ed) or fill(e
 _VOWEL = re.compile("[aeiouy]")
 # Where the rules for a final s would join two words (news, new) or part one (buses, bus).
 _ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
-_ODD_PLURALS.update((word, word) for word in "news lens goods odds windows".split())
+_ODD_PLURALS.update(news="news", lens="lens", goods="goods", odds="odds", windows="windows")
 _SUFFIX = re.compile(  # "at" and "iv" are what `_strip_ending` leaves of "ate" and "ive".
     """  (?<=[a-z]{6}) (?: ation | ator | ativ | at | ion | iv | ment | ly | er | or ) $
        | (?<=[a-z]{5}) (?: ement | ely ) $  # with their e, since "manage" loses its own
@@ -514,6 +515,16 @@ def _length(text: str) -> int:
     return len(_RUN.findall(text)) + sum(map(len, _UNSPACED.findall(text)))
 
 
+def _count(term: str, text: str) -> int:
+    """Count as `str.count` does, but with overlaps: "aaa" holds "aa" twice."""
+    if len(term) == 1:
+        return text.count(term)
+    count, start = 0, -1
+    while (start := text.find(term, start + 1)) >= 0:
+        count += 1
+    return count
+
+
 class _WordIndex(_InvertedIndex):
     """The inverted index with our tokenizer, which tells a query from a passage."""
 
@@ -543,11 +554,7 @@ class _WordIndex(_InvertedIndex):
 
     def occurrences(self, term: str) -> dict[int, int]:
         """Count a term without spaces wherever it starts, even if shorter than a gram."""
-        if term[0] in term[1:]:  # It may overlap itself, and str.count would miss that.
-            counts = [len(re.findall(f"(?={term})", text)) for text in self.texts]
-        else:
-            counts = [text.count(term) for text in self.texts]
-        return {passage: f for passage, f in enumerate(counts) if f}
+        return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
 
     def phrases(self, query: str) -> list[set[int]]:
         """Leave out pairs of two stop words. Without spaces, take 3 characters, or 6 of Thai."""
@@ -601,7 +608,7 @@ class _WordIndex(_InvertedIndex):
         return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.texts[passage]))} ".replace(". ", "  ")
 
 
-_OurIndex: Callable[[Iterable[str]], _WordIndex] = _WordIndex
+_OurIndex: type[_WordIndex] = _WordIndex
 
 # ---- A faster index. Delete from here to the end, and every result stays the same ---------------
 
@@ -613,7 +620,7 @@ class _SearchIndex(_WordIndex):
     """The same postings, found when they are asked for.
 
     At first the search runs over the whole text. An index that is asked often lists its distinct
-    words, which costs about as much as 50 searches, and from then on searches only that list.
+    words, and from then on searches only that list. It takes about 70 searches to repay that.
     """
 
     def __init__(self, passages: Iterable[str]) -> None:
@@ -644,29 +651,29 @@ class _SearchIndex(_WordIndex):
 
     def search(self, term: str) -> Counter[int]:
         self.searches += 1
-        passages: list[int] = []  # once for each occurrence
-        if self.searches <= 50:
-            haystack, ends = self.whole_text
-            passages += [bisect(ends, start) for start, _ in haystack.find(term)]
-        else:
-            haystack, places = self.vocabulary
-            for _, word in haystack.find(term):
-                passages += places[word]
+        if self.searches <= 70:
+            return Counter(self.all_text.find(term))
+        haystack, places = self.all_words
+        passages = []  # once for each occurrence
+        for word in haystack.find(term):
+            passages += places[word]
         return Counter(passages)
 
-    @functools.cached_property
-    def whole_text(self) -> tuple[_Haystack, list[int]]:
-        """Return all the passages, and where each ends."""
-        return _Haystack(self.texts), list(accumulate(len(text) + 1 for text in self.texts))
+    # An index pickled by 0.2.0 has `whole_text`, `vocabulary` and `last_query`, in other shapes.
+    # Those names must stay unused.
 
     @functools.cached_property
-    def vocabulary(self) -> tuple[_Haystack, dict[str, list[int]]]:
+    def all_text(self) -> _Haystack:
+        return _Haystack(self.texts)
+
+    @functools.cached_property
+    def all_words(self) -> tuple[_Haystack, list[list[int]]]:
         """Return the distinct words, and each one's passages, once for each use."""
         places = defaultdict(list)
         for passage, text in enumerate(self.texts):
             for word in text.split():
                 places[word].append(passage)
-        return _Haystack(list(places)), places
+        return _Haystack(list(places)), list(places.values())
 
     def phrase_text(self, passage: int) -> str:
         if passage not in self.phrase_texts:
@@ -682,39 +689,46 @@ class _Haystack:
     "*" and then "e" or "y". So a search finds every word that can yield the term, and the tokenizer
     decides. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
 
-    >>> _Haystack(["Studies of a student", "stu-dy"]).find("study")
-    [(1, 'Studies'), (22, 'stu-dy')]
+    >>> sorted(_Haystack(["Studies of a student", "none", "stu-dy or study"]).find("study"))
+    [0, 2, 2]
     """
 
     def __init__(self, texts: list[str]) -> None:
-        self.text = f" {' '.join(texts)} "
-        self.bare = f" {' '.join(map(_bare_quickly, texts))} "  # the same, offset for offset
+        self.text = " ".join([*texts, ""])
+        self.ends = _ends(texts)
         self.spellings: dict[str, list[str]] = {}  # of the words met so far
+        # The same text, offset for offset, but bare, and with a hyphen for any mark that joins.
+        bare = " ".join([*map(_bare_quickly, texts), ""])
+        for mark in ".,:/_":
+            bare = bare.replace(mark, "-")
+        self.bare = bare
         # Closing a compound moves offsets, so the compounds are searched in a text of their own.
-        kinds = self.text.encode("ascii", "replace").translate(_KIND_BYTES)
-        ends = [match.end() for match in _COMPOUND_TAIL.finditer(kinds)]
-        self.compounds = [(self.text.rfind(" ", 0, end) + 1, end) for end in ends]
-        words = " ".join([self.bare[start:end] for start, end in self.compounds]) + " "
+        self.compound_ends = [match.end() for match in _COMPOUND_TAIL.finditer(bare)]
+        words = "".join([bare[bare.rfind(" ", 0, end) + 1 : end + 1] for end in self.compound_ends])
         self.closed = _closed(words)
-        # The same, with a capital where a piece starts. Only there can a closed form start.
+        self.closed_ends = _ends(self.closed.split(" "))
+        # `closed`, with a capital where a piece starts. Only there can a closed form start.
         self.capitals = _closed(words.encode("ascii", "replace").title().decode())
 
-    def find(self, term: str) -> list[tuple[int, str]]:
-        """Return the start of each word that yields `term`, and the word, once for each time."""
+    def find(self, term: str) -> list[int]:
+        """Return the position in `texts` of each word that yields `term`, once for each time."""
         probe = _closed(_bare(term.removesuffix("*")))
         probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey" else probe
+        ends = _word_ends(probe, self.bare, self.text)
+        for end in _word_ends(probe, self.closed, self.capitals):
+            ends.add(self.compound_ends[bisect(self.closed_ends, end)])
         found = []
         counts: dict[str, int] = {}  # how often each word yields the term
-        for start, end in {**self.in_words(probe), **self.in_compounds(probe)}.items():
-            word = self.text[start:end]
+        for end in ends:
+            word = self.text[self.text.rfind(" ", 0, end) + 1 : end]
             if word not in counts:
                 counts[word] = self.count(term, word)
-            found += [(start, word)] * counts[word]
+            found += [bisect(self.ends, end)] * counts[word]
         return found
 
     def count(self, term: str, word: str) -> int:
         """Return `_word_terms(word).count(term)`. A stem keeps a spelling's first two letters."""
-        core = word.rstrip(".,")
+        core = word.rstrip(".,:")
         if _ONE_SPELLING.fullmatch(core):  # most words
             stems = [_stem(_fold(core))]
         else:
@@ -723,47 +737,46 @@ class _Haystack:
             stems = [_stem(form) for form in self.spellings[word] if form[:2] == term[:2]]
         return sum(term in _start(stem) for stem in stems) if term[-1] == "*" else stems.count(term)
 
-    def in_words(self, probe: str) -> dict[int, int]:
-        """Map start to end for the words that hold `probe` where a term could begin."""
-        text, bare, spans, position = self.text, self.bare, {}, 0
-        lone = len(probe) == 1 and probe.isascii() and probe.isalpha()
-        continues = _INDIC.__contains__ if probe[0] in _INDIC else str.islower
-        while (hit := bare.find(probe, position)) >= 0:
-            # No term starts between two small or Indic letters, and no lone letter is before one.
-            if (
-                continues(text[hit - 1])
-                and continues(text[hit])
-                or lone
-                and continues(text[hit + 1])
-            ):
-                position = hit + 1
-            else:
-                position = spans[text.rfind(" ", 0, hit) + 1] = text.find(" ", hit)
-        return spans
 
-    def in_compounds(self, probe: str) -> dict[int, int]:
-        spans = []
-        number = position = 0  # `position` is in that compound, or on the space after it
-        while (hit := self.closed.find(probe, position)) >= 0:
-            number += self.closed.count(" ", position, hit)
-            if self.capitals[hit].islower():
-                position = hit + 1
-            else:
-                position = self.closed.find(" ", hit)
-                spans.append(self.compounds[number])
-        return dict(spans)
+def _ends(texts: list[str]) -> list[int]:
+    """Return where each text ends, with the space after it, once they are joined."""
+    return list(accumulate([len(text) + 1 for text in texts]))
+
+
+def _word_ends(probe: str, bare: str, text: str) -> set[int]:
+    """Return the end of each word of `bare` that holds `probe` where a term could start.
+
+    `text` is `bare` with its capitals, and both end in a space. No term starts between two small
+    letters or two Indic ones. A lone letter is not before a small one, nor a lone digit by a digit.
+
+    >>> sorted(_word_ends("art", "start arts popart ", "start arts popArt "))
+    [10, 17]
+    """
+    ends, position = set(), 0
+    lone = len(probe) == 1 and probe.isascii()
+    kind = str.isdecimal if lone and probe.isdecimal() else str.islower
+    continues = _INDIC.__contains__ if probe[0] in _INDIC else kind
+    while (hit := bare.find(probe, position)) >= 0:
+        if continues(text[hit]) and continues(text[hit - 1]) or lone and continues(text[hit + 1]):
+            position = hit + 1
+        else:
+            position = bare.find(" ", hit)
+            ends.add(position)
+    return ends
 
 
 def _closed(text: str) -> str:
+    """Drop what `_compounds` drops, and an option's sign: "--no-ff" becomes "noff"."""
     return text.encode().translate(None, b".%,:/_-").decode()
 
 
 # UTF-8 has no ASCII byte inside another character, so bytes can be mapped in one loop of C.
 _ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(256))
-_PHRASE_BYTES = bytes(32 if _NOT_IN_PHRASES.match(chr(c)) else c for c in range(256))
-_RUN_BYTES = bytes(ord(" " if chr(c) in " " + _IN_WORDS else "x") for c in range(256))
-_KIND_BYTES = bytes(ord("-" if chr(c) in ".,:/_-" else " " if c == 32 else "x") for c in range(256))
-_COMPOUND_TAIL = re.compile(b"-x(?<=x-x)[^ ]*")  # from its first inner punctuation on
+_PHRASE_BYTES = bytes.maketrans(b"%,:/_-", b"      ")
+# A space for what ends a run, and an "x" for any other byte.
+_RUN_BYTES = re.sub(b"[^ ]", b"x", bytes.maketrans(b".+#%,:/_-", b"         "))
+_COMPOUND_TAIL = re.compile("-(?<=[^ -].)[^ -][^ ]*")  # a word from its first inner hyphen on
+# `_BROKEN_LINE` for "-" alone. A pattern that starts with one fixed character is found far sooner.
 _ASCII_BROKEN_LINE = re.compile(r"-(?<=\w.)[ \t]*\r?\n[ \t]*")
 # All but the common letters that normalising leaves alone: ASCII, Greek, Cyrillic, Devanagari,
 # Thai, kana, ideographs and Hangul. Of those, only the few below have an accent to lose.
@@ -774,18 +787,21 @@ _UNSETTLED = re.compile(
 _SETTLED_WITH_ACCENT = "άέήίόύώςй"
 _INDIC = frozenset(map(chr, range(0x900, 0xE00)))
 _THAI_OR_LATER = re.compile("[^\0-\u0dff]")
-_ONE_SPELLING = re.compile("[A-Z]?[a-z]{2,}|[\u0386-\u04ff]+|[\u0900-\u0963]+")
+# A word with no `_JOINT`, no punctuation and no script from Thai on: "Otter", "выдра" or "2024".
+_ONE_SPELLING = re.compile("[A-Z]?[a-z\xe0-\u0dff]+|[0-9]+")
 _usual_letter = functools.lru_cache(4096)(_usual_form)
-_compatible_letter = functools.lru_cache(4096)(functools.partial(unicodedata.normalize, "NFKC"))
+_compatible_letter = functools.partial(unicodedata.normalize, "NFKC")
 
 
 def _normalise_quickly(text: str) -> str:
-    if text.isascii():
-        text = _ASCII_BROKEN_LINE.sub("-", text)
-    else:
+    """Return `_normalise(text)`, and look only at the characters that might change."""
+    rare_hyphen = "\xad" in text or "\u2010" in text
+    text = (_BROKEN_LINE if rare_hyphen else _ASCII_BROKEN_LINE).sub("-", text)
+    if not text.isascii():
+        for mark in "‘’“”–—\xa0":  # Without these, most English text is ASCII after all.
+            text = text.replace(mark, " ")
+    if not text.isascii():
         # NFKC of each character and then NFC is NFKC. NFC can mostly see that it has no work.
-        if "-" in text or "\xad" in text or "\u2010" in text:
-            text = _BROKEN_LINE.sub("-", text)
         unsettled = set(_UNSETTLED.findall(text))
         compatible = _replace_each(text, unsettled, _compatible_letter)
         composed = _unicode_form("NFC", compatible)
@@ -795,6 +811,7 @@ def _normalise_quickly(text: str) -> str:
 
 
 def _bare_quickly(text: str) -> str:
+    """Return `_bare(text)` for a normalised text."""
     text = text.lower()
     if text.isascii():
         return text
@@ -812,6 +829,7 @@ def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str
 
 
 def _length_quickly(text: str) -> int:
+    """Return `_length(text)`. "to 3.9" becomes " xx x x", where each run starts with " x"."""
     runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
     if text.isascii() or not _THAI_OR_LATER.search(text):
         return runs
