@@ -94,7 +94,7 @@ class BM25:
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
         """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
-        return {term: self._index.postings(term) for term in self.terms(query)}
+        return dict(self._index.matches(query))
 
     def explain(self, query: str, only: Sequence[int] | None = None) -> list[list[TermScore]]:
         """Return the parts of each score, or `only` of some. Their `math.fsum` is the score."""
@@ -163,6 +163,9 @@ class _InvertedIndex:
 
     def postings(self, term: str) -> Mapping[int, int]:
         return self.inverted.get(term, {})
+
+    def matches(self, query: str) -> dict[str, Mapping[int, int]]:
+        return {term: self.postings(term) for term in self.terms(query)}
 
     def phrases(self, query: str) -> list[set[int]]:
         asked = self.terms(query)
@@ -623,27 +626,29 @@ class _SearchIndex(_WordIndex):
     words, and from then on searches only that list. It takes about 70 searches to repay that.
     """
 
+    room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
+    latest: tuple[str, dict[str, Mapping[int, int]]] = "", {}  # a query and its matches
+
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
         self.lengths = [_length_quickly(text) for text in self.texts]
         self.searches = 0
         # Threads may race to fill these. They would store the same values.
         self.found: dict[str, Mapping[int, int]] = {}
-        self.last_query: tuple[str, list[str]] = "", []
         self.phrase_texts: dict[int, str] = {}
 
-    def terms(self, query: str, starts: bool = True) -> list[str]:
-        if not starts:
-            return super().terms(query, starts)
-        last = self.last_query  # One selection asks for its query's terms several times.
-        if last[0] != query:
-            last = self.last_query = query, super().terms(query)
-        return list(last[1])
+    def matches(self, query: str) -> dict[str, Mapping[int, int]]:
+        latest = self.latest  # One selection asks for these several times.
+        if latest[0] != query:
+            # Ten queries this long must fit, at up to three terms and phrases for each character.
+            self.room = max(self.room, 30 * len(query))
+            latest = self.latest = query, super().matches(query)
+        return latest[1]
 
     def postings(self, term: str) -> Mapping[int, int]:
         postings = self.found.get(term)
         if postings is None:
-            if len(self.found) > 10_000:  # A filter may live long, and be asked anything.
+            if len(self.found) > self.room:
                 self.found.clear()
             postings = self.occurrences(term) if _UNSPACED.match(term) else self.search(term)
             self.found[term] = postings
