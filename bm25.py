@@ -64,14 +64,14 @@ class BM25:
             self._index: _InvertedIndex = _OurIndex(passages)
         else:
             self._index = _InvertedIndex(passages, tokenize)
-        self.lengths: list[int] = self._index.lengths
+        self.lengths = self._index.lengths
         avgdl = sum(self.lengths) / len(self.lengths) if any(self.lengths) else 1
         self._length_factors = [1 - b + b * dl / avgdl for dl in self.lengths]
         self._k1 = k1
 
     def scores(self, query: str) -> list[float]:
         """Return each passage's score, in order. It is 0.0 where no term is shared."""
-        parts: dict[int, list[float]] = defaultdict(list)
+        parts = defaultdict(list)
         for postings in self.postings(query).values():
             idf = self._idf(len(postings))
             for passage, f in postings.items():
@@ -141,6 +141,9 @@ class TermScore(NamedTuple):
 
 # ---- The inverted index -------------------------------------------------------------------------
 
+_Postings = Mapping[int, int]  # {passage: f}, for the passages that hold a term
+_Matches = dict[str, _Postings]  # the postings of each term
+
 
 class _InvertedIndex:
     """For each term, the passages that hold it and how often. It works with any tokenizer.
@@ -161,10 +164,10 @@ class _InvertedIndex:
     def terms(self, query: str, starts: bool = True) -> list[str]:
         return list(self.tokenize(query))
 
-    def postings(self, term: str) -> Mapping[int, int]:
+    def postings(self, term: str) -> _Postings:
         return self.inverted.get(term, {})
 
-    def matches(self, query: str) -> dict[str, Mapping[int, int]]:
+    def matches(self, query: str) -> _Matches:
         return {term: self.postings(term) for term in self.terms(query)}
 
     def phrases(self, query: str) -> list[set[int]]:
@@ -244,8 +247,17 @@ _SHORT_SYLLABLE = re.compile("[^aeiou]*[aeiou][^aeiouwxy]")
 _DOUBLED = re.compile(r"..([^flsz])\1$")  # hopp(ing), but not add(ed) or fill(ed)
 _VOWEL = re.compile("[aeiouy]")
 # Where the rules for a final s would join two words (news, new) or part one (buses, bus).
-_ODD_PLURALS = {"buses": "bus", "busses": "bus", "gases": "gas", "lenses": "lens"}
-_ODD_PLURALS.update(news="news", lens="lens", goods="goods", odds="odds", windows="windows")
+_ODD_PLURALS = {
+    "buses": "bus",
+    "busses": "bus",
+    "gases": "gas",
+    "lenses": "lens",
+    "lens": "lens",
+    "news": "news",
+    "goods": "goods",
+    "odds": "odds",
+    "windows": "windows",
+}
 _SUFFIX = re.compile(  # "at" and "iv" are what `_strip_ending` leaves of "ate" and "ive".
     """  (?<=[a-z]{6}) (?: ation | ator | ativ | at | ion | iv | ment | ly | er | or ) $
        | (?<=[a-z]{5}) (?: ement | ely ) $  # with their e, since "manage" loses its own
@@ -306,7 +318,9 @@ def _unicode_form(form: Literal["NFC", "NFKC"], text: str) -> str:
     return "".join([unicodedata.normalize(form, part) for part in slices])
 
 
+@functools.lru_cache(4096)  # Like the cache of `_bare_letter`, it holds single characters only.
 def _usual_form(char: str) -> str:
+    """Return what stands for a character: itself, other letters, a space or nothing."""
     if char.isascii():
         return char if char.isalnum() or char in _IN_WORDS else " "
     if char == "\u2010":
@@ -335,7 +349,7 @@ def _spellings(word: str) -> list[str]:
     >>> _spellings("Wi-Fi"), _spellings("GPU서울에서"), _spellings("ราคาต")
     (['wi', 'fi'], ['gpu', '서울에서', '서울'], ['ราคา', 'าคาต'])
     """
-    found: list[str] = []
+    found = []
     for cjk, thai, hangul, other in _SCRIPT_RUN.findall(word):
         if cjk:
             found += _characters_and_pairs(cjk)
@@ -391,10 +405,8 @@ def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
         whole = "".join(pieces)
         if sign and whole[0].isalpha():
             found.append(sign + (whole if len(whole) == 1 else _fold(whole)))  # -d is not -D
-        if len(pieces) > 1:
-            found += _close(pieces)
-        for n in runs:
-            for i in range(len(pieces) - n + 1 if n < len(pieces) else 0):
+        for n in dict.fromkeys([max(2, len(pieces)), *runs]):  # each size once, the whole first
+            for i in range(len(pieces) - n + 1):
                 found += _close(pieces[i : i + n])
     return found
 
@@ -493,7 +505,7 @@ def _query_stems(query: str) -> list[str]:
     words = _normalise(_CLITIC.sub("", query)).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
-    terms: list[str] = []
+    terms = []
     for word in words:
         # Capitals make a stop word a name in "WHO report" and "type I", but not in "can I".
         named = not shouted and (len(word) > 1 or bool(kept))
@@ -550,13 +562,10 @@ class _WordIndex(_InvertedIndex):
                 terms += filter(self.postings, _start(stem))
         return terms
 
-    def postings(self, term: str) -> Mapping[int, int]:
-        if _UNSPACED.match(term):
-            return self.occurrences(term)
-        return super().postings(term)
-
-    def occurrences(self, term: str) -> dict[int, int]:
-        """Count a term without spaces wherever it starts, even if shorter than a gram."""
+    def postings(self, term: str) -> _Postings:
+        if not _UNSPACED.match(term):
+            return super().postings(term)
+        # A term without spaces counts wherever it starts, even if it is shorter than a gram.
         return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
 
     def phrases(self, query: str) -> list[set[int]]:
@@ -571,7 +580,8 @@ class _WordIndex(_InvertedIndex):
         for run in _UNSPACED.findall(text):
             size = 6 if run < "\u3000" else 3
             for i in range(len(run) - size + 1):
-                found[run[i : i + size]] = set(self.postings(run[i : i + size]))
+                gram = run[i : i + size]
+                found[gram] = set(self.postings(gram))
         return list(found.values())
 
     def holds(self, word: str) -> bool:
@@ -627,17 +637,17 @@ class _SearchIndex(_WordIndex):
     """
 
     room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
-    latest: tuple[str, dict[str, Mapping[int, int]]] = "", {}  # a query and its matches
+    latest: tuple[str, _Matches] = "", {}  # a query and its matches
 
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
         self.lengths = [_length_quickly(text) for text in self.texts]
         self.searches = 0
         # Threads may race to fill these. They would store the same values.
-        self.found: dict[str, Mapping[int, int]] = {}
+        self.found: _Matches = {}
         self.phrase_texts: dict[int, str] = {}
 
-    def matches(self, query: str) -> dict[str, Mapping[int, int]]:
+    def matches(self, query: str) -> _Matches:
         latest = self.latest  # One selection asks for these several times.
         if latest[0] != query:
             # Ten queries this long must fit, at up to three terms and phrases for each character.
@@ -645,12 +655,12 @@ class _SearchIndex(_WordIndex):
             latest = self.latest = query, super().matches(query)
         return latest[1]
 
-    def postings(self, term: str) -> Mapping[int, int]:
+    def postings(self, term: str) -> _Postings:
         postings = self.found.get(term)
         if postings is None:
             if len(self.found) > self.room:
                 self.found.clear()
-            postings = self.occurrences(term) if _UNSPACED.match(term) else self.search(term)
+            postings = super().postings(term) if _UNSPACED.match(term) else self.search(term)
             self.found[term] = postings
         return postings
 
@@ -723,7 +733,7 @@ class _Haystack:
         for end in _word_ends(probe, self.closed, self.capitals):
             ends.add(self.compound_ends[bisect(self.closed_ends, end)])
         found = []
-        counts: dict[str, int] = {}  # how often each word yields the term
+        counts = {}  # how often each word yields the term
         for end in ends:
             word = self.text[self.text.rfind(" ", 0, end) + 1 : end]
             if word not in counts:
@@ -794,7 +804,6 @@ _INDIC = frozenset(map(chr, range(0x900, 0xE00)))
 _THAI_OR_LATER = re.compile("[^\0-\u0dff]")
 # A word with no `_JOINT`, no punctuation and no script from Thai on: "Otter", "выдра" or "2024".
 _ONE_SPELLING = re.compile("[A-Z]?[a-z\xe0-\u0dff]+|[0-9]+")
-_usual_letter = functools.lru_cache(4096)(_usual_form)
 _compatible_letter = functools.partial(unicodedata.normalize, "NFKC")
 
 
@@ -811,7 +820,7 @@ def _normalise_quickly(text: str) -> str:
         compatible = _replace_each(text, unsettled, _compatible_letter)
         composed = _unicode_form("NFC", compatible)
         new = "".join(map(_compatible_letter, unsettled)) if composed == compatible else composed
-        text = _replace_each(composed, set(_UNSETTLED.findall(new)), _usual_letter)
+        text = _replace_each(composed, set(_UNSETTLED.findall(new)), _usual_form)
     return text.encode().translate(_ASCII_FORMS).decode()
 
 
