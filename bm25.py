@@ -41,6 +41,7 @@ class BM25:
     The sum takes each distinct term of `terms(query)` once. The term occurs f times in the
     passage, and in n of the N passages. dl is the passage's entry in `lengths` (see `_length`),
     and avgdl is their mean. This is Okapi BM25 with Lucene's IDF, which is never negative.
+    If the query has a word in pieces, as in "7,200", then "7200" also counts toward the f of each.
 
     With your own `tokenize`, dl is the number of terms, and a query keeps all of its terms.
     So `lambda text: tokenize(text)` scores differently from the default, which knows about words.
@@ -284,6 +285,12 @@ _CLITIC = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_BESIDE_NUMBER = re.compile(  # In a query, a number in groups is a word of its own.
+    r"""  (?<=\d,\d{3}) [-/]      # 7,200|rpm
+        | [-/] (?=\d{1,3},\d{3})  # 500|1,000
+    """,
+    re.VERBOSE,
+)
 
 
 def tokenize(text: str) -> list[str]:
@@ -388,9 +395,12 @@ def _whole_and_parts(run: str) -> list[str]:
     found = list(map(_fold, [run, *parts] if len(parts) > 1 else parts))
     if found[-1].count(".") > 1:
         found.append(".".join(found[-1].split(".")[:2]))
-    if run.isupper() and run.lower() in _STOP_WORDS:  # WHO, IT, vitamin A
-        found.append(run)
-    return found
+    return found + _as_name(run)
+
+
+def _as_name(word: str) -> list[str]:
+    """Return a stop word in capitals as a term of its own: WHO, IT, vitamin A."""
+    return [word] if word.isupper() and word.lower() in _STOP_WORDS else []
 
 
 def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
@@ -414,7 +424,7 @@ def _compounds(word: str, runs: tuple[int, ...] = (2, 3)) -> list[str]:
 def _close(pieces: list[str]) -> list[str]:
     """Return the pieces as one word. A short number stays open, or 1-5 and 1,5 would be 15."""
     word = "".join(pieces)
-    return [] if len(word) <= 3 and word.isdigit() else [_fold(word)]
+    return [] if len(word) <= 3 and word.isdigit() else [_fold(word), *_as_name(word)]
 
 
 def _fold(word: str) -> str:
@@ -496,13 +506,17 @@ def _start(stem: str) -> list[str]:
     return [stem[:6] + "*"] if is_long_word else []
 
 
+def _query_text(query: str) -> str:
+    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", query)))
+
+
 def _query_stems(query: str) -> list[str]:
     """Return a query's stems, without stop words and without the runs inside a compound.
 
     >>> _query_stems("Can I see the WHO's 60-day-old reports?")
     ['see', 'WHO', '60', 'day', 'old', '60dayold', 'report']
     """
-    words = _normalise(_CLITIC.sub("", query)).split()
+    words = _query_text(query).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
     terms = []
@@ -562,6 +576,25 @@ class _WordIndex(_InvertedIndex):
                 terms += filter(self.postings, _start(stem))
         return terms
 
+    def matches(self, query: str) -> _Matches:
+        """Count a passage that holds a query's word whole as holding each of its pieces too.
+
+        Or else two pieces would outscore one whole. The pieces alone still earn their own terms,
+        so "sea-level" finds "sea level". A piece's f is the larger of its own and the whole's.
+
+        >>> matches = _WordIndex(["7200 rpm", "7,200 rpm", "7 of 200"]).matches("7,200")
+        >>> {term: sorted(postings) for term, postings in matches.items()}
+        {'7': [0, 1, 2], '200': [0, 1, 2], '7200': [0, 1]}
+        """
+        found = super().matches(query)
+        for _, word in _COMPOUND.findall(_query_text(query)):
+            pieces = _BETWEEN_PIECES.split(word)
+            if len(pieces) > 1 or _JOINT.search(word):
+                for whole in found.keys() & map(_stem, _close(pieces)):
+                    for piece in found.keys() & map(_stem, _spellings(word)):
+                        found[piece] = Counter(found[piece]) | Counter(self.postings(whole))
+        return found
+
     def postings(self, term: str) -> _Postings:
         if not _UNSPACED.match(term):
             return super().postings(term)
@@ -598,7 +631,7 @@ class _WordIndex(_InvertedIndex):
         >>> [index.holds(word) for word in ["sea-level", "Wi-Fi", "sea_level", "--level"]]
         [True, True, False, False]
         """
-        closed = [_stem(form) for form in _compounds(word, runs=())]
+        closed = [_stem(form) for form in _compounds(_query_text(word), runs=())]
         if closed and ("_" in word or word[0] in "-%"):
             return bool(self.postings(closed[0]))
         parts = [stem for stem in stems if stem not in closed]
