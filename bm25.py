@@ -197,6 +197,7 @@ _NOT_IN_PHRASES = re.compile("[%,:/_-]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
 _OPTIONAL_MARK = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
+_ACCENTS = re.compile("[\u0300-\u036f]*")
 # Letters that writers exchange: Turkish i, Russian yo, Arabic and Persian alef, teh, yeh and kaf.
 _SAME_LETTER = dict(
     zip(
@@ -226,7 +227,12 @@ _COMPOUND = re.compile(
     """,
     re.VERBOSE,
 )
-_BETWEEN_PIECES = re.compile(r"(?!(?<=\d)\.\d)[.,:/_-]")  # any such mark but the point in 3.9
+_BETWEEN_PIECES = re.compile(
+    r"""[,:/_-]                   # any such mark,
+        | (?<!\d) \. | \. (?!\d)  # but a point only if it is not between digits, as in 3.9
+    """,
+    re.VERBOSE,
+)
 _JOINT = re.compile(  # where a word comes apart without punctuation
     r"""  (?<=[a-z])     (?=[A-Z])          # max|Age
         | (?<=[A-Z])     (?=[A-Z][a-z]{2})  # HTTP|Server, but not UR|Ls
@@ -301,7 +307,8 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("大桥长")
     ['大', '大桥', '桥', '桥长', '长']
     """
-    return [term for word in _normalise(text).split() for term in _word_terms(word)]
+    words = _normalise(text).split()
+    return _terms([form for word in words for form in _spellings(word) + _compounds(word)])
 
 
 _OUR_TOKENIZE = tokenize  # BM25.__init__ has a parameter of the same name
@@ -343,9 +350,9 @@ def _usual_form(char: str) -> str:
     return _OPTIONAL_MARK.sub("", char.casefold() if len(char.casefold()) > 1 else char)
 
 
-def _word_terms(word: str) -> list[str]:
-    stems = [_stem(spelling) for spelling in _spellings(word) + _compounds(word)]
-    return [term for stem in stems for term in [stem, *_start(stem)]]
+def _terms(forms: list[str]) -> list[str]:
+    """Return the stem of each form, and after a long stem its start."""
+    return [term for stem in map(_stem, forms) for term in [stem, *_start(stem)]]
 
 
 def _spellings(word: str) -> list[str]:
@@ -428,6 +435,7 @@ def _close(pieces: list[str]) -> list[str]:
 
 
 def _fold(word: str) -> str:
+    """Drop a word's case, a long word's accents, and the Arabic article."""
     word = word.casefold()
     if word.isascii():
         return word
@@ -444,8 +452,8 @@ def _bare(text: str) -> str:
 
 @functools.lru_cache(4096)
 def _bare_letter(char: str) -> str:
-    base, *marks = list(unicodedata.normalize("NFD", char.casefold()))
-    return base if all("\u0300" <= mark <= "\u036f" for mark in marks) else char.casefold()
+    parts = unicodedata.normalize("NFD", char.casefold())  # a letter, and then any marks
+    return parts[0] if _ACCENTS.fullmatch(parts, 1) else char.casefold()
 
 
 def _stem(word: str) -> str:
@@ -502,11 +510,13 @@ def _strip_verb_ending(word: str) -> str:
 
 def _start(stem: str) -> list[str]:
     """Return a long word's first six letters as a term, to stand for its forms in any language."""
-    is_long_word = len(stem) >= 6 and not _NOT_A_WORD.search(stem) and stem[0] not in "-%"
-    return [stem[:6] + "*"] if is_long_word else []
+    if len(stem) < 6 or _NOT_A_WORD.search(stem) or stem[0] in "-%":
+        return []
+    return [stem[:6] + "*"]
 
 
 def _query_text(query: str) -> str:
+    """Normalise a query: "Bob's 7,200-rpm disk" becomes "Bob 7,200 rpm disk"."""
     return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", query)))
 
 
@@ -579,7 +589,7 @@ class _WordIndex(_InvertedIndex):
     def matches(self, query: str) -> _Matches:
         """Count a passage that holds a query's word whole as holding each of its pieces too.
 
-        Or else two pieces would outscore one whole. The pieces alone still earn their own terms,
+        Otherwise two pieces would outscore one whole. The pieces alone still earn their own terms,
         so "sea-level" finds "sea level". A piece's f is the larger of its own and the whole's.
 
         >>> matches = _WordIndex(["7200 rpm", "7,200 rpm", "7 of 200"]).matches("7,200")
@@ -587,9 +597,10 @@ class _WordIndex(_InvertedIndex):
         {'7': [0, 1, 2], '200': [0, 1, 2], '7200': [0, 1]}
         """
         found = super().matches(query)
-        for _, word in _COMPOUND.findall(_query_text(query)):
+        for _sign, word in _COMPOUND.findall(_query_text(query)):
             pieces = _BETWEEN_PIECES.split(word)
             if len(pieces) > 1 or _JOINT.search(word):
+                # Only what is asked for: a stop word is not, nor a short number such as 1-5 closed.
                 for whole in found.keys() & map(_stem, _close(pieces)):
                     for piece in found.keys() & map(_stem, _spellings(word)):
                         found[piece] = Counter(found[piece]) | Counter(self.postings(whole))
@@ -669,24 +680,25 @@ class _SearchIndex(_WordIndex):
     words, and from then on searches only that list. It takes about 70 searches to repay that.
     """
 
+    searches = 0
     room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
     latest: tuple[str, _Matches] = "", {}  # a query and its matches
 
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
         self.lengths = [_length_quickly(text) for text in self.texts]
-        self.searches = 0
         # Threads may race to fill these. They would store the same values.
         self.found: _Matches = {}
         self.phrase_texts: dict[int, str] = {}
 
     def matches(self, query: str) -> _Matches:
-        latest = self.latest  # One selection asks for these several times.
-        if latest[0] != query:
+        asked, found = self.latest  # One selection asks for these several times.
+        if asked != query:
             # Ten queries this long must fit, at up to three terms and phrases for each character.
             self.room = max(self.room, 30 * len(query))
-            latest = self.latest = query, super().matches(query)
-        return latest[1]
+            found = super().matches(query)
+            self.latest = query, found
+        return found
 
     def postings(self, term: str) -> _Postings:
         postings = self.found.get(term)
@@ -744,7 +756,7 @@ class _Haystack:
     def __init__(self, texts: list[str]) -> None:
         self.text = " ".join([*texts, ""])
         self.ends = _ends(texts)
-        self.spellings: dict[str, list[str]] = {}  # of the words met so far
+        self.forms: dict[str, list[str]] = {}  # of the words met so far
         # The same text, offset for offset, but bare, and with a hyphen for any mark that joins.
         bare = " ".join([*map(_bare_quickly, texts), ""])
         for mark in ".,:/_":
@@ -775,15 +787,13 @@ class _Haystack:
         return found
 
     def count(self, term: str, word: str) -> int:
-        """Return `_word_terms(word).count(term)`. A stem keeps a spelling's first two letters."""
+        """Return `tokenize(word).count(term)`. A term keeps the first two letters of its form."""
         core = word.rstrip(".,:")
         if _ONE_SPELLING.fullmatch(core):  # most words
-            stems = [_stem(_fold(core))]
-        else:
-            if word not in self.spellings:
-                self.spellings[word] = _spellings(word) + _compounds(word)
-            stems = [_stem(form) for form in self.spellings[word] if form[:2] == term[:2]]
-        return sum(term in _start(stem) for stem in stems) if term[-1] == "*" else stems.count(term)
+            return _terms([_fold(core)]).count(term)
+        if word not in self.forms:
+            self.forms[word] = _spellings(word) + _compounds(word)
+        return _terms([form for form in self.forms[word] if form[:2] == term[:2]]).count(term)
 
 
 def _ends(texts: list[str]) -> list[int]:
@@ -805,7 +815,9 @@ def _word_ends(probe: str, bare: str, text: str) -> set[int]:
     kind = str.isdecimal if lone and probe.isdecimal() else str.islower
     continues = _INDIC.__contains__ if probe[0] in _INDIC else kind
     while (hit := bare.find(probe, position)) >= 0:
-        if continues(text[hit]) and continues(text[hit - 1]) or lone and continues(text[hit + 1]):
+        if (continues(text[hit - 1]) and continues(text[hit])) or (
+            lone and continues(text[hit + 1])
+        ):
             position = hit + 1
         else:
             position = bare.find(" ", hit)
@@ -823,16 +835,24 @@ _ASCII_FORMS = bytes(c if c > 127 else ord(_usual_form(chr(c))) for c in range(2
 _PHRASE_BYTES = bytes.maketrans(b"%,:/_-", b"      ")
 # A space for what ends a run, and an "x" for any other byte.
 _RUN_BYTES = re.sub(b"[^ ]", b"x", bytes.maketrans(b".+#%,:/_-", b"         "))
-_COMPOUND_TAIL = re.compile("-(?<=[^ -].)[^ -][^ ]*")  # a word from its first inner hyphen on
+_COMPOUND_TAIL = re.compile(
+    """- (?<=[^ -].) [^ -]  # a hyphen with part of a word on each side,
+       [^ ]*                # and the rest of that word
+    """,
+    re.VERBOSE,
+)
 # `_BROKEN_LINE` for "-" alone. A pattern that starts with one fixed character is found far sooner.
 _ASCII_BROKEN_LINE = re.compile(r"-(?<=\w.)[ \t]*\r?\n[ \t]*")
-# All but the common letters that normalising leaves alone: ASCII, Greek, Cyrillic, Devanagari,
-# Thai, kana, ideographs and Hangul. Of those, only the few below have an accent to lose.
+# All but the common letters that normalising leaves alone.
 _UNSETTLED = re.compile(
-    "[^\0-\x7fΑ-ΡΣ-Ωά-ία-ωό-ώА-я\u0901-\u0928\u092a-\u0930\u0932\u0935-\u0939\u093e-\u094d"
-    "\u0e01-\u0e32\u0e34-\u0e3a\u0e40-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
+    "[^\0-\x7f"  # ASCII
+    "Α-ΡΣ-Ωά-ία-ωό-ώА-я"  # Greek and Cyrillic
+    "\u0901-\u0928\u092a-\u0930\u0932\u0935-\u0939\u093e-\u094d"  # Devanagari
+    "\u0e01-\u0e32\u0e34-\u0e3a\u0e40-\u0e4e"  # Thai
+    "\u3041-\u3096\u30a1-\u30fa\u30fc"  # kana
+    "\u4e00-\u9fa5\uac00-\ud7a3]"  # ideographs and Hangul
 )
-_SETTLED_WITH_ACCENT = "άέήίόύώςй"
+_SETTLED_WITH_ACCENT = "άέήίόύώςй"  # the only ones of those that `_bare` changes in lower case
 _INDIC = frozenset(map(chr, range(0x900, 0xE00)))
 _THAI_OR_LATER = re.compile("[^\0-\u0dff]")
 # A word with no `_JOINT`, no punctuation and no script from Thai on: "Otter", "выдра" or "2024".
@@ -844,9 +864,6 @@ def _normalise_quickly(text: str) -> str:
     """Return `_normalise(text)`, and look only at the characters that might change."""
     rare_hyphen = "\xad" in text or "\u2010" in text
     text = (_BROKEN_LINE if rare_hyphen else _ASCII_BROKEN_LINE).sub("-", text)
-    if not text.isascii():
-        for mark in "‘’“”–—\xa0":  # Without these, most English text is ASCII after all.
-            text = text.replace(mark, " ")
     if not text.isascii():
         # NFKC of each character and then NFC is NFKC. NFC can mostly see that it has no work.
         unsettled = set(_UNSETTLED.findall(text))
