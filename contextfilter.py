@@ -2647,8 +2647,6 @@ def _rest_of_list(run: list[_Chunk]) -> list[int]:
     return [c.number for c in rest] if len(rest) <= 3 else []
 
 
-
-
 def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
     """Join neighbours of one section. They take the rank and score of the best."""
     runs: dict[object, list[tuple[int, _Chunk]]] = {}  # each section's passages, with their ranks
@@ -2729,8 +2727,13 @@ def _contextual_scores(signals: _Signals, corpus: _Corpus) -> tuple[list[float],
     return scores, best_copy
 
 
-def _mean_signals(question):
-    return X.mean_signals(question)
+def _mean_signals(question: _Question) -> _Signals:
+    """Return the weighted mean of each signal. Its parts then sum to the mean of the scores."""
+    mean = {name: [0.0] * len(question.corpus.chunks) for name in _WEIGHTS}
+    for wording, share in _shares(question):
+        for name, values in _signals(wording).items():
+            mean[name] = [total + share * value for total, value in zip(mean[name], values)]
+    return mean
 
 
 def _signals(question: _Question) -> _Signals:
@@ -2923,8 +2926,11 @@ def _shares(question: _Question) -> list[tuple[_Question, float]]:
     return [(wording, weight / total) for wording, weight in weighted if weight]
 
 
-def _agreement(question, wording):
-    return X.agreement(question, wording)
+def _agreement(question: _Question, wording: _Question) -> float:
+    if not any(wording.bm25):
+        return 0.0
+    best = [i for i in _best_first(question.bm25)[:25] if question.bm25[i]]
+    return max((wording.bm25[i] / max(wording.bm25) for i in best), default=1.0)
 
 
 # ---- Explanations -------------------------------------------------------------------------------

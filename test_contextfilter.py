@@ -178,7 +178,7 @@ class Layout(Case):
             select_context select_passages split_text""",
             "build_context",
             "",
-            "read_pages",
+            "read_html read_pages",
         ]
         own = "BM25 TermScore above_threshold tokenize"
         clients = "Embedder JevClient JevError Reranker Usage"
@@ -3424,7 +3424,7 @@ class CommandLine(ServerCase):
             "<dl><dd>a</dl><td>b<td>c": "a\n\nb c",
             "<table><tr><td>a<td><td><p>b<p>c|d</table>": "| a |  | b c\\|d |",
             "<table><caption>t</caption><td rowspan=2>a<td colspan=2>b<td>c<tr><td>d<td>e<td>f": (
-                "t\n\n| a | b |  | c |\n| a | d | e | f |"
+                "t\n\n| a | b | b | c |\n| a | d | e | f |"
             ),
             "<table><td>menu<td><h1>a</h1>b<table><td>c<td>d</table></table>": (
                 "menu\n\n# a\n\nb\n\n| c | d |"
