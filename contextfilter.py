@@ -2084,12 +2084,12 @@ def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
             continue  # most lines
         if markdown and (hashes := _HASHES.match(line)):
             heading = _Heading(n, n, len(hashes[1]), hashes[2])
+        elif line.lstrip(" ").startswith(": "):
+            heading = _defined_terms(lines, first, n)
         elif _RULE.fullmatch(line) and markdown:
             heading = _setext_heading(lines, first, n)
         elif _RULE.fullmatch(line) and first < n:  # With nothing above, it may be an overline.
             heading = _docutils_heading(lines, first, n, styles)
-        elif line.lstrip(" ").startswith(": "):
-            heading = _defined_terms(lines, first, n)
         elif line.strip():
             continue
         first = n + 1
@@ -2460,6 +2460,10 @@ def _chunk_sections(pages: list[_Page], size: int, overlap: int) -> Iterator[_Ch
         yield from _chunk_page(page, structure, pointers, _section_spans(structure, size, overlap))
 
 
+# In the source of a man page, \fB\-\-force\fR is --force in bold.
+_TROFF_ESCAPE = re.compile(r"\\f(?:\[\w*\]|\(\w\w|\w)|\\&|\\(?=-)")
+
+
 def _chunk_page(
     page: _Page,
     structure: _Structure,
@@ -2467,6 +2471,7 @@ def _chunk_page(
     spans: Iterable[tuple[int, int, tuple[str, ...]]],
 ) -> Iterator[_Chunk]:
     is_index = _is_menu(page.text, pointers, 0.7)
+    is_troff = "\n.SH " in page.text
     feeds = [match.start() for match in re.finditer("\f", page.text)]
     for start, end, path in spans:
         text, title, header = (
@@ -2480,6 +2485,7 @@ def _chunk_page(
         elif _is_menu(text, pointers, 0.5):  # Only its own prose earns a score.
             lines = [line for line in text.split("\n") if line not in pointers]
         seen = _ADDRESS.sub("]", "\n".join(lines)).strip() or "..."
+        seen = _TROFF_ESCAPE.sub("", seen) if is_troff else seen
         pdf_page = bisect(feeds, start) + 1 if feeds else None
         yield _Chunk(page, start, end, seen, 0, 1, path, header, title, pdf_page)
 
@@ -2702,13 +2708,17 @@ def _in_context(question: _Question) -> _Ranking:
     # Much of a long question is incidental wording, so the best score is a less certain guide.
     widening = min(0.5, 0.025 * max(0, len(question.query.split()) - 10))
     threshold = max(scores) - question.settings.contextual_margin * (1 + widening)
-    wanted = [i for i, score in enumerate(scores) if score >= threshold and score > 0]
-    wanted.sort(key=lambda i: -scores[i])
+    rare, lift = _rare_word(scores, question)
 
     def evidence(i: int) -> tuple[Signal, ...]:
         values = [(name, signals[name][best_copy[i]], w) for name, w in _WEIGHTS.items()]
+        if i == rare and lift:
+            values.append(("rare_word", lift, 1.0))
         return tuple(Signal(name, value, w, w * value) for name, value, w in values)
 
+    scores[rare] = math.fsum(signal.contribution for signal in evidence(rare))
+    wanted = [i for i, score in enumerate(scores) if score >= threshold and score > 0]
+    wanted.sort(key=lambda i: -scores[i])
     return _Ranking("contextual", scores, threshold, wanted, signals=evidence)
 
 
@@ -2725,6 +2735,18 @@ def _contextual_scores(signals: _Signals, corpus: _Corpus) -> tuple[list[float],
         if total > scores[chunk.number]:
             scores[chunk.number], best_copy[chunk.number] = total, place
     return scores, best_copy
+
+
+def _rare_word(scores: list[float], question: _Question) -> tuple[int, float]:
+    """Return BM25's best chunk, and what lifts it to just under the best score, or else 0.
+
+    It is lifted if it has a query term that all the chunks ahead of it lack. For "annual fee for a
+    kayak", many on the annual fee would otherwise bury the only one on kayaks.
+    """
+    best = question.bm25.index(max(question.bm25))
+    ahead = {i for i, score in enumerate(scores) if score > scores[best]}
+    adds_a_term = any(best in own and ahead.isdisjoint(own) for own in question.postings.values())
+    return best, max(0.0, max(scores) - 1e-6 - scores[best]) if adds_a_term else 0.0
 
 
 def _mean_signals(question: _Question) -> _Signals:
