@@ -8,6 +8,7 @@ import dataclasses
 import doctest
 import email.utils
 import functools
+import gzip
 import http.client
 import importlib.util
 import io
@@ -28,10 +29,12 @@ import tempfile
 import textwrap
 import threading
 import time
+import tracemalloc
 import unicodedata
 import unittest
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from email.message import EmailMessage
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -65,17 +68,20 @@ class NoClient:
 
 
 HAS_CLIENT = Path(__file__).with_name("jev_client.py").exists()
+HAS_FORMATS = Path(__file__).with_name("contextfilter_formats").is_dir()
 PACKAGE = cf.__name__.removesuffix("contextfilter")
 jev_client = importlib.import_module(f"{PACKAGE}jev_client") if HAS_CLIENT else NoClient()
 MODULES = [cf, bm25, jev_client] if HAS_CLIENT else [cf, bm25]
 PARTS = Path(cf.__file__).read_text("utf-8").count("\n# ==== Part ")
 
 
-def needs(part, client=False):
+def needs(part, client=False, formats=False):
     if part > PARTS:
         raise unittest.SkipTest(f"this copy leaves out Part {part}")
     if client and not HAS_CLIENT:
         raise unittest.SkipTest("this copy leaves out jev_client.py")
+    if formats and not HAS_FORMATS:
+        raise unittest.SkipTest("this copy leaves out contextfilter_formats")
 
 
 def until_a_part_is_missing(test):
@@ -124,6 +130,11 @@ class Case(unittest.TestCase):
 
     def refuses(self, pattern):
         return self.assertRaisesRegex(ValueError, pattern)
+
+    def assert_each(self, function, table):
+        for given, expected in table.items() if isinstance(table, dict) else table:
+            with self.subTest(given):
+                self.assertEqual(function(given), expected)
 
 
 def settings(**changes):
@@ -362,6 +373,18 @@ class Tokenizer(Case):
                 query
             )
             self.assertTrue(0 < apart < whole, query)
+
+    def test_a_whole_spelling_beats_its_fragments_both_ways(self):
+        for spellings, fragments in {
+            ("4,350", "4350"): "4 or 350",
+            ("1,250,000", "1250000"): "250 000 1",
+            ("N.H.S.", "NHS"): "S N H",
+            ("e-mail", "email"): "mail e",
+        }.items():
+            for query, whole in spellings, spellings[::-1]:
+                index = bm25.BM25([f"see {fragments}", f"see {whole} for more of it", "owl"])
+                apart, together, _ = index.scores(query)
+                self.assertGreater(together, apart, query)
 
     def test_a_short_query_matches_inside_text_without_spaces(self):
         self.assertTrue(self.finds("茶", "我喜欢绿茶的味道"))
@@ -1105,6 +1128,31 @@ class Budget(Case):
             self.assertEqual(sorted(found), starts)
 
 
+class BudgetOfOneQuestion(Case):
+    PAGES = ["heron one", "otter two", "otter six", "", "otter ten " * 3]
+
+    def test_it_equals_that_setting_and_leaves_the_filter_as_it_was(self):
+        for small in 0, 8000:
+            for own in None, 40:
+                options = cf.Settings(passthrough_chars=small, budget=own, max_page_chars=20)
+                prepared = cf.ContextFilter(self.PAGES, options)
+                usual = prepared.select("otter")
+                for budget in 1, 36, 80, 999:
+                    fresh = dataclasses.replace(options, budget=budget)
+                    found = prepared.select("otter", budget=budget)
+                    self.assertEqual(found, cf.select_passages("otter", self.PAGES, fresh))
+                    self.assertLessEqual(len(found.context), budget)
+                self.assertEqual(prepared.select("otter"), usual)
+
+    def test_small_input_is_ranked_only_if_it_does_not_fit(self):
+        prepared = cf.ContextFilter(self.PAGES[:2], cf.Settings())
+        self.assertEqual(texts(prepared.select("otter", budget=73)), self.PAGES[:2])
+        self.assertEqual(texts(prepared.select("otter", budget=72)), ["otter two"])
+        for budget in 0, -1, 1.5, "9", True:
+            with self.refuses("budget"):
+                prepared.select("otter", budget=budget)
+
+
 class ResearchRun(Case):
     PART = 2
 
@@ -1609,6 +1657,219 @@ class Sections(Case):
         self.assertEqual(len(sections("x" * 5000 + "\n1\n", "a.csv")[-1].header), 1000)
 
 
+def otter(text, url="a.txt", size=1000):
+    """Return the chunk that holds "otter"."""
+    (found,) = [passage for passage in sections(text, url, size) if "otter" in passage.text]
+    return found
+
+
+def paragraphs(lines):
+    return lines.replace("|", "\n\n")
+
+
+class Headings(Case):
+    PART = 3
+
+    def assert_paths(self, url, table):
+        self.assert_each(lambda text: " > ".join(otter(paragraphs(text), url).section), table)
+
+    def test_commonmark_fences_and_headings(self):
+        self.assert_paths(
+            "a.md",
+            {
+                "# Den|````\n```\n# no\n```\n````|otter": "Den",
+                "# Den|```\n~~~\n# no\n```|## Food|otter": "Den > Food",
+                "# Den|```\n    ```\n# no\n```|otter": "Den",
+                "# Den|```inline``` code|## Food|otter": "Den > Food",
+                "# Den|```\nnever closed|# no|otter": "Den",
+                "# Den|12) ~~~\n    # no\n    ~~~|## Food|otter": "Den > Food",
+                "# Den|- ```\n  ends with its item|## Food|otter": "Den > Food",
+                "# Den|<!-- draft|## no\n-->|otter": "Den",
+                "# Den|<pre>\n# no\n</pre>|otter": "Den",
+                "# Den|a|   ## Food ##|otter": "Den > Food",
+                "# Den|    # no|#no|####### no|otter": "Den",
+                "# Den|Food and\ndrink\n-|otter": "Den > Food and drink",
+                "# Den|> no\n---|1. no\n===|    no\n---|no\n___|otter": "Den",
+            },
+        )
+
+    def test_docutils_underlines(self):
+        self.assert_paths(
+            "a.rst",
+            {
+                **{f"Den\n###|a|Food\n{mark * 4}|otter": "Den > Food" for mark in "`~^+*.'="},
+                "****\nDen\n****|a|Food\n****|otter": "Den > Food",
+                "Den\n===|A long line\n^^|otter": "Den",
+                "Den\n===|a|--------|otter": "Den",
+                "Den\n===|Kind    Mass\n------------|otter": "Den",
+            },
+        )
+
+    def test_a_hash_makes_a_heading_only_in_markdown(self):
+        text = "# Den\n\nsize 4\n\n# Food\n\notter"
+        self.assert_each(
+            lambda url: otter(text, url).section,
+            {
+                **dict.fromkeys(
+                    ["", "a.md", "a.MD.gz", "README", "https://a.example/b"], ("Food",)
+                ),
+                **dict.fromkeys(["a.conf", "a.yaml", "a.sh", "a.py", "a.ini.gz"], ()),
+            },
+        )
+        for url in "", "a.txt", "a.pdf":
+            self.assert_paths(
+                url,
+                {
+                    "As root:|# systemctl restart pump|# tail -f log|otter": "",
+                    "# The port to use.\n# Zero picks one.\nport = 0|otter": "",
+                    "# Port\nport = 0|# Host\nhost = otter": "",
+                },
+            )
+
+    def test_numbered_headings_take_their_depth_from_their_numbers(self):
+        self.assert_paths(
+            "a.txt",
+            {
+                "1 Den|a|2 Food|b|2.1 Fish|c|2.1.1 Eels|otter": "2 Food > 2.1 Fish > 2.1.1 Eels",
+                "1. Den|a|1.1. Size\nBig.|2. Food|otter": "2. Food",
+                "Chapter 1: Den|a|Chapter 2: Food|otter": "Chapter 2: Food",
+                "A.1 Den|a|A.2 Food|otter": "A.2 Food",
+                "Write to|40 Weir Road|otter": "",
+                "Steps:|1. Lift the lid|2. Pour|3. Wait|otter": "",
+                "1 Den . . . . 2|a|2 Food . . . . 5|otter": "",
+                "1. It swims.|a|2. It dives.|otter": "",
+            },
+        )
+        self.assert_paths(
+            "a.md",
+            {
+                "## 3 Food|a|## 3.1 Fish|b|## 3.2 Crabs|otter": "3 Food > 3.2 Crabs",
+                "## 3 Food|a|## 31 Dens|otter": "31 Dens",
+            },
+        )
+
+    def test_lone_lines_in_capitals_or_in_bold(self):
+        self.assert_paths(
+            "a.txt",
+            {
+                "DEN|a|FOOD AND DRINK|otter": "FOOD AND DRINK",
+                "NAME\n    a|SEE ALSO\n    otter": "SEE ALSO",
+                "DEN|a|WARNING|otter": "DEN",
+                "DEN|IT IS SOLD AS\nIT IS|KIND   MASS|SIZE=4|otter": "DEN",
+            },
+        )
+        self.assert_paths(
+            "a.md",
+            {
+                "# Den|a|**Size**|b|__Food__|otter": "Den > Food",
+                "# Den|**Size**|b|## Food|otter": "Den > Food",
+                "# Den|**Note:**|**Never feed it.**|**Big** ones|LOUD|otter": "Den",
+            },
+        )
+        self.assert_paths("a.conf", {"DEN|otter": ""})
+
+    def test_a_staff_list_is_not_a_contents_page(self):
+        guide = "# Kitchen\n\nIt cooks.\n\n# Garden\n\nIt grows."
+        staff = "Cook, Kitchen\nBaker, Kitchen\nBeekeeper, Garden\nPruner, Garden"
+        self.assertEqual(texts(select("beekeeper", [guide, staff], sections=True)), [staff])
+
+    def test_too_many_headings_are_refused(self):
+        with self.refuses("200,000"):
+            sections("# a\n" * 200_001, "a.md")
+
+    def test_the_best_passage_brings_the_rest_of_a_short_list(self):
+        for mark in "-", "•", "7.":
+            for count, is_whole in (6, True), (40, False):
+                items = "".join(f"\n{mark} Thing number {n}" for n in range(count))
+                text = f"# Kit\n\nPack for an otter:{items}\n\n# Other\n\n{mark} Not this"
+                (found,) = texts(select("otter", [text], sections=True, chunk_size=60))
+                self.assertEqual((found.endswith(items), "Not" in found), (is_whole, False))
+
+
+class TableHeaders(Case):
+    PART = 3
+
+    def assert_headers(self, url, row, table):
+        """Check the header over the last row of a long table, for each way to start the table."""
+        rows = [row.format(name) for name in [*(f"eel{n}" for n in range(20)), "otter"]]
+        self.assert_each(lambda top: otter("\n".join([top, *rows]), url, 80).header, table)
+
+    def test_csv(self):
+        self.assert_headers(
+            "a.csv",
+            "{},4,river",
+            {
+                "kind,mass,home": "kind,mass,home",
+                "kind,2023,2024": "kind,2023,2024",
+                "Census\nTaken,1 May\n\nkind,mass,home": "kind,mass,home",
+                "Census,,\nkind,mass,home": "kind,mass,home",
+                'kind,"mass\nin kg",home': 'kind,"mass\nin kg",home',
+                "mink,2,bank": "",
+                "one,two,three\n\nkind,mass,home": "",
+            },
+        )
+        self.assert_headers("a.csv", "{}; 4,5; river", {"kind; kg; home": "kind; kg; home"})
+        self.assert_headers("a.tsv", "{}\t4", {"\tmass": "\tmass"})
+
+    def test_a_row_is_under_its_header_only_from_its_first_cell(self):
+        rows = [f"\teel{n}\t{n}" for n in range(30)]
+        for url in "a.tsv", "a.csv":
+            chunks = sections("\n".join(["home\tkind\tmass", *rows]), url, 50)
+            self.assertEqual([row for p in chunks for row in p.text.split("\n")][1:], rows)
+        for url, top, row in ("a.csv", "a,b", "1,{}"), ("a.md", "|a|b|\n|-|-|", "|1|{}|"):
+            text = "\n".join([top, row.format("word " * 40 + "otter")])
+            self.assertEqual(otter(text, url, 80).header, "")
+
+    def test_markdown(self):
+        self.assert_headers(
+            "a.md",
+            "| {} | 4 | 9 |",
+            {
+                "Kind | Low | High\n|:--|--:|:-:|": "Kind | Low | High",
+                "| Kind | 10 | 20 |\n|-|-|-|": "| Kind | 10 | 20 |",
+                "| | | |\n|-|-|-|\n| Kind | Low | High |": "| Kind | Low | High |",
+                "| Old | Age |\n|-|-|\n| a | 1 |\n| Kind | A | B |\n|-|-|-|": "| Kind | A | B |",
+                "| mink | 1 | 2 |": "",
+            },
+        )
+
+    def test_all_the_rows_of_a_header(self):
+        for first, second in [
+            ("| Kind | Mass | Mass |", "| Kind | Low | High |"),
+            ("| Kind | Mass | |", "| | Low | High |"),
+            ("| Census | | |", "| Kind | Low | High |"),
+        ]:
+            tops = [f"{first}\n{second}", f"{first}\n|-|-|-|\n{second}"]
+            self.assert_headers("a.md", "| {} | 4 | 9 |", dict.fromkeys(tops, tops[0]))
+
+
+class PageBreaks(Case):
+    PART = 3
+
+    def test_a_passage_says_its_page(self):
+        text = "Herons wade.\n\n\f\fEels hide.\n\nAn otter dives.\n\n\fThe otter eats.\n\f"
+        self.assertEqual([p.pdf_page for p in sections(text, size=20)], [1, 3, 3, 4])
+        self.assertIsNone(otter("otter").pdf_page)
+        for query, pages in ("dives", "3"), ("otter", "3-4"):
+            found = select(query, [text], sections=True, chunk_size=20)
+            self.assertEqual(re.findall(r"Title: \D*([\d-]+)", found.context), [pages])
+
+    def test_a_sentence_goes_on_over_a_page_break_and_its_margins(self):
+        for gap in "\n\f", "\n\n   {}\n\f", "\n\nRiver guide\nPage {}\n\fMAMMALS\n\n":
+            sheets = [filler(1), f"{filler(2)} An otter may weigh", f"12 kg. {filler(3)}"]
+            text = "".join(sheet + gap.format(n) for n, sheet in enumerate(sheets, 1))
+            found = otter(text, "a.pdf", 200)
+            self.assertRegex(found.text, r"(?s)An otter may weigh.*12 kg")
+            self.assertEqual(found.section, ())
+
+    def test_a_table_goes_on_over_a_page_break(self):
+        rows = "".join(f"| eel | {n} |\n" for n in range(12))
+        for gap in "\f", "\n7\n\f":
+            text = f"| Kind | Mass |\n|-|-|\n{rows}{gap}{rows}| otter | 9 |"
+            found = otter(text, "a.pdf", 60)
+            self.assertEqual((found.header, found.pdf_page), ("| Kind | Mass |", 2))
+
+
 class Unmatched(Case):
     PAGES = [{"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}]
 
@@ -1647,6 +1908,13 @@ class Unmatched(Case):
 
 
 class Notes(Case):
+    def test_a_page_that_is_plainly_html_points_to_read_html(self):
+        for start in "<!DOCTYPE html>", "\ufeff <HTML lang=en>", "<!-- a -->\n<head>", "<body>":
+            (note,) = select("otter", [f"{start}<p>otter"]).notes
+            self.assertEqual((note.code, "read_html" in note.message), ("raw_html", True))
+        for text in "An <html> tag", "<b>Bold</b>", "```\n<html>\n```", "<!-- a -->\n# B":
+            self.assertEqual(codes(select("otter", [f"{text} otter"])), [])
+
     def test_each_event_leaves_one_note_of_its_own_and_logs_it(self):
         low = {"mode": "custom", "scorer": lambda q, t: [0] * len(t), "scorer_threshold": 1}
         messages = []
@@ -1668,6 +1936,17 @@ class Notes(Case):
             self.assertIn(note.message, logs.records[0].getMessage())
             messages.append(note.message)
         self.assertEqual(len(set(messages)), len(messages))
+
+
+class Privacy(Case):
+    def test_no_text_of_a_page_or_a_query_is_compiled_and_so_left_in_the_cache_of_re(self):
+        text = "# Quokka\n\nThe quokka_count is 73,519 on ロットネスト.\n\n| quokka | a |\n|-|-|"
+        pages = [{"title": "Quokka", "text": x} for x in (text, text.replace("is ", "is\n"), "owl")]
+        with mock.patch("re._compile", wraps=re._compile) as compiler:
+            for options in every_mode():
+                found = select('"quokka_count" 73,519 ロット wombat', pages, budget=60, **options)
+                self.assertEqual((found.unmatched, bool(found.dropped)), (["wombat"], True))
+        self.assertNotRegex(str(compiler.call_args_list), "(?i)quokka|wombat|73,?519|ロット")
 
 
 class Configuration(Case):
@@ -2984,6 +3263,21 @@ class Rerank(ServerCase):
         with self.refuses("^rerank_scale"):
             cf.Settings(rerank_scale="odds")
 
+    def test_bounded_scores_get_a_cut_that_works(self):
+        def kept(scores, **changes):
+            return texts(select("otter", PAGES, rerank=lambda query, chunks: scores, **changes))
+
+        self.assert_each(
+            kept,
+            {
+                (0.31, 0.88, 0.27, 0.71): BY_KEYWORD,
+                (-0.2, 0.55, 0.04, 0.4): BY_KEYWORD,
+                (0.001, 0.6, 0.002, 0.1): BY_KEYWORD,  # probabilities, cut in logits
+                (0.8, 0.8, 0.8, 0.8): PAGES,
+            },
+        )
+        self.assertEqual(len(kept([0.31, 0.88, 0.27, 0.71], rerank_margin=8)), 4)
+
     def test_the_margin_the_floor_and_a_function(self):
         self.assertEqual(len(self.rerank(reranking(), rerank_margin=11).passages), 4)
         self.assertEqual(texts(self.rerank(reranking(), scorer_threshold=2)), ["owl nest"])
@@ -3293,7 +3587,7 @@ def by_length(query, chunks):
     return [len(chunk) for chunk in chunks]
 
 
-class CommandLine(ServerCase):
+class FilesCase(ServerCase):
     PART, CLIENT = 4, False
 
     def setUp(self):
@@ -3325,11 +3619,25 @@ class CommandLine(ServerCase):
         self.assertEqual(status, 0, err)
         return [(p["title"], p["text"]) for p in json.loads(out)["passages"]]
 
+    def contents(self, *paths, **options):
+        return [page["raw_content"] for page in cf.read_pages(*paths, **options)]
+
+    @contextlib.contextmanager
+    def standard_input(self, path):
+        with open(os.dup(0)) as original, open(path) as file:
+            os.dup2(file.fileno(), 0)
+            try:
+                yield
+            finally:
+                os.dup2(original.fileno(), 0)
+
     def process(self, *arguments, **variables):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         command = [sys.executable, cf.__file__, *arguments]
         return self.enter(subprocess.Popen(command, env={**os.environ, **variables}, **pipes))
 
+
+class CommandLine(FilesCase):
     def test_context_notes_and_exit_status(self):
         path = self.file("zoo.md", "# Zoo\notters")
         status, out, err = self.main("otter", "--mode", "Keyword", path)
@@ -3580,6 +3888,40 @@ class CommandLine(ServerCase):
         self.assertEqual(saved.read_bytes(), before)
         self.assertIn("reading", self.main(*ask, self.folder / "in", stream=Terminal)[2])
 
+    def test_pages_are_saved_whole_or_not_at_all(self):
+        path, saved = self.file("a.txt", "otter"), Path(self.file("out/p.jsonl", "old"))
+        saved.chmod(0o600)
+        mode = saved.stat().st_mode
+        with mock.patch.object(Path, "replace", side_effect=KeyboardInterrupt):
+            self.assertEqual(self.main("q", path, "--save-pages", saved)[0], 130)
+        self.assertEqual((saved.read_text(), os.listdir(saved.parent)), ("old", ["p.jsonl"]))
+        self.main("q", path, "--save-pages", saved)
+        self.assertEqual((cf.read_pages(saved), saved.stat().st_mode), (cf.read_pages(path), mode))
+
+    def test_pages_saved_inside_their_folder_bring_no_stale_text_back(self):
+        saved = self.folder / "p.jsonl"
+        for text in "Open at nine.", "Open at ten.":
+            self.file("a.txt", text)
+            status, out, _ = self.main("open", self.folder, "--save-pages", saved)
+            self.assertEqual((status, re.findall("Content: (.*)", out)), (0, [text]))
+            self.assertEqual(self.main("open", saved)[1], out)
+
+    def test_pages_are_not_saved_over_standard_input(self):
+        path = self.file("p.jsonl", '"otter"')
+        with self.standard_input(path):
+            self.assertEqual(self.main("q", "--save-pages", path)[0], 2)
+        self.assertEqual(Path(path).read_text(), '"otter"')
+
+    def test_the_context_is_printed_when_nobody_reads_the_notes(self):
+        path = self.file("a.txt", "otter")
+        reader, writer = os.pipe()
+        os.close(reader)
+        for stream in None, self.enter(open(writer, "w")):
+            with contextlib.redirect_stdout(io.StringIO()) as out:
+                with contextlib.redirect_stderr(stream):
+                    status = cf.main(["owl", path])
+            self.assertEqual((status, out.getvalue()), self.main("owl", path)[:2])
+
     def test_unmatched_words_get_one_line_and_a_field(self):
         _, out, err = self.main(
             "otter Heron owl", self.file("a.txt", "otters"), "--mode=none", "--json"
@@ -3686,6 +4028,306 @@ class CommandLine(ServerCase):
         self.assertTrue(asked.wait(PATIENCE))
         process.send_signal(signal.SIGINT)
         self.assertEqual((process.wait(PATIENCE), process.stderr.read()), (130, b""))
+
+
+class ManyQuestions(FilesCase):
+    def setUp(self):
+        super().setUp()
+        self.pages = self.file("p.json", json.dumps(PAGES))
+
+    def ask(self, lines, *arguments):
+        options = "--questions", self.file("q.txt", lines), "--passthrough-chars=0"
+        status, out, _ = self.main(self.pages, *options, *arguments)
+        return status, [json.loads(line) for line in out.splitlines()]
+
+    def test_each_answer_is_that_of_a_single_run_less_what_was_dropped(self):
+        lines = {
+            "otter": ["otter"],
+            '{"query": "otter", "budget": 40}': ["otter", "--budget=40"],
+            '{"query": "eel", "also": ["run"]}': ["eel", "--also=run"],
+            '{"query": "otter", "budget": null}': ["otter"],
+            "{den} of\u2028an [otter]": ["{den} of\u2028an [otter]"],
+        }
+        expected = []
+        for arguments in lines.values():
+            out = self.main(*arguments, self.pages, "--json", "--passthrough-chars=0")[1]
+            expected.append({k: x for k, x in json.loads(out).items() if k != "dropped"})
+        for start, gap in ("", "\n"), ("\ufeff", "\r\n \r\n"):
+            self.assertEqual(self.ask(start + gap.join(lines)), (0, expected))
+        self.assertEqual(self.ask("\n"), (0, []))
+
+    def test_a_bad_line_gets_an_error_and_the_rest_go_on(self):
+        bad = [
+            b'{"query": "otter"',
+            b"{'query': 'otter'}",
+            b"{}",
+            b'["otter"]',
+            b'{"query": 5}',
+            b'{"query": " "}',
+            b'{"query": "a", "budget": 0}',
+            b'{"query": "a", "budgte": 9}',
+            b"caf\xe9",
+            b"x" * 10_001,
+            b'{"query": ' + b"[" * 100_000,
+        ]
+        status, (*errors, last) = self.ask(b"\n".join([b"", *bad, b"owl"]))
+        self.assertEqual([e["line"] for e in errors if e["error"]], list(range(2, len(bad) + 2)))
+        self.assertEqual((status, last["passages"][0]["text"]), (2, "owl nest"))
+
+    def test_bad_usage(self):
+        for arguments in (
+            ["--questions=-"],
+            ["--questions=-", "-"],
+            ["--questions", self.pages, self.pages, "--explain"],
+            ["--questions", self.folder / "gone", self.pages],
+        ):
+            self.assertEqual(self.main(*arguments)[:2], (2, ""))
+
+    def test_process_answers_each_line_as_it_arrives_from_pages_read_once(self):
+        process = self.process("--questions=-", self.pages, PYTHONUNBUFFERED="")
+        watchdog = threading.Timer(PATIENCE, process.kill)
+        watchdog.start()
+        self.addCleanup(watchdog.cancel)
+        for query in "otter", "owl":
+            process.stdin.write(f"{query}\n".encode())
+            process.stdin.flush()
+            answered = json.loads(process.stdout.readline())
+            self.assertEqual((answered["query"], len(answered["passages"])), (query, 4))
+            self.file("p.json", "[]")
+        self.assertEqual((process.communicate()[0], process.returncode), (b"", 0))
+
+
+def html_text(markup):
+    return cf.read_html(markup)["raw_content"]
+
+
+class Html(Case):
+    PART = 4
+
+    def test_read_html(self):
+        page = cf.read_html("\ufeff<title>Den</title><pre>a\r\nb</pre>", "u")
+        self.assertEqual(page, {"url": "u", "title": "Den", "raw_content": "```\na\nb\n```"})
+        self.assertEqual(cf.read_html(""), {"url": "", "title": "", "raw_content": ""})
+        self.assertRaises(ValueError, cf.read_html, b"<p>a")
+        self.assertRaises(ValueError, cf.read_html, "<p>a", None)
+
+    def test_furniture_goes(self):
+        article = "<main><p>Otters eat fish and crabs.</p></main>"
+        for markup in [
+            "<nav><div><nav>a</nav></div>b</nav>",
+            "<header><h2>Site</h2></header>",
+            "<footer><table><tr><td>a<td>b</table></footer>",
+            "<aside>a</aside>",
+            *(f"<div role={x}>a</div>" for x in ("navigation", "banner", "contentinfo", "search")),
+            "<div class='left sidebar'>a</div>",
+            "<ol class=breadcrumb><li>a</ol>",
+            "<p hidden>a</p>",
+            "<div style='color: red; DISPLAY : none'>a</div>",
+            "<span style=visibility:hidden>a</span>",
+        ]:
+            self.assertEqual(html_text(markup + article + markup), html_text(article), markup)
+
+    def test_what_an_article_or_a_manual_puts_there_stays(self):
+        self.assert_kept(
+            "<article><header>otter</header></article>",
+            "<main><aside>otter</aside></main>",
+            "<section><footer>otter</footer></section>",
+            "<main>a</main><aside class=footnote>otter</aside>",
+            "<main>a</main><aside class='admonition warning'>otter</aside>",
+            "<div role=tabpanel hidden>otter</div>",
+            "<div class=collapse style=display:none>otter</div>",
+            "<div hidden=until-found>otter</div>",
+            "<section id=navigation>otter</section>",
+            "<aside>otter</aside>",
+            "<body class=sidebar hidden>otter</body>",
+            "<div hidden><main>otter</main></div>",
+            "<header><h1>otter</h1></header><main>a</main>",
+            "<nav>never closed<p>otter",
+        )
+
+    def assert_kept(self, *pages):
+        self.assert_each(lambda page: "otter" in html_text(page), dict.fromkeys(pages, True))
+
+    def test_a_value_stays_under_its_column(self):
+        self.assert_each(
+            lambda rows: html_text(f"<table>{rows}</table>").split("\n")[-1],
+            {
+                "<tr><td>a<td colspan=2>b<td>c": "| a | b | b | c |",
+                "<tr><td>a<td rowspan=2>b<td>c<tr><td>d<td>e": "| d | b | e |",
+                "<tr><td>a<td rowspan=2>b<tr><td>c": "| c | b |",
+                "<tr><td rowspan=2 colspan=2>a<td>b<tr><td>c": "| a | a | c |",
+                "<tr><td rowspan=300>a<td>b" + "<tr><td>c" * 299: "| a | c |",
+                "<tr><td rowspan=0>a<td>b<tr><td>c<tr><td>d": "| a | d |",
+                "<tbody><tr><td rowspan=5>a<td>b</tbody><tbody><tr><td>c<td>d": "| c | d |",
+                "<tr><td rowspan=3>a<td>b<tr><td><pre>1\n2</pre><tr><td>c": "| a | c |",
+                "<tr><td rowspan=2>a<td>b<tr><td><pre>1\n2</pre><tr><td>c<td>d": "| c | d |",
+                "<tr><td colspan=x>a<td colspan=-3 rowspan=''>b": "| a | b |",
+            },
+        )
+
+    def test_numbered_lists_keep_their_numbers(self):
+        self.assert_each(
+            lambda markup: " ".join(html_text(markup).split()),
+            {
+                "<ol><li>x<li><p>y</ol>z": "1. x 2. y z",
+                "<ol start=4><li>x<li value=9>y<li>z</ol>": "4. x 9. y 10. z",
+                "<ol><li>w<ol type=a><li>x</ol><ul><li>y</ul><li>z</ol>": "1. w a. x y 2. z",
+                "<ol type=I start=13><li>x<li>y</ol>": "XIII. x XIV. y",
+                "<ol reversed start=3><li>x<li>y</ol>": "3. x 2. y",
+                "<ol><li><pre>x</pre><li></li><li>y</ol>": "1. ``` x ``` 3. y",
+            },
+        )
+
+    def test_text_that_looks_like_markdown_makes_no_heading(self):
+        text = html_text("<h1>Den</h1><p># reboot<p>a<br>===<p>```<h2>Food</h2>otter")
+        self.assertEqual(otter(text, "a.html").section, ("Den", "Food"))
+
+
+class Folders(FilesCase):
+    def skipped(self, *arguments):
+        """Return the message of each note on a skipped file, and the lines that summarise them."""
+        _, out, err = self.main("q", self.folder, "--json", *arguments)
+        notes = [x["message"] for x in json.loads(out)["notes"] if x["code"] == "file_skipped"]
+        return notes, [line for line in err.splitlines() if "file_skipped" in line]
+
+    def test_generated_files_are_skipped_with_a_note_unless_named(self):
+        generated = {
+            "searchindex.js": "Search.setIndex({})",
+            "search/search_index.json": '["otter"]',
+            "lib.min.js": "/* licence */\n" + "a=1;" * 300,
+            "_sources/use/den.rst.txt": "twin",
+        }
+        others = {"use/den.html": "den", "_sources/b.rst.txt": "b", "a.js": "a", "c.txt": "c" * 999}
+        paths = {name: self.file(name, text) for name, text in {**generated, **others}.items()}
+        self.assertCountEqual(self.contents(self.folder), others.values())
+        self.assertIn("twin", self.contents(self.folder, exclude="*.html"))
+        notes = "\n".join(self.skipped()[0])
+        for name in generated:
+            self.assertIn(paths[name], notes)
+            self.assertTrue(self.contents(paths[name]))
+
+    def test_skipped_files_make_one_line_for_each_cause_with_a_remedy(self):
+        for n in range(13):
+            self.file(f"{n}.pdf", "%PDF-1.5"), self.file(f"{n}.txt", b"caf\xe9")
+            self.file(f"{n}.png", b"\x89PNG" + bytes(40)), self.file(f"{n}.json", "\n" * n + "{")
+        notes, lines = self.skipped()
+        with self.assertLogs(LOG, "WARNING") as logs:
+            cf.read_pages(self.folder)
+        self.assertEqual(len(set(notes)), 52)
+        patterns = r"\.json", r"\.pdf.*--convert", r"\.png.*--exclude", "--include.*--encoding"
+        for summary in lines, logs.output:
+            self.assertEqual(len(summary), len(patterns))
+            for line, pattern in zip(summary, patterns):
+                self.assertRegex(line, rf"\b13\b.*{pattern}")
+
+    def test_a_small_file_needs_little_memory(self):
+        paths = [self.file(name, '["otter"]') for name in ("a.html", "a.json", "a.txt", "a", "a.x")]
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        cf.read_pages(*paths, convert={"*.x": bytes.decode})
+        self.assertLess(tracemalloc.get_traced_memory()[1], 10_000_000)
+
+    def assert_read_whole(self, *records):
+        """Each value that starts with a capital or is a number must be in the text."""
+
+        def lost(record):
+            text = "\n".join(self.contents(self.file("a.json", record)))
+            words = re.findall(r"\w+", text)
+            return [x for x in re.findall(r"\b[A-Z\d]\w*", record) if x not in words]
+
+        self.assert_each(lost, {json.dumps(record): [] for record in records})
+
+    def test_json_records_are_read_whole(self):
+        ticket = {"id": 31, "subject": "Leak", "description": "It drips", "status": "Open"}
+        self.assert_read_whole(
+            [ticket, {**ticket, "id": 32}],
+            {"tickets": [ticket]},
+            [{"part": "Seal", "stock": 0, "bins": [4, 7], "maker": {"town": "Leeds"}}],
+            {"description": "Rules", "chapters": [{"text": "Dogs stay outside"}]},
+            {"url": "u", "body": "Leak", "fix": "Replace the seal and then tighten it"},
+        )
+        records = self.file("a.jsonl", '{"part": "seal", "stock": 3}\n{"part": "nut", "bin": null}')
+        self.assertEqual(self.contents(records), ["part: seal\nstock: 3", "part: nut"])
+
+    def test_a_function_converts_the_files_that_match(self):
+        self.file("a.PDF", "%PDF-otter"), self.file("b.txt", "owl")
+        convert = {"*.pdf": lambda data: f"# Den\n\n{data[5:].decode()}", "a.*": repr}
+        found = [
+            (p["title"], p["raw_content"]) for p in cf.read_pages(self.folder, convert=convert)
+        ]
+        self.assertEqual(found, [("Den", "# Den\n\notter"), ("b", "owl")])
+        for bad in {"*.pdf": "pdftotext"}, {"*.pdf": ["pdftotext"]}, 5:
+            self.assertRaises(ValueError, cf.read_pages, self.folder, convert=bad)
+
+    def test_a_function_that_fails_loses_only_its_file(self):
+        path, _ = self.file("a.pdf", "%PDF-"), self.file("b.txt", "owl")
+        for function, cause in (
+            (lambda data: 1 / 0, "ZeroDivisionError"),
+            (lambda data: " \f", "OCR"),
+            (lambda data: data, "text"),
+        ):
+            with self.assertLogs(LOG, "WARNING") as logs:
+                self.assertEqual(self.contents(self.folder, convert={"*.pdf": function}), ["owl"])
+            self.assertRegex(logs.output[0], f"a.pdf.*{cause}")
+            with self.refuses(f"a.pdf.*{cause}"):
+                cf.read_pages(path, convert={"*.pdf": function})
+
+    def test_a_program_converts_the_files_that_match(self):
+        needs(4, formats=True)
+        path = self.file("a b;$c.pdf", "%PDF-otter")
+        self.file("d.pdf.gz", gzip.compress(b"%PDF-owl"))
+        program = f"'{sys.executable}' -IS -c 'import sys; print(open(sys.argv[1]).read()[5:])'"
+        out = self.main("q", self.folder, f"--convert=*.pdf={program} {{}}")[1]
+        self.assertEqual(re.findall("Content: (.*)", out), ["otter", "owl"])
+        notes, (line,) = self.skipped(f"--convert=*.pdf='{self.folder / 'no-such-tool'}'")
+        self.assertEqual((len(notes), "no-such-tool" in line), (2, True))
+        for option in "*.pdf", "*.pdf=", "*.pdf='tool":
+            self.assertEqual(self.main("q", path, "--convert", option)[:2], (2, ""))
+
+    def test_a_wrapped_file_is_read_by_its_own_type(self):
+        needs(4, formats=True)
+        for name, content in {
+            "a.html": b"<title>Den</title><p>otter",
+            "a.jsonl": b'"otter"\n"owl"',
+            "a.md": b"# Den\r\notter",
+        }.items():
+            self.assertEqual(
+                self.read(f"{name}.GZ", gzip.compress(content)), self.read(name, content)
+            )
+        latin = self.read("a.txt.gz", gzip.compress(b"caf\xe9"), "--encoding=cp1252")
+        self.assertEqual(latin, [("a", "café")])
+
+    def test_a_mail_gives_its_body_and_each_attachment_or_a_note(self):
+        needs(4, formats=True)
+        mail = EmailMessage()
+        mail["Subject"] = "Census"
+        mail.set_content("Otters: 12, café.", cte="base64")
+        for name, data in ("n.html.gz", gzip.compress(b"<p>owl")), ("scan.pdf", b"%PDF-"):
+            mail.add_attachment(data, "application", "octet-stream", filename=name)
+        path = self.file("a.eml", bytes(mail))
+        body, attached = cf.read_pages(path)
+        self.assertEqual((body["title"], "12, café." in body["raw_content"]), ("Census", True))
+        self.assertEqual((attached["url"], attached["raw_content"]), (f"{path}#n.html.gz", "owl"))
+        self.assertRegex(*self.skipped()[0], "a.eml#scan.pdf.*--convert")
+        self.assertEqual(self.contents(path, convert={"*.pdf": bytes.decode})[2], "%PDF-")
+
+    def test_a_damaged_or_endless_wrapping_loses_only_itself(self):
+        needs(4, formats=True)
+        data = b"otter"
+        for _ in range(9):
+            data = gzip.compress(data)
+        self.file("a" + ".gz" * 9, data), self.file("owl.txt", "owl")
+        for name in "b.gz", "c.docx", "d.xlsx":
+            self.file(name, data[:20])
+        self.assertEqual((self.contents(self.folder), len(self.skipped()[0])), (["owl"], 4))
+
+    def test_without_the_folder_of_formats_the_note_names_it(self):
+        self.enter(mock.patch.dict(sys.modules, {f"{PACKAGE}contextfilter_formats": None}))
+        for name in "a.gz", "b.eml", "c.docx", "d.xlsx":
+            path = self.file(name, "otter")
+        notes, (line,) = self.skipped()
+        self.assertEqual((len(notes), "contextfilter_formats" in line), (4, True))
+        self.assertEqual(self.contents(path, convert={"*.xlsx": bytes.decode}), ["otter"])
 
 
 if __name__ == "__main__":
