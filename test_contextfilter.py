@@ -1785,6 +1785,37 @@ class Headings(Case):
                 (found,) = texts(select("otter", [text], sections=True, chunk_size=60))
                 self.assertEqual((found.endswith(items), "Not" in found), (is_whole, False))
 
+    def test_no_numbered_heading_is_missed_and_its_text_cited_under_the_one_before(self):
+        self.assert_paths(
+            "a.pdf",
+            {
+                "1 Den|A.|2 Food|B.|3 Young\nAn otter.|4 End|C.": "3 Young",
+                "1.1 Den\nA.|1.2 Food\nB.|1.3 Use\npumpctl feeds the otter.": "1.3 Use",
+                "1.1 Den|A.|1.2 Food|B.|7.5 Litres|C.|1.3 Young|otter": "1.3 Young",
+                "1.1 Den|Out\n-----|1.2 Food|Log\n-----|1.3 Young|otter": "1.3 Young",
+                "1.1 Den|A.|1.2 Food|BEGIN|b|END|otter": "1.2 Food",
+            },
+        )
+
+    def test_no_lone_line_is_missed_and_its_text_cited_under_the_one_before(self):
+        self.assert_paths("a.md", {"# Den|**Size**|a|**Food**\notter": "Den > Food"})
+        self.assert_paths(
+            "a.txt",
+            {
+                "DEN|a|III. FOOD|otter": "III. FOOD",
+                "**Den**|a|**Food**|otter": "Food",
+            },
+        )
+
+    def test_a_comment_is_no_heading_whatever_the_configuration_file_is_called(self):
+        text = "# Server settings\n\nport 22\n\n# Log settings\n\notter yes"
+        names = ["sshd_config", "Dockerfile", "hosts.allow", "pump.conf.example", "main.tf"]
+        self.assert_each(lambda url: otter(text, url).section, dict.fromkeys(names, ()))
+        self.assert_paths("a.conf", {"port = 1\n##########|otter": ""})
+
+    def test_the_end_of_a_hosts_name_is_no_suffix(self):
+        self.assert_paths("https://example.sh", {"# Den|## Food|otter": "Den > Food"})
+
 
 class TableHeaders(Case):
     PART = 3
@@ -1841,6 +1872,13 @@ class TableHeaders(Case):
         ]:
             tops = [f"{first}\n{second}", f"{first}\n|-|-|-|\n{second}"]
             self.assert_headers("a.md", "| {} | 4 | 9 |", dict.fromkeys(tops, tops[0]))
+
+    def test_no_csv_row_gets_a_header_that_is_not_its_own(self):
+        rows = "eel,big,river\n" * 20
+        for top in f"town,size,road\n{rows}\nkind,mass,home", "kind,mass,":
+            with self.subTest(top):
+                header = otter(f"{top}\n{rows}otter,small,sea", "a.csv", 80).header
+                self.assertIn(header, ["", top.split("\n")[-1]])
 
 
 class PageBreaks(Case):
@@ -4182,6 +4220,38 @@ class Html(Case):
         text = html_text("<h1>Den</h1><p># reboot<p>a<br>===<p>```<h2>Food</h2>otter")
         self.assertEqual(otter(text, "a.html").section, ("Den", "Food"))
 
+    def test_an_article_is_not_lost_to_the_class_or_style_of_what_holds_it(self):
+        self.assert_kept(
+            "<div class='layout sidebar'><article><h2>A</h2><p>otter</p></article></div>",
+            "<div id=app style=display:none><h2>A</h2><p>otter</p></div>",
+            "<div class='content search'><p>An otter eats fish.</div><article>a</article>",
+        )
+
+    def test_folded_answers_tab_labels_and_credits_stay(self):
+        self.assert_kept(
+            "<main>Who eats the fish?<div class=faq-body hidden>otter</div></main>",
+            "<main><ul class='nav nav-tabs'><li>otter</ul><div class=tab-pane>Fish.</div></main>",
+            "<blockquote>Fish are for eating.<footer>otter</footer></blockquote>",
+        )
+
+    def test_the_header_is_what_the_markup_says_it_is(self):
+        def header(top):
+            rows = "<tr><td>eel<td>4<td>9" * 20 + "<tr><td>otter<td>4<td>9"
+            return otter(html_text(f"<table>{top}{rows}</table>"), "a.html", 80).header
+
+        self.assert_each(
+            header,
+            {
+                "<tr><th>Kind<th colspan=2>Mass<tr><th>Name<th>Low<th>High": (
+                    "| Kind | Mass | Mass |\n| Name | Low | High |"
+                ),
+                "<tr><th rowspan=2>Kind<th colspan=2>Age<tr><th>1<th>5": (
+                    "| Kind | Age | Age |\n| Kind | 1 | 5 |"
+                ),
+                "<tr><th>A<th>B<th>C<tr><td>x<td>1<td>2<tr><th>D<th>E<th>F": "| D | E | F |",
+            },
+        )
+
 
 class Folders(FilesCase):
     def skipped(self, *arguments):
@@ -4248,6 +4318,18 @@ class Folders(FilesCase):
         )
         records = self.file("a.jsonl", '{"part": "seal", "stock": 3}\n{"part": "nut", "bin": null}')
         self.assertEqual(self.contents(records), ["part: seal\nstock: 3", "part: nut"])
+
+    def test_a_record_is_read_whole_though_it_has_comments_an_address_or_a_text(self):
+        self.assert_read_whole(
+            [{"key": 7, "status": "Open", "subject": "Leak", "comments": [{"body": "Seen"}]}],
+            [{"url": "https://a.example/7", "body": "Leak", "state": "Closed", "team": "Night"}],
+            [{"source": "phone", "body": "Leak", "priority": "High"}],
+            [{"text": "Order of 15", "boxes": 5}],
+            [{"text": "Leak", "tags": ["Urgent"], "owner": {"team": "Night"}}],
+        )
+
+    def test_a_comment_is_no_title(self):
+        self.assertEqual(self.read("pumprc", "# Do not edit.\nport 22")[0][0], "pumprc")
 
     def test_a_function_converts_the_files_that_match(self):
         self.file("a.PDF", "%PDF-otter"), self.file("b.txt", "owl")
