@@ -1813,6 +1813,15 @@ class Headings(Case):
         self.assert_each(lambda url: otter(text, url).section, dict.fromkeys(names, ()))
         self.assert_paths("a.conf", {"port = 1\n##########|otter": ""})
 
+    def test_a_short_list_is_finished_though_its_items_wrap_or_come_from_html(self):
+        def ask(text):
+            return "".join(texts(select("otter", [text], sections=True, chunk_size=60)))
+
+        items = "".join(f"\n- Thing number {n} which\n  wraps on" for n in range(4))
+        self.assertIn("number 3", ask(f"# Kit\n\nPack for an otter:{items}"))
+        items = "".join(f"<li>Thing number {n}" for n in range(8))
+        self.assertIn("number 7", ask(html_text(f"<h1>Kit</h1>Pack for an otter:<ul>{items}</ul>")))
+
     def test_the_end_of_a_hosts_name_is_no_suffix(self):
         self.assert_paths("https://example.sh", {"# Den|## Food|otter": "Den > Food"})
 
