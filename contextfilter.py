@@ -1930,7 +1930,9 @@ _UNMARKED_LEVEL, _TERM_LEVEL = 99, 100
 _BOXES = {*"note tip warning caution important danger admonition".split()}  # They title no section.
 
 _MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
-_CODE_FILES = ".conf .cfg .ini .env .properties .toml .yaml .yml .sh .py .rb .pl .log".split()
+_CODE_FILES = """.conf .cfg .cnf .ini .env .properties .toml .yaml .yml .service .allow .deny .tf
+    .sh .py .rb .pl .log""".split()
+_NEVER_UNDERLINED = ".pdf", ".eml", ".adoc"  # There a rule is a table's, a quotation's or code's.
 _Span = tuple[int, int]
 
 
@@ -1969,10 +1971,8 @@ class _Structure:
             code, breaks = list(_code_blocks(text, markdown)), _page_breaks(text)
             prose = _rewrite(_rewrite(text, code, _blank), breaks, _blank_page_break)
             lines = prose.split("\n")
-            headings = _marked_headings(lines, markdown)
-            if suffix not in _CODE_FILES:
-                headings += _unmarked_headings(lines, markdown, headings)
-            self.outline, tables = _outline(text, lines, sorted(headings)), list(_tables(prose))
+            self.outline = _outline(text, lines, _headings(lines, markdown, suffix))
+            tables = list(_tables(prose))
             # The text, with no line end inside the code or the sentences that a chunk can hold.
             whole = sorted([*code, *_sentences_over(breaks, prose)])
             self.to_cut = _rewrite(text, whole, hide_line_ends)
@@ -1981,8 +1981,19 @@ class _Structure:
         self.is_plain = not (has_path or tables or self.is_csv or self.to_cut != text)
 
 
+_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|\.(?:gz|example|sample|dist|orig)$")
+_SETTINGS_NAME = re.compile(r"(?:_config|rc|dockerfile|makefile|tab|sudoers)$|(?:^|/)etc/")
+
+
 def _suffix(url: str) -> str:
-    return os.path.splitext(url.partition("?")[0].lower().removesuffix(".gz"))[1]
+    """Return the suffix that says what a page is.
+
+    >>> [_suffix(url) for url in ["A.md.gz", "https://a.sh", "a.ini.sample", "sshd_config"]]
+    ['.md', '', '.ini', '.conf']
+    """
+    path = _AROUND_A_PATH.sub("", url.lower())
+    is_settings = "://" not in url and _SETTINGS_NAME.search(path)
+    return os.path.splitext(path)[1] or (".conf" if is_settings else "")
 
 
 def _rewrite(text: str, spans: Iterable[_Span], change: Callable[[str], str]) -> str:
@@ -2070,6 +2081,14 @@ _RULE = re.compile(r" {0,3}([!-/:-@\[-`{-~])\1*[ \t]*")  # one mark of punctuati
 _NO_PARAGRAPH = re.compile(rf"\s*(?:{_LIST_MARK}|[>|<])")
 
 
+def _headings(lines: list[str], markdown: bool, suffix: str) -> list[_Heading]:
+    if suffix in _CODE_FILES:
+        return []
+    has_marks = markdown or suffix not in _NEVER_UNDERLINED
+    marked = _marked_headings(lines, markdown) if has_marks else []
+    return sorted(marked + _unmarked_headings(lines, markdown, marked))
+
+
 def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
     """Return the headings that have #s or an underline, and the terms over a ": definition".
 
@@ -2080,16 +2099,12 @@ def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
     first = 0
     for n, line in enumerate(lines):
         heading = None
-        if line[:1].isalnum():
-            continue  # most lines
         if markdown and (hashes := _HASHES.match(line)):
             heading = _Heading(n, n, len(hashes[1]), hashes[2])
         elif line.lstrip(" ").startswith(": "):
             heading = _defined_terms(lines, first, n)
-        elif _RULE.fullmatch(line) and markdown:
-            heading = _setext_heading(lines, first, n)
-        elif _RULE.fullmatch(line) and first < n:  # With nothing above, it may be an overline.
-            heading = _docutils_heading(lines, first, n, styles)
+        elif first < n and _RULE.fullmatch(line):  # With nothing above, it may be an overline.
+            heading = _setext(lines, first, n) if markdown else _docutils(lines, first, n, styles)
         elif line.strip():
             continue
         first = n + 1
@@ -2099,9 +2114,11 @@ def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
     return found
 
 
-def _setext_heading(lines: list[str], first: int, n: int) -> _Heading | None:
+def _setext(lines: list[str], first: int, n: int) -> _Heading | None:
     """CommonMark 4.3: a paragraph over = or -. An indented one may be a list's, or be code."""
     paragraph, mark = lines[first:n], lines[n].strip()[0]
+    if _RULE.fullmatch(paragraph[0]):  # a thematic break
+        first, paragraph = first + 1, paragraph[1:]
     if mark not in "=-" or not paragraph or any(map(_NO_PARAGRAPH.match, paragraph)):
         return None
     if _indent(paragraph[0]) > _indent(lines[n]) + 1:
@@ -2109,9 +2126,7 @@ def _setext_heading(lines: list[str], first: int, n: int) -> _Heading | None:
     return _Heading(first, n, 1 if mark == "=" else 2, " ".join(paragraph))
 
 
-def _docutils_heading(
-    lines: list[str], first: int, n: int, styles: list[object]
-) -> _Heading | None:
+def _docutils(lines: list[str], first: int, n: int, styles: list[object]) -> _Heading | None:
     """One line with a rule under it, and perhaps the same over it. Styles rank in the order met."""
     title, rule = lines[n - 1], lines[n].rstrip()
     above = lines[n - 2].rstrip() if n - 2 >= first else ""
@@ -2121,9 +2136,10 @@ def _docutils_heading(
     stands_alone = has_overline or (above[-1:] in ":" and not title[0].isspace())
     if len(rule) < enough or rule[0] == " " or not (stands_alone and _TITLE.fullmatch(title)):
         return None
-    if (rule[0], has_overline) not in styles:
-        styles.append((rule[0], has_overline))
-    return _Heading(n - 1 - has_overline, n, styles.index((rule[0], has_overline)) + 1, title)
+    style = rule[0], has_overline
+    if style not in styles:
+        styles.append(style)
+    return _Heading(n - 1 - has_overline, n, styles.index(style) + 1, title)
 
 
 # A line with a word, that is no list's item and has no cells or columns.
@@ -2145,7 +2161,14 @@ def _indent(line: str) -> int:
 
 
 _BOLD_LINE = re.compile(r"(\*\*|__)([^*_]{1,80}[^*_.!,;])\1:? *")
-_CAPITALS = re.compile(r"(?=.*[^\W\d_]{3})(?:[^\W_]|[-&,'’/()]| (?! ))+(?<![-,])")  # no gap or sign
+_CAPITALS = re.compile(
+    r"""
+    (?=.*[^\W\d_]{3}) (?:[IVX]+\.[ ])?      # Three letters in a row; perhaps a Roman number;
+    (?: [^\W_] | [-&,'’/()] | [ ](?![ ]) )+ # words with no sign or gap,
+    (?<![-,])                               # which do not run on.
+    """,
+    re.VERBOSE,
+)
 _NUMBERED = re.compile(
     r"""
     (?:(?:Chapter|Section|Article|Appendix|§)[ ])?
@@ -2157,29 +2180,32 @@ _NUMBERED = re.compile(
 )
 
 
+_Lone = dict[int, tuple[str, str]]  # by number, each line after a blank one, and the line after it
+
+
 def _unmarked_headings(lines: list[str], markdown: bool, marked: list[_Heading]) -> list[_Heading]:
     """Return the headings that only their look shows. Each is a short line after a blank one.
 
-    In Markdown it is bold. In plain text with no marks but a title's, it has a number or capitals.
+    It is bold. Or, in plain text with no marks but a title's, it has a number or is in capitals:
+    whichever of the three the page has most of.
     """
-    padded = ["", *map(str.strip, lines), ""]
-    around = enumerate(zip(padded, padded[1:], padded[2:]))
-    lone = {n: (line, after) for n, (before, line, after) in around if line and not before}
+    lone = _lone_lines(lines)
     for heading in marked:
         lone.pop(heading.first, None)
-    if markdown:
-        bold = {n: _BOLD_LINE.fullmatch(lines[n]) for n, (_, after) in lone.items() if not after}
-        names = {n: match[2] for n, match in bold.items() if match}
-    else:
-        names = {} if marked[1:] else {**_in_capitals(lone, lines), **_in_sequence(lone)}
-    return [
-        _Heading(n, n, _UNMARKED_LEVEL, name)
-        for n, name in names.items()
-        if name.lower().rstrip(":") not in _BOXES
-    ]
+    names = {n: bold[2] for n in lone if (bold := _BOLD_LINE.fullmatch(lines[n]))}
+    if not markdown and len(marked) < 2:
+        names = max(names, _in_sequence(lone), _in_capitals(lone, lines), key=len)
+    headings = [_Heading(n, n, _UNMARKED_LEVEL, name) for n, name in names.items()]
+    return [heading for heading in headings if heading.name.lower().rstrip(":") not in _BOXES]
 
 
-def _in_capitals(lone: dict[int, tuple[str, str]], lines: list[str]) -> dict[int, str]:
+def _lone_lines(lines: list[str]) -> _Lone:
+    padded = ["", *map(str.strip, lines), ""]
+    around = enumerate(zip(padded, padded[1:], padded[2:]))
+    return {n: (line, after) for n, (before, line, after) in around if line and not before}
+
+
+def _in_capitals(lone: _Lone, lines: list[str]) -> dict[int, str]:
     """Return the lines in capitals that stand alone, or over indented text as in a man page."""
     found = {}
     for n, (line, after) in lone.items():
@@ -2189,32 +2215,39 @@ def _in_capitals(lone: dict[int, tuple[str, str]], lines: list[str]) -> dict[int
     return found
 
 
-def _in_sequence(lone: dict[int, tuple[str, str]]) -> dict[int, str]:
-    """Return the numbered lines that count on from the one before, or on to the one after.
+def _in_sequence(lone: _Lone) -> dict[int, str]:
+    """Return the numbered lines that count on to one of the next three, and those they count on to.
 
-    That leaves out "12 Mill Lane". The items of a list count on too, but they have no body: the
-    next paragraph is the next item.
+    That leaves out "12 Mill Lane". A list's items count on too. So in a page that has a 2.1, a
+    plain 2 is a heading only next to such a number.
     """
-    numbers = {n: _heading_number(line, after) for n, (line, after) in lone.items()}
-    following = [*numbers.values(), ()][1:]
-    with_body = [
-        (n, number)
-        for (n, number), after in zip(numbers.items(), following)
-        if number and not (after in _next_numbers(number) and len(after) <= len(number))
-    ]
+    numbered = _with_bodies(lone)
+    has_depth = any(len(number) > 1 for _, number in numbered)
     found = {}
-    for (n, number), (m, after) in zip(with_body, with_body[1:]):
-        if after in _next_numbers(number):
-            found.update({n: lone[n][0], m: lone[m][0]})
+    for i, (n, number) in enumerate(numbered):
+        for m, later in numbered[i + 1 : i + (4 if len(number) > 1 else 2)]:
+            if later in _next_numbers(number) and has_depth == (len(number + later) > 2):
+                found.update({n: lone[n][0], m: lone[m][0]})
     return found
+
+
+def _with_bodies(lone: _Lone) -> list[tuple[int, tuple[int, ...]]]:
+    """Return the numbered lines, less a list's items: after one, the next paragraph is the next."""
+    numbers = [_heading_number(line, after) for line, after in lone.values()]
+    return [
+        (n, number)
+        for n, number, following in zip(lone, numbers, [*numbers[1:], ()])
+        if number and (len(number) > 1 or lone[n][1] or following != (number[0] + 1,))
+    ]
 
 
 def _heading_number(line: str, after: str) -> tuple[int, ...]:
     """Return a line's number, unless the line is too long for a heading or goes on in the next."""
-    runs_on = after and (len(line) > 60 or after[0].islower() or after[0].isdigit())
-    match = len(line) <= 100 and not runs_on and _NUMBERED.fullmatch(line)
-    if not match or (match["number"].isdigit() and (after or match["words"][0].islower())):
+    match = len(line) <= (70 if after else 100) and _NUMBERED.fullmatch(line)
+    if not match:
         return ()
+    if match["number"].isdigit() and (match["words"][0].islower() or re.match("[a-z0-9]", after)):
+        return ()  # a quantity, or an item
     return tuple(int(x) if x.isdigit() else ord(x) for x in match["number"].split("."))
 
 
@@ -2346,7 +2379,7 @@ def _sentences_over(breaks: list[_Span], prose: str) -> Iterator[_Span]:
             yield first, later.start() if later else end
 
 
-_TABLE_RULE = r"[- \t:+=]*\|[- \t:|]*-[- \t:|]*$"  # Markdown's, as in |---|:-:|
+_TABLE_RULE = r"[- \t:+=]*\|[ \t:|]*-[- \t:|]*$"  # Markdown's, as in |---|:-:|
 _TABLE = re.compile(
     rf"""
     ^[ \t:]{{0,80}} (?P<rows>
@@ -2364,22 +2397,16 @@ _TABLE = re.compile(
 def _tables(prose: str) -> Iterator[tuple[int, int, str]]:
     """Yield where the rows of each table start and end, and its header unless that is in doubt.
 
-    The header is the first row that is not blank. If that has a name over several columns, the
-    rows that leave its first cell as it is name those columns, and so belong to it.
+    The header is the first row that is not blank, if it is over a rule or holds no number.
     """
     for table in _TABLE.finditer(prose) if "|" in prose else []:
         lines = list(islice(re.compile(".+").finditer(prose, table.start("rows"), table.end()), 8))
         rows = [line for line in lines if line[0].strip(" \t\f|:+=-")]
-        has_rule = rows[:1] == lines[:1] and lines[1] not in rows
-        if not rows or not (has_rule or _names_columns(_cells(rows[0][0]))):
-            continue
-        header = rows[:1]
-        for row in rows[1:4]:
-            if _names_more(_cells(header[-1][0]), _cells(row[0])):
-                header.append(row)
-            else:
-                break
-        yield header[-1].end(), table.end(), "\n".join(row[0].strip() for row in header)
+        cells = [_cells(row[0]) for row in rows]
+        has_rule = lines[0] in rows and lines[1] not in rows
+        if has_rule or any(map(_names_columns, cells[:1])):
+            header = rows[: _header_height(cells)]
+            yield header[-1].end(), table.end(), "\n".join(row[0].strip() for row in header)
 
 
 def _cells(row: str) -> list[str]:
@@ -2393,35 +2420,70 @@ def _names_columns(cells: list[str]) -> bool:
     return not any(_VALUE.fullmatch(cell.strip()) for cell in cells)
 
 
+def _header_height(rows: list[list[str]]) -> int:
+    """Count the rows of a header, up to four.
+
+    >>> _header_height([["Kind", "Mass", "Mass"], ["", "Low", "High"], ["eel", "1", "2"]])
+    2
+    """
+    return 1 + sum(takewhile(bool, map(_names_more, rows, rows[1:4])))
+
+
 def _names_more(above: list[str], row: list[str]) -> bool:
-    spans = any(cell in ("", left) for left, cell in zip(above, above[1:]))
+    """Say whether a row names the columns that `above` spans, with blank cells or with repeats."""
     is_title = len(row) > 1 and not any(above[1:])
-    return (is_title or (spans and row[0] in ("", above[0]))) and _names_columns(row)
+    has_blanks = "" in above[1:] and row[:1] in ([""], above[:1])
+    has_repeats = any(cell and cell == left for left, cell in zip(above, above[1:]))
+    if has_repeats and row[:1] == above[:1]:
+        return True  # The first cell spans both rows, so even numbers are names.
+    return (is_title or has_blanks or has_repeats) and _names_columns(row)
 
 
+# In quotes from the start of a cell, with "" for a quote inside.
 _QUOTED_CELL = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"')
+_AFTER_A_BLANK = re.compile(r"\n[ ,;\t]*\n(.*\w.*)")
 
 
 def _read_csv(text: str, suffix: str) -> tuple[str, list[tuple[int, int, str]]]:
-    """Return the text with one line for each record, and its table if the header is beyond doubt.
+    """Return the text with one line for each record, and its table unless the header is in doubt.
 
-    The header reaches as far as most rows do, holds no number, and has only titles above it, or a
-    blank line. If two of the first ten rows are like that, it is in doubt.
+    The table ends at a blank line if what follows could be another's header.
     """
     one_a_line = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), text)
     lines = one_a_line[:100_000].split("\n")[:50]
     separator, rows = _separate(lines)
-    reach = [max((i for i, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
+    is_tsv = suffix == ".tsv" or (separator == "\t" and sum(len(row) > 1 for row in rows) > 5)
+    # A tab is white space, so an empty first cell would be stripped from its chunk.
+    to_cut = one_a_line.replace("\t", ",") if is_tsv else one_a_line
+    first = _csv_header(rows)
+    if first is None:
+        return to_cut, []
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    end = starts[first + _header_height(rows[first:])] - 1
+    later = _AFTER_A_BLANK.finditer(one_a_line, end + 1)
+    others = (line.start() for line in later if _names_columns(line[1].split(separator)))
+    return to_cut, [(end, next(others, len(text)), text[starts[first] : end].rstrip(" "))]
+
+
+def _csv_header(rows: list[list[str]]) -> int | None:
+    """Return the header's place, if just one of the first ten rows is like a header.
+
+    It reaches as far as most rows do, and holds no number. It is the first such row or follows a
+    blank line. The row above it is no header with an unnamed last column.
+    """
+    reach = list(map(_reach, rows))
     usual = max(filter(None, reach), key=reach.count, default=1)
     full = [n for n, cells in enumerate(reach[:10]) if cells >= usual]
-    headers = [n for n in full if (n == full[0] or not reach[n - 1]) and _names_columns(rows[n])]
-    if suffix == ".tsv" or (separator == "\t" and usual > 1 and reach.count(usual) > 5):
-        one_a_line = one_a_line.replace("\t", ",")  # or an empty first cell would be stripped
-    if len(headers) != 1:
-        return one_a_line, []
-    start = sum(len(line) + 1 for line in lines[: headers[0]])
-    end = start + len(lines[headers[0]])
-    return one_a_line, [(end, len(text), text[start:end].rstrip(" "))]
+    found = [n for n in full if (n == full[0] or not reach[n - 1]) and _names_columns(rows[n])]
+    if len(found) != 1:
+        return None
+    n = found[0]
+    return None if n and reach[n - 1] > 1 and len(rows[n - 1]) >= usual else n
+
+
+def _reach(row: list[str]) -> int:
+    """Count the cells up to the last one that is not blank."""
+    return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 def _separate(lines: list[str]) -> tuple[str, list[list[str]]]:
@@ -2647,10 +2709,14 @@ def _example(run: list[_Chunk]) -> list[int]:
 
 def _rest_of_list(run: list[_Chunk]) -> list[int]:
     """Return the chunks in which the first one's list goes on, if it ends within three."""
-    if not re.search(rf"(?m)^ *{_LIST_MARK}|:\Z", run[0].text):
-        return []
-    rest = list(takewhile(lambda c: re.match(_LIST_MARK, c.text), run[1:]))
-    return [c.number for c in rest] if len(rest) <= 3 else []
+
+    def goes_on(before: _Chunk, chunk: _Chunk) -> bool:
+        is_next_line = chunk.page.text.count("\n", before.end, chunk.start) == 1
+        return is_next_line or before.text.endswith(":") or bool(re.match(_LIST_MARK, chunk.text))
+
+    count = sum(takewhile(bool, map(goes_on, run, run[1:])))
+    has_list = re.search(rf"(?m)^ *{_LIST_MARK}|:\r?$", run[0].text)
+    return [chunk.number for chunk in run[1 : count + 1]] if has_list and count <= 3 else []
 
 
 def _join(chunks: Iterable[_Chunk]) -> list[_Chunk]:
@@ -3161,7 +3227,8 @@ class _Reader:
     def is_wanted(self, name: str) -> bool:
         if name == "-":
             return True
-        is_included = _matches(name, self.include or ["*"], self.top)
+        names = name, name.removesuffix(".gz")
+        is_included = any(_matches(x, self.include or ["*"], self.top) for x in names)
         return is_included and not _matches(name, self.exclude, self.top)
 
     def skip(self, name: str, cause: object) -> None:
@@ -3387,37 +3454,41 @@ def _parse_json(text: str) -> list[object]:
 def _pages_in(value: object, depth: int = 4) -> list[object]:
     """Return the pages that a list or a search reply holds, or none if `value` is itself a page.
 
-    >>> _pages_in({"web": {"results": ["a", "b"]}, "hints": [{"kind": "x"}]}), _pages_in({"text": "a"})
-    (['a', 'b'], [])
+    >>> _pages_in({"web": {"results": ["a"]}, "hints": [{"kind": "x"}]}), _pages_in({"text": "a"})
+    (['a'], [])
     """
     pages: list[object] = []
     if depth and isinstance(value, list):
         for item in value:
             pages += (isinstance(item, dict) and _pages_in(item, depth - 1)) or [item]
     elif depth and isinstance(value, dict):
-        parts = _parts_of_reply(value)
-        for part in parts:
-            group = _pages_in(part, depth - 1) or [part]
-            pages += group if any(_page_fields(page)[0] for page in group) else []
-        if len(pages) == 1 and pages[0] in parts:
-            return []  # One part has the text, and the others may have its URL and title.
+        get = _getter(value)
+        named: list[object] = [x for x in (get("results"), get("pages")) if isinstance(x, list)]
+        pages = _pages_of_parts(named, depth) if named else _pages_of_reply(value, depth)
     return pages
 
 
-def _parts_of_reply(value: dict[str, object]) -> list[object]:
-    """Return the values that may hold pages. A dict with a text or a URL of its own has few."""
+def _pages_of_reply(value: dict[str, object], depth: int) -> list[object]:
+    """Return the pages inside a dict, unless it has words of its own that would be lost."""
     get = _getter(value)
-    if get("markdown"):
+    if get("markdown") or str in map(type, map(get, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS)):
         return []
-    if named := [x for x in (get("results"), get("pages")) if isinstance(x, list)]:
-        return list(named)
-    if any(isinstance(x, str) for x in map(get, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS)):
-        return []
-    return [x for x in value.values() if isinstance(x, dict) or _has_dicts(x)]
+    parts = list(filter(_holds_dicts, value.values()))
+    pages = _pages_of_parts(parts, depth)
+    if len(pages) == 1 and pages[0] in parts:
+        return []  # One part has the text, and the others may have its URL and title.
+    # A ticket's comments have no URLs. A search's results do.
+    is_record = str in map(type, value.values()) and not any(_page_fields(x)[1] for x in pages)
+    return [] if is_record else pages
 
 
-def _has_dicts(value: object) -> bool:
-    return isinstance(value, list) and dict in map(type, value)
+def _pages_of_parts(parts: list[object], depth: int) -> list[object]:
+    groups = [_pages_in(part, depth - 1) or [part] for part in parts]
+    return [page for group in groups if any(_page_fields(x)[0] for x in group) for page in group]
+
+
+def _holds_dicts(value: object) -> bool:
+    return dict in map(type, value if isinstance(value, list) else [value])
 
 
 def _json_page(value: object, file: str) -> dict[str, str]:
@@ -3426,9 +3497,7 @@ def _json_page(value: object, file: str) -> dict[str, str]:
     scraped = _values(value, ["raw_content", "page_content", "markdown"], depth=0)
     if isinstance(value, dict) and all(x is None for x in scraped):
         leaves = list(_leaves(value))
-        if not text or any(
-            _is_own(path, x, url) for path, x in leaves if x not in f"{title} {text}"
-        ):
+        if not text or any(_is_own(path, url) for path, x in leaves if x not in (title, text, url)):
             lines = [f"{' '.join(filter(None, path))}: {x}" for path, x in leaves]
             return _page(url or file, title, "\n".join(lines))
     return _page(url, title, text)
@@ -3450,14 +3519,22 @@ def _leaves(record: object) -> Iterator[tuple[tuple[str, ...], str]]:
             yield path, str(value)
 
 
-def _is_own(path: tuple[str, ...], value: str, url: str) -> bool:
-    """Say whether a field is content. A search result has many short ones that are not."""
+_ABOUT_A_PAGE = re.compile(r"id|score|success|pages?|meta.*|.*html.*|images?|embedding")
+_ABOUT_A_RESULT = re.compile(  # what search engines add
+    r"""
+      rank | positions? | engines? | template | kind | .*type | category | author | profile
+    | .*date | (?:page)?age | language | .*url | .*links? | favicon | thumbnail | pagemap
+    | issource.* | islive | familyfriendly | highlightscores | snippethighlightedwords
+    """,
+    re.VERBOSE,
+)
+
+
+def _is_own(path: tuple[str, ...], url: str) -> bool:
+    """Say whether a field is a record's own, and no usual part of a page or a search result."""
     key = _plain_key(path[0])
-    if key in ("id", "meta", "metadata") or "html" in key:
-        return False
-    if url:
-        return len(value.split()) >= 6 and key not in _TEXT_KEYS + _EXCERPT_KEYS
-    return len(path) == 1 or " " in value
+    is_usual = _ABOUT_A_RESULT.fullmatch(key) or key in map(_plain_key, _TEXT_KEYS + _EXCERPT_KEYS)
+    return not (_ABOUT_A_PAGE.fullmatch(key) or (url and is_usual))
 
 
 # ---- HTML ---------------------------------------------------------------------------------------
@@ -3515,7 +3592,7 @@ class _HtmlText(HTMLParser):
         self.handle_data(html.unescape(self.rawdata))
         while self.open[1:]:
             self.pop()
-        return self.title, _tidy(self.open[0])
+        return self.title, _tidy(self.open[0]) or _tidy(self.furniture.taken)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
@@ -3526,8 +3603,8 @@ class _HtmlText(HTMLParser):
         if (tag == "tr" or tag in _CELLS or tag in _ROW_GROUPS) and self.is_in("table"):
             self.start_in_table(tag, given)
             return
-        if tag == "img":  # Its `alt`, such as "Yes", stands for a cell that has no text.
-            self.open[-1].attrs["alt"] = given.get("alt", "")
+        if name := given.get("alt") or given.get("aria-label") or given.get("title"):
+            self.open[-1].attrs["alt"] = name  # An icon's "Yes" stands for a cell with no text.
         self.separate(tag)
         self.furniture.start(tag, given, self.open[-1].parts)
         self.count_items(tag, given)
@@ -3691,6 +3768,7 @@ def _rows(table: _Element) -> Iterator[str]:
     """Write each row as | a | b |, with every cell under its column."""
     reaching: dict[int, tuple[str, float]] = {}
     header = lost_header = ""
+    has_values = False
     one_column = all(len(row.children) < 2 for row in table.children)
     for row in table.children:
         if row.tag == "group":
@@ -3706,11 +3784,14 @@ def _rows(table: _Element) -> Iterator[str]:
             line = "| " + " | ".join(cells) + " |"
             yield f"{lost_header}\n{line}".lstrip()
             header, lost_header = header or line * ("td" not in row.holds), ""
+            if has_values and "td" not in row.holds and cells[1:]:
+                yield "|---" * len(cells) + "|"  # The rows below have this header.
+            has_values = "td" in row.holds
 
 
 def _lays_out_the_page(row: _Element, texts: list[str], table: _Element) -> bool:
     """Say whether a row holds more than values. Under headers, code and long text are values."""
-    if "table" in row.holds or row.holds & _HEADINGS:
+    if "table" in row.holds or (row.holds & _HEADINGS and "td" in row.holds):
         return True
     has_code = "pre" in row.holds and any(text.count("\n") > 2 for text in texts)
     return "th" not in table.holds and (has_code or max(map(len, texts), default=0) > 2_000)
@@ -3749,9 +3830,17 @@ def _tidy(element: _Element) -> str:
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
 _AROUND = {*"header footer banner contentinfo".split()}
 _BESIDE = {*"aside complementary sidebar search".split()}
-_ARTICLE = re.compile(r"""(?i)<(?:main|article)\b|role=["']?main""")
+_MAIN = re.compile(r"""(?i)<main\b|role=["']?main""")
+_OWNS_ITS_PARTS = {*"main article section blockquote figure details".split()}
 _OUT_OF_SIGHT = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
-_MANUALS_OWN = re.compile(rf"(?i){'|'.join(_BOXES)}|\btab(?!le)|collaps|accordion|answer|callout")
+_MANUALS_OWN = re.compile(  # boxes and footnotes, and what a click unfolds
+    rf"""
+    (?<!tool) (?:{"|".join(_BOXES)}) s?\b | callout
+    | \btab(?!le) | collaps | accordion | answer | faq | spoiler
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_ENDED_BY_THE_NEXT = "p", "li", "dt", "dd"
 
 
 class _Furniture:
@@ -3763,47 +3852,47 @@ class _Furniture:
     """
 
     def __init__(self, markup: str) -> None:
-        self.marks_article = bool(_ARTICLE.search(markup))
+        self.has_main = bool(_MAIN.search(markup))
+        self.has_article = self.has_main or bool(re.search(r"(?i)<article\b", markup))
         self.has_one_title = len(re.findall(r"<[hH]1\b", markup)) == 1
         self.depth: Counter[str] = Counter()  # An open element goes by its tag and its depth in it.
         self.open: dict[tuple[str, int], tuple[list[str], int]] = {}  # where each one's text starts
-        self.articles: set[tuple[str, int]] = set()
+        self.owners: set[tuple[str, int]] = set()  # Inside these, a header is their own.
+        self.taken = _Element("")  # for a page that has nothing else
 
     def start(self, tag: str, attrs: dict[str, str], parts: list[str]) -> None:
-        self.depth[tag] += tag not in ("p", "li", "dt", "dd")  # The next of these ends the last.
+        self.depth[tag] += tag not in _ENDED_BY_THE_NEXT
         key, role = (tag, self.depth[tag]), attrs.get("role", "")
         self.open.pop(key, None)
         if "main" in (tag, role) or (tag == "h1" and self.has_one_title):
             self.open.clear()
-        elif tag not in ("html", "body") and self.is_furniture(tag, attrs):
+        elif tag in ("h2", "h3") and not self.has_article:  # a post's header, and not the site's
+            self.open.pop(("header", self.depth["header"]), None)
+        elif tag not in ("html", "body", "dd") and self.is_furniture(tag, attrs):
             self.open[key] = parts, len(parts)
-        if tag in ("main", "article", "section") or role == "main":
-            self.articles.add(key)
+        if _OWNS_ITS_PARTS & {tag, role}:
+            self.owners.add(key)
 
     def is_furniture(self, tag: str, attrs: dict[str, str]) -> bool:
-        labels = " ".join(attrs.get(name, "") for name in ("role", "class", "id"))
-        # An id or a class may be a section's own name, as in a manual's chapter "Navigation".
-        names = {tag, attrs.get("role", ""), *attrs.get("class", "").split()}
-        if names & _NAVIGATION:
-            return True
+        landmarks, classes = {tag, attrs.get("role", "")}, set(attrs.get("class", "").split())
+        # A class may be that of a wrapper around everything. Only <main> would save the article.
+        names = landmarks | classes if self.has_main else landmarks
+        outer = _AROUND | _BESIDE if self.has_article else _AROUND
+        is_outside = names & outer and not self.owners
         is_hidden = attrs.get("hidden", "until-found") != "until-found"
         is_hidden = is_hidden or bool(_OUT_OF_SIGHT.search(attrs.get("style", "")))
-        # Where nothing marks the article, only a landmark's own tag or role says that it is outside.
-        outside = (
-            names & (_AROUND | _BESIDE)
-            if self.marks_article
-            else {tag, attrs.get("role")} & _AROUND
-        )
-        return bool(is_hidden or (outside and not self.articles)) and not _MANUALS_OWN.search(
-            labels
-        )
+        if not ((landmarks | classes) & _NAVIGATION or is_outside or is_hidden):
+            return False
+        labels = " ".join(attrs.get(name, "") for name in ("role", "class", "id"))
+        return tag == "nav" or not _MANUALS_OWN.search(labels)
 
     def end(self, tag: str) -> None:
         key = tag, self.depth[tag]
-        self.depth[tag] -= tag not in ("p", "li", "dt", "dd")
-        self.articles.discard(key)
+        self.depth[tag] -= tag not in _ENDED_BY_THE_NEXT
+        self.owners.discard(key)
         if key in self.open:
             parts, length = self.open.pop(key)
+            self.taken.parts += parts[length:]
             del parts[length:]
 
 
@@ -3942,10 +4031,13 @@ def _answer_each(lines: Iterable[str], corpus: _Corpus, also: list[str]) -> int:
     return status
 
 
+_LIKE_JSON = re.compile(r"""\{ \s* (?: ["'}] | \w+: | $ ) | \[ \s* ["{] .* \]$""", re.VERBOSE)
+
+
 def _read_line(line: str) -> dict[str, object]:
     if "\ufffd" in line or "\0" in line:
         raise ValueError("the line is not UTF-8 text")
-    if not re.match(r'\{\s*["\'}]|\{$|\[\s*["{]', line):
+    if not _LIKE_JSON.match(line):
         return {"query": line}
     given = json.loads(line)
     values = {_plain_key(key): x for key, x in given.items()} if isinstance(given, dict) else {}
@@ -4055,6 +4147,8 @@ def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
 def _converter(option: str) -> tuple[str, list[str]]:
     glob, _, command = option.partition("=")
     try:
+        if not glob.strip():
+            raise ValueError("the glob is empty")
         return glob.strip(), _formats(".convert").parse(command)
     except ValueError as error:
         raise argparse.ArgumentTypeError(
