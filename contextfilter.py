@@ -180,11 +180,10 @@ class _Question:
         self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
         self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
         self.bm25: list[float] = corpus.search.scores(query)  # Every mode has a use for these.
-        self.own_bm25 = self.bm25
-        self.explain: Callable[[list[int]], Any] = functools.partial(
-            corpus.search.explain, query
-        )  # some of them, in parts
-        self.also: list[tuple[_Question, float]] = []  # other wordings, with their weights
+        self.parts: Callable[[list[int]], Any] = functools.partial(corpus.search.explain, query)
+        # Part 3 fills these if there are other wordings. It then blends `bm25` and `parts` too.
+        self.also: list[tuple[str, float]] = []
+        self.shares: list[tuple[_Question, float]] = []
 
     def note(self, code: str, message: str) -> None:
         self.notes.append(Note(code, message))
@@ -701,6 +700,7 @@ _HTML_START = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_HTML_END = re.compile(r"</(?:p|div|section|article|main|table|ul)>\s*\Z")  # of a fragment
 
 
 class _Page(NamedTuple):
@@ -733,11 +733,8 @@ def _cap_pages(
             note("page_truncated", cut)
         if not text.strip():
             note("page_skipped", f"{name} was skipped: it has no text in {', '.join(_TEXT_KEYS)}")
-        elif _HTML_START.match(text):
-            note(
-                "raw_html",
-                f"{name} is HTML, and was scored with its tags; read_html gives its text",
-            )
+        elif _HTML_START.match(text) or (text[0] == "<" and _HTML_END.search(whole[-100:])):
+            note("raw_html", f"{name} is HTML, so its tags were scored; read_html gives its text")
         found.append(_Page(index, url, title, text, whole[len(text) :]))
     return found
 
@@ -977,7 +974,7 @@ def _report(
         usage=Usage(*(getattr(question.usage, f.name) for f in fields(Usage))),
         input_chars=question.corpus.length,
         unmatched=later(_unmatched, question),
-        also=[(wording.query, weight) for wording, weight in question.also],
+        also=question.also,
     )
 
 
@@ -1007,7 +1004,7 @@ def _passages(
     chunks: Mapping[_Chunk, str | None], ranking: _Ranking, question: _Question
 ) -> list[Passage]:
     """Give each chunk its reason, if it has one, and its score in parts."""
-    terms = question.explain([chunk.number for chunk in chunks])
+    terms = question.parts([chunk.number for chunk in chunks])
     passages = []
     for (chunk, reason), parts in zip(chunks.items(), terms):
         page, i = chunk.page, chunk.number
@@ -1761,10 +1758,7 @@ def _refuse_other_routes(provider: str, url: str) -> None:
     }
     if not url:  # The text would go to OpenAI.
         routes["OPENAI_API_TYPE"] = "azure" in _env("OPENAI_API_TYPE").lower()
-        routes["CONFIG_PATH"] = _env("CONFIG_PATH") not in (
-            "",
-            "default",
-        )  # It may name any server.
+        routes["CONFIG_PATH"] = _env("CONFIG_PATH") not in ("", "default")  # It may name any.
     if not (url or _env("EMBEDDING") or _env("EMBEDDING_PROVIDER")):  # and only by default
         routes.update({name: _env(name) for name in ("OLLAMA_BASE_URL", "AZURE_OPENAI_ENDPOINT")})
     for variable in filter(routes.get, routes):
@@ -2278,9 +2272,8 @@ def _outline(text: str, lines: list[str], headings: list[_Heading]) -> list[_Sec
         if not text[outline[-1].body : start].strip():
             start = outline.pop().start
         path = tuple(heading.name for heading, _ in above)
-        outline.append(
-            _Section(start, body, path, bool(above) and above[-1][0].level < _TERM_LEVEL)
-        )
+        is_heading = bool(above) and above[-1][0].level < _TERM_LEVEL
+        outline.append(_Section(start, body, path, is_heading))
 
     def close_definitions(before: int) -> None:
         while above and above[-1][1] < before:
@@ -2489,12 +2482,10 @@ def _reach(row: list[str]) -> int:
 def _separate(lines: list[str]) -> tuple[str, list[list[str]]]:
     """Return the separator that gives the most lines one width, and the cells that it gives."""
     plain = [re.sub("[\0\r]", " ", line) for line in lines]  # csv refuses these
-    cells = {
-        separator: [
-            next(csv.reader([x], delimiter=separator, skipinitialspace=True)) for x in plain
-        ]
-        for separator in "\t;,"
-    }
+    cells: dict[str, list[list[str]]] = {}
+    for separator in "\t;,":  # A line at a time, so that a stray quote takes no others with it.
+        split = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        cells[separator] = [next(split([line])) for line in plain]
 
     def agreement(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in cells[separator] if row[1:])
@@ -2536,11 +2527,8 @@ def _chunk_page(
     is_troff = "\n.SH " in page.text
     feeds = [match.start() for match in re.finditer("\f", page.text)]
     for start, end, path in spans:
-        text, title, header = (
-            page.text[start:end],
-            _path(page.title, path),
-            _header(structure, start),
-        )
+        text = page.text[start:end]
+        title, header = _path(page.title, path), _header(structure, start)
         lines = [*filter(None, [title, header]), text]
         if is_index:
             lines = []
@@ -2555,9 +2543,8 @@ def _chunk_page(
 def _header(structure: _Structure, start: int) -> str:
     """Return the header for a chunk that starts with a row. A row's tail would shift under it."""
     _, end, header = structure.tables[bisect(structure.tables, (start + 1,)) - 1]
-    before = structure.to_cut[max(0, start - 100) : start].rstrip(
-        " " if structure.is_csv else " \t"
-    )
+    margin = " " if structure.is_csv else " \t"
+    before = structure.to_cut[max(0, start - 100) : start].rstrip(margin)
     starts_a_row = start < end and before.endswith(("\n", "\f"))
     return _shorten(header, _MAX_HEADER_CHARS) if starts_a_row else ""
 
@@ -2767,7 +2754,7 @@ _DECAY = 0.8
 
 def _in_context(question: _Question) -> _Ranking:
     """score = sum of weight * signal. Keep what is within the margin of the best score."""
-    signals = _mean_signals(question) if question.also else _signals(question)
+    signals = _mean_signals(question) if question.shares else _signals(question)
     scores, best_copy = _contextual_scores(signals, question.corpus)
     if not any(scores):
         return _no_match("contextual", question)
@@ -2818,7 +2805,7 @@ def _rare_word(scores: list[float], question: _Question) -> tuple[int, float]:
 def _mean_signals(question: _Question) -> _Signals:
     """Return the weighted mean of each signal. Its parts then sum to the mean of the scores."""
     mean = {name: [0.0] * len(question.corpus.chunks) for name in _WEIGHTS}
-    for wording, share in _shares(question):
+    for wording, share in question.shares:
         for name, values in _signals(wording).items():
             mean[name] = [total + share * value for total, value in zip(mean[name], values)]
     return mean
@@ -2841,7 +2828,7 @@ def _signals(question: _Question) -> _Signals:
         capped = without_echoes(values)
         return _over_best(capped if any(capped) else values)
 
-    match = relative([question.own_bm25[i] for i in numbers])
+    match = relative([question.bm25[i] for i in numbers])
     ends = list(accumulate(map(len, corpus.by_page.values())))
     nearby = [x for start, end in zip([0, *ends], ends) for x in _smooth(match[start:end])]
     return {
@@ -2967,6 +2954,7 @@ def _headings_over(page: _Page, chunks: Iterable[_Chunk], sections: bool) -> lis
 # ---- Rewordings: one ranking for several wordings of a question ---------------------------------
 
 _MAX_WORDINGS = 20
+_MAX_WEIGHT = 2  # of all of them together, so that many cannot drown the question
 
 
 def _check_wordings(also: object) -> list[str]:
@@ -2982,43 +2970,75 @@ def _check_wordings(also: object) -> list[str]:
 
 
 def _reword(question: _Question, also: object) -> None:
-    """Make the question's BM25 scores the weighted mean of its own and its wordings'.
-
-    Each is first divided by its best score. The question weighs 1, and a wording its agreement.
-    """
+    """Give each wording its weight. The question weighs 1, unless it has nothing to go by."""
+    own = _Question(question.query, question.corpus)
     others = [_Question(text, question.corpus) for text in _check_wordings(also)]
-    question.also = [(other, _agreement(question, other)) for other in others]
-    if not others:
-        return
-    parts: list[dict[str, bm25.TermScore]] = [{} for _ in question.bm25]
-    for wording, share in _shares(question):
-        factor = share / max(wording.bm25)
-        matched = [i for i, score in enumerate(wording.bm25) if score]
-        for i, terms in zip(matched, wording.explain(matched)):
-            for term in terms:  # A term that several wordings have gets one part, with their sum.
-                earlier = parts[i][term.term].contribution if term.term in parts[i] else 0
-                parts[i][term.term] = term._replace(
-                    contribution=earlier + factor * term.contribution
-                )
-    question.explain = lambda numbers: [list(parts[i].values()) for i in numbers]
-    question.bm25 = [math.fsum(term.contribution for term in own.values()) for own in parts]
+    weights = [_weight(own, other) for other in others]
+    scale = max(1, math.fsum(weights) / _MAX_WEIGHT)
+    weights = [weight / scale for weight in weights]
+    question.also = [(other.query, weight) for other, weight in zip(others, weights)]
+    if any(weights):
+        weights = [float(_says_something(own)), *weights]
+        total = math.fsum(weights)
+        question.shares = [
+            (q, weight / total) for q, weight in zip([own, *others], weights) if weight
+        ]
+        _blend_bm25(question)
 
 
 _FUNCTIONS["also"] = _reword
 
 
-def _shares(question: _Question) -> list[tuple[_Question, float]]:
-    """Return the question and its wordings, as far as they count, with weights that sum to 1."""
-    weighted = [(question, float(any(question.own_bm25))), *question.also]
-    total = math.fsum(weight for _, weight in weighted)
-    return [(wording, weight / total) for wording, weight in weighted if weight]
+def _weight(question: _Question, wording: _Question) -> float:
+    """Return 0 for an agreement of up to 0.1, as chance gives, and rise evenly to 1 at 0.4.
 
-
-def _agreement(question: _Question, wording: _Question) -> float:
-    if not any(wording.bm25):
+    A wording agrees if it likes the same chunks. It also agrees as far as the question's terms
+    cannot speak against it: it has them too, or no chunk has them.
+    """
+    if not _says_something(wording):
         return 0.0
-    best = [i for i in _best_first(question.bm25)[:25] if question.bm25[i]]
-    return max((wording.bm25[i] / max(wording.bm25) for i in best), default=1.0)
+    if not _says_something(question):
+        return 1.0
+    terms = question.postings
+    silent = [term for term in terms if term in wording.postings or not terms[term]]
+    agreement = max(_likeness(question.bm25, wording.bm25), 0.8 * len(silent) / len(terms))
+    return min(1.0, max(0.0, (agreement - 0.1) / 0.3))
+
+
+def _says_something(question: _Question) -> bool:
+    """An index of no text holds only stop words, such as all of "What about that?"."""
+    nothing = bm25.BM25([], tokenize=question.settings.tokenize)
+    return any(question.bm25) and not nothing.holds(question.query)
+
+
+def _likeness(ours: list[float], theirs: list[float]) -> float:
+    """Return the cosine of the squared scores. Squaring lets the best chunks decide."""
+    a, b = _unit([x * x for x in ours]), _unit([x * x for x in theirs])
+    return math.fsum(map(operator.mul, a, b))
+
+
+def _blend_bm25(question: _Question) -> None:
+    """score = sum over the wordings of share * BM25 / best BM25.
+
+    That is the BM25 of all their terms together, if each term counts share / best BM25 for each
+    wording that has it. So the score still comes in one part for each term.
+    """
+    factors: dict[str, float] = {}
+    for wording, share in question.shares:
+        for term in wording.postings:
+            factors[term] = factors.get(term, 0) + share / max(wording.bm25)
+    together = " . ".join(wording.query for wording, _ in question.shares)
+    search = question.corpus.search  # `parts` must not hold the question that holds it.
+
+    def scaled(own: list[bm25.TermScore]) -> list[bm25.TermScore]:
+        asked = [part for part in own if part.term in factors]
+        return [
+            part._replace(contribution=factors[part.term] * part.contribution) for part in asked
+        ]
+
+    question.parts = lambda numbers: list(map(scaled, search.explain(together, numbers)))
+    everything = map(scaled, search.explain(together))
+    question.bm25 = [math.fsum(part.contribution for part in own) for own in everything]
 
 
 # ---- Explanations -------------------------------------------------------------------------------
@@ -3076,13 +3096,12 @@ def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]
     source = _clip(p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True)
     yield f"{head} {source} {span}"
     # Outside keyword mode, a term's contribution is no part of the score.
-    term = (
-        "{0.term} x{0.count} {0.contribution:.2f}" if mode == "keyword" else "{0.term} x{0.count}"
-    )
-    path = _clip(" > ".join(p.section), width - 20, tail=True)
+    term = "{0.term} x{0.count}" + (" {0.contribution:.2f}" if mode == "keyword" else "")
+    place = f"page {p.pdf_page}, line {p.line:,}" if p.pdf_page else f"line {p.line:,}"
+    path = _clip(" > ".join(p.section), width - len(place) - 10, tail=True)
     details: list[Any] = [
         p.reason and f"dropped: {_REASONS[p.reason]}",
-        (path or p.line > 1) and f"line {p.line:,}: {path}".removesuffix(": "),
+        (path or p.line > 1 or p.pdf_page) and f"{place}: {path}".removesuffix(": "),
         " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
         ", ".join(map(term.format, sorted(p.terms, key=lambda t: -t.contribution))),
         f'"{p.text[: 4 * width]}"',
@@ -3191,9 +3210,8 @@ class _Reader:
         self, encoding: str, include: Iterable[str], exclude: Iterable[str], convert: dict[str, Any]
     ) -> None:
         self.encoding = encoding
-        self.include, self.exclude = (
-            [x] if isinstance(x, str) else list(x) for x in (include, exclude)
-        )
+        self.include = [include] if isinstance(include, str) else list(include)
+        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
         self.convert = convert  # glob -> the caller's function, or a command's arguments
         self.top = ""  # the path that is being read
         self.pages: list[dict[str, str]] = []
@@ -3207,13 +3225,7 @@ class _Reader:
         for name in filter(self.is_wanted, _walk(path, self.skip) if in_folder else [path]):
             where = "standard input" if name == "-" else name
             try:
-                with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
-                    if in_folder:
-                        _refuse_generated(name, file.peek(), self.is_wanted)
-                    self.inputs.add(os.fstat(file.fileno())[1:3])
-                    self.read_file(
-                        file, name, url="" if name == "-" else name, encoding=self.encoding
-                    )
+                self.open_and_read(name, in_folder)
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
                 if not in_folder:
@@ -3223,6 +3235,14 @@ class _Reader:
                 limit = f"{_MAX_CHARS:,} characters of text, or {_MAX_CHARS_READ:,} with markup"
                 raise ValueError(f"{where}: the input is over {limit}; exclude some files")
             self.progress(f"reading: {len(self.pages):,} pages")
+
+    def open_and_read(self, name: str, in_folder: bool) -> None:
+        url = "" if name == "-" else name
+        with open(url if name != "-" else 0, "rb", closefd=name != "-") as file:
+            if in_folder:
+                _refuse_generated(name, file.peek(), self.is_wanted)
+            self.inputs.add(os.fstat(file.fileno())[1:3])
+            self.read_file(file, name, url, self.encoding)
 
     def is_wanted(self, name: str) -> bool:
         if name == "-":
@@ -3237,11 +3257,7 @@ class _Reader:
     def read_file(self, file: BinaryIO, name: str, url: str, encoding: str, depth: int = 0) -> None:
         """Read a file through a converter, a module of contextfilter_formats, or as it is."""
         suffix, room = Path(name).suffix.lower(), _MAX_CHARS - self.kept
-        globs = [
-            glob
-            for glob in self.convert
-            if _matches(name.lower(), [glob.lower()], self.top.lower())
-        ]
+        globs = [x for x in self.convert if _matches(name.lower(), [x.lower()], self.top.lower())]
         if globs:
             on_disk = depth == 0 and name != "-"
             self.add(_convert(self.convert[globs[0]], file, name, on_disk, room), "", name, url)
@@ -3250,9 +3266,7 @@ class _Reader:
         else:
             room = _MAX_CHARS_READ - self.read if suffix in ("", *_HTML, *_JSON) else room
             text = _read_text(file, encoding, room)
-            self.add(
-                text, suffix if len(text) <= room else ".txt", name, url
-            )  # Too much: no parsing.
+            self.add(text, suffix if len(text) <= room else ".txt", name, url)  # Too much to parse.
 
     def unwrap(self, data: bytes, name: str, url: str, encoding: str, depth: int) -> None:
         if depth == _MAX_WRAPPINGS:
@@ -3264,18 +3278,15 @@ class _Reader:
             elif not part.attachment:
                 self.read_file(io.BytesIO(part.content), inner_name, url, encoding, depth + 1)
             else:
-                source = f"{url}#{part.attachment}"
+                source, file = f"{url}#{part.attachment}", io.BytesIO(part.content)
                 try:
-                    self.read_file(
-                        io.BytesIO(part.content), part.attachment, source, "UTF-8", depth + 1
-                    )
+                    self.read_file(file, part.attachment, source, "UTF-8", depth + 1)
                 except ValueError as error:
                     self.skip(source, error)
 
     def add(self, text: str, suffix: str, name: str, url: str, title: str = "") -> None:
-        pages = _parse(
-            text.removeprefix("\ufeff"), suffix, url, title, Path(name).stem if url else ""
-        )
+        stem = Path(name).stem if url else ""
+        pages = _parse(text.removeprefix("\ufeff"), suffix, url, title, stem)
         self.pages += pages
         self.read += len(text)
         self.kept += sum(len(page["raw_content"]) for page in pages)
@@ -3331,16 +3342,14 @@ def _formats(module: str = "") -> Any:
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        raise ValueError(
-            "it needs the folder contextfilter_formats beside contextfilter.py"
-        ) from None
+        missing = "it needs the folder contextfilter_formats beside contextfilter.py"
+        raise ValueError(missing) from None
 
 
 def _convert(converter: Any, file: BinaryIO, name: str, on_disk: bool, room: int) -> str:
     if isinstance(converter, list):
-        output = _formats(".convert").run(
-            converter, name, None if on_disk else _read_bytes(file), room
-        )
+        piped = None if on_disk else _read_bytes(file)
+        output = _formats(".convert").run(converter, name, piped, room)
         return _read_text(io.BytesIO(output), "UTF-8", room)
     data = _read_bytes(file)
     try:
@@ -3385,16 +3394,13 @@ def _summarise(notes: list[Note]) -> list[Note]:
     """Return one note for all the files that were skipped for one cause, its details aside."""
     groups: dict[object, list[Note]] = {}
     for note in notes:
-        cause = note.message.partition(" was skipped: ")[2].partition(": ")[0]
-        groups.setdefault(
-            re.sub(r"\d+", "", cause) if note.code == "file_skipped" else note, []
-        ).append(note)
-    return [
-        Note(first.code, f"{len(rest) + 1:,} files; for example, {first.message}")
-        if rest
-        else first
-        for first, *rest in groups.values()
-    ]
+        cause = re.sub(r"\d+", "", note.message.partition(" was skipped: ")[2].partition(": ")[0])
+        groups.setdefault(cause if note.code == "file_skipped" else note, []).append(note)
+    summary = []
+    for first, *rest in groups.values():
+        count = f"{len(rest) + 1:,} files; for example, " if rest else ""
+        summary.append(Note(first.code, count + first.message))
+    return summary
 
 
 # ---- Text and JSON ------------------------------------------------------------------------------
@@ -3407,7 +3413,7 @@ def _parse(text: str, suffix: str, url: str, title: str, stem: str) -> list[dict
     if suffix in _HTML or (not suffix and _HTML_START.match(text)):
         own_title, text = _HtmlText().read(text)
     else:
-        own_title = _title(text) if _suffix(url) not in _CODE_FILES else ""
+        own_title = _title(text, url)
     return [_page(url, title or own_title or stem, text)]
 
 
@@ -3424,14 +3430,14 @@ _TITLE_FIELD = re.compile(
 )
 
 
-def _title(text: str) -> str:
+def _title(text: str, url: str) -> str:
     """Return the title in a text's YAML or TOML front matter, or else its opening heading."""
     if front := _FRONT_MATTER.match(text):
         if title := _TITLE_FIELD.search(front[2]):
             return re.sub(r"""^(["'])(.*)\1$""", r"\2", " ".join(title[1].split()))
         text = text[front.end() :]
     heading = re.match(r"\s*# (.+)", text)
-    return heading[1].strip() if heading else ""
+    return heading[1].strip() if heading and _suffix(url) not in _CODE_FILES else ""
 
 
 def _parse_json(text: str) -> list[object]:
@@ -3553,6 +3559,7 @@ _HIDDEN = {*"script style template svg title rt rp".split()}
 _HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
 _RENDERED = _HIDDEN | _HEADINGS | {*"pre table dl dt dd sup sub del s strike".split()}
 _ROW_GROUPS, _CELLS = {"thead", "tbody", "tfoot"}, {"td", "th"}
+_TABLE_PARTS = {"tr", *_ROW_GROUPS, *_CELLS}
 _BLOCKS = _HEADINGS | set(
     """p div section article main aside header footer nav ul ol dl table pre blockquote hr
     address center details dialog dir fieldset figure form hgroup menu search body""".split()
@@ -3600,9 +3607,12 @@ class _HtmlText(HTMLParser):
         if tag in _HEADINGS and self.opens_box:
             tag = "p"  # As a heading, a box's "Note" would claim all the text after the box too.
         self.opens_box = not _BOXES.isdisjoint(given.get("class", "").split())
-        if (tag == "tr" or tag in _CELLS or tag in _ROW_GROUPS) and self.is_in("table"):
+        if tag in _TABLE_PARTS and self.is_in("table"):
             self.start_in_table(tag, given)
-            return
+        else:
+            self.start(tag, given)
+
+    def start(self, tag: str, given: dict[str, str]) -> None:
         if name := given.get("alt") or given.get("aria-label") or given.get("title"):
             self.open[-1].attrs["alt"] = name  # An icon's "Yes" stands for a cell with no text.
         self.separate(tag)
@@ -3635,9 +3645,8 @@ class _HtmlText(HTMLParser):
 
     def count_items(self, tag: str, attrs: dict[str, str]) -> None:
         if tag in ("ol", "ul"):  # A list that counts down from its own length gets no numbers.
-            self.lists.append(
-                {"start": "1" * ("reversed" not in attrs), **attrs} if tag == "ol" else {}
-            )
+            start = "" if "reversed" in attrs else "1"
+            self.lists.append({"start": start, **attrs} if tag == "ol" else {})
         elif tag == "li" and self.lists and self.lists[-1].get("start"):
             own = self.lists[-1]
             number = _integer(attrs.get("value") or own["start"])
@@ -3656,7 +3665,8 @@ class _HtmlText(HTMLParser):
             self.start_in_table(tag, {})
         elif tag in ("ol", "ul", "li"):
             self.marker = ""
-            self.lists[-1:] = self.lists[-1:] * (tag == "li")
+            if tag != "li":
+                del self.lists[-1:]
         self.end(*(_HEADINGS if tag in _HEADINGS else ["rt", "rp"] if tag == "ruby" else [tag]))
         self.furniture.end(tag)
         self.separate(tag)
@@ -3735,9 +3745,8 @@ def _render(element: _Element, parent: _Element) -> str:
         return ": " + text.replace("\n", "\n  ") + "\n\n"
     if tag in ("dl", "dd"):
         return f"\n{text}\n\n"
-    return (
-        _mark_inline(tag, text, "".join(parent.parts[-1:])) + " " * element.parts[-1][-1].isspace()
-    )
+    space = " " if element.parts[-1][-1].isspace() else ""
+    return _mark_inline(tag, text, "".join(parent.parts[-1:])) + space
 
 
 def _mark_inline(tag: str, text: str, before: str) -> str:
@@ -3809,16 +3818,22 @@ def _place_cells(
     is_title = len(texts) == 1 and not cells  # Said once, it is in no column's way.
     column = 0
     for cell, text in zip(row.children, texts):
-        text = re.sub("\n+", "<br>", text) if "pre" in cell.holds and text.count("\n") > 2 else text
-        text = " ".join((text or cell.attrs.get("alt", "")).split()).replace("|", "\\|")
-        width, height = (_integer(cell.attrs.get(name, "")) for name in ("colspan", "rowspan"))
+        text = _on_one_line(cell, text)
+        width = _integer(cell.attrs.get("colspan", ""))
+        height = _integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
         while column in cells:
             column += 1
         for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
             cells[other] = _shorten(text, 200)
-            reaching[other] = cells[other], max(height - 1, 0) if height else math.inf
+            reaching[other] = cells[other], max(height - 1, 0)
         cells[column] = text
     return [cells.get(i, "") for i in range(1 if is_title else max(cells, default=-1) + 1)]
+
+
+def _on_one_line(cell: _Element, text: str) -> str:
+    if "pre" in cell.holds and text.count("\n") > 2:
+        text = re.sub("\n+", "<br>", text)  # In code, the end of a line has a meaning.
+    return " ".join((text or cell.attrs.get("alt", "")).split()).replace("|", "\\|")
 
 
 def _tidy(element: _Element) -> str:
@@ -3946,19 +3961,18 @@ def _check_options(options: argparse.Namespace) -> None:
     elif options.query is not None:
         options.paths = [options.query, *options.paths]
     _check_wordings(options.also)
-    reads_input = "-" in options.paths or not options.paths
-    faults = {
-        "choose one of --json, --explain and --questions": options.explain
-        and (options.json or options.questions),
-        "name a file or folder after the query, or pipe text in": not options.paths
-        and os.isatty(0),
-        "standard input can give the pages or the questions, not both": reads_input
-        and options.questions == "-",
-        "--save-pages needs a name that ends in .jsonl, so that it can be read back": options.save_pages
-        and not options.save_pages.lower().endswith(_JSON),
-    }
-    for fault in filter(faults.get, faults):
-        raise ValueError(fault)
+    if options.explain and (options.json or options.questions):
+        raise ValueError("choose one of --json, --explain and --questions")
+    _check_paths(options.paths, options.questions, options.save_pages)
+
+
+def _check_paths(paths: list[str], questions: str | None, saved: str | None) -> None:
+    if not paths and os.isatty(0):
+        raise ValueError("name a file or folder after the query, or pipe text in")
+    if questions == "-" and "-" in (paths or ["-"]):
+        raise ValueError("standard input can give the pages or the questions, not both")
+    if saved and not saved.lower().endswith(_JSON):
+        raise ValueError("--save-pages needs a name that ends in .jsonl, to be read back")
 
 
 def _settings_of(options: argparse.Namespace) -> Settings:
@@ -4042,9 +4056,7 @@ def _read_line(line: str) -> dict[str, object]:
     given = json.loads(line)
     values = {_plain_key(key): x for key, x in given.items()} if isinstance(given, dict) else {}
     if "query" not in values or values.keys() - {"query", "also", "budget"}:
-        raise ValueError(
-            'a line of JSON must be an object with "query", and at most "also" and "budget"'
-        )
+        raise ValueError('a line of JSON must have "query", and at most "also" and "budget" too')
     return values
 
 
@@ -4104,17 +4116,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     repeatable = functools.partial(add, action="append", default=[])
     add("query", metavar="QUERY", nargs="?", help="the question")
-    add(
-        "paths",
-        metavar="PATH",
-        nargs="*",
-        default=[],
-        help="a file, a folder, or - for standard input",
-    )
+    add("paths", metavar="PATH", nargs="*", default=[], help="a file, a folder, or - for a pipe")
     repeatable("--also", metavar="TEXT", help="another wording of the question")
-    add(
-        "--questions", metavar="FILE", help="answer each line of FILE, or of -, with a line of JSON"
-    )
+    add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
     add("--json", action="store_true", help="print the whole selection as JSON")
     add("--explain", action="store_true", help="show why each passage was kept or dropped")
     add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
@@ -4151,9 +4155,7 @@ def _converter(option: str) -> tuple[str, list[str]]:
             raise ValueError("the glob is empty")
         return glob.strip(), _formats(".convert").parse(command)
     except ValueError as error:
-        raise argparse.ArgumentTypeError(
-            f"cannot use {option!r} as GLOB=COMMAND: {error}"
-        ) from None
+        raise argparse.ArgumentTypeError(f"{option!r} is no GLOB=COMMAND: {error}") from None
 
 
 def _import(name: str) -> Any:
