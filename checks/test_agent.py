@@ -162,7 +162,7 @@ class McpServer(unittest.TestCase):
         self.assertIn("| part | limit |", self.search("valve150")["passages"][0]["table_header"])
 
     def test_wordings_find_what_the_question_cannot(self) -> None:
-        self.assertEqual(self.search("lubrication")["passages"], [])
+        self.assertEqual(self.search("lubrication", wordings=None)["passages"], [])
         found = self.search("lubrication", wordings=["grease bearing"])
         self.assertIn("Grease the bearing.", found["passages"][0]["text"])
         self.assertEqual(found["unmatched"], ["lubrication"])
@@ -173,7 +173,7 @@ class McpServer(unittest.TestCase):
         notes = dict(note.split(": ", 1) for note in found["notes"])
         self.assertEqual(len(notes), len(found["notes"]))
         self.assertIn("300", notes["over_budget"])
-        self.assertIn("photo.png", notes["file_skipped"])
+        self.assertRegex(notes["file_skipped"], "photo.png was skipped: [^;]*$")
         self.assertIn("49 more", notes["page_skipped"])
 
     def test_every_citation_can_be_read(self) -> None:

@@ -9,8 +9,8 @@ import argparse
 import json
 import logging
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
 from logging.handlers import BufferingHandler
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,6 +28,7 @@ else:  # Version 2 renamed it.
 
 MAX_BUDGET = 40_000
 MAX_READ_CHARS = 8_000
+MAX_WARNINGS = 5
 # Unlike Settings.from_env, this names no server, whatever the environment holds.
 SETTINGS = Settings(
     mode="contextual", sections=True, max_page_chars=None, passthrough_chars=0, allow_empty=True
@@ -42,7 +43,10 @@ def load(folder: str) -> tuple[list[dict[str, str]], list[str]]:
     pages = read_pages(os.curdir)
     log.removeHandler(warnings)
     pages = [{key: encodable(value) for key, value in page.items()} for page in pages]
-    return pages, [encodable(record.getMessage()) for record in warnings.buffer]
+    # There is one warning for each cause. Leave out its remedy, which an agent cannot apply.
+    messages = [encodable(record.getMessage()) for record in warnings.buffer]
+    brief = [re.sub("( was skipped: [^;]*).*", r"\1", text) for text in messages[:MAX_WARNINGS]]
+    return pages, brief + (["more files were skipped"] if messages[MAX_WARNINGS:] else [])
 
 
 def encodable(text: str) -> str:
@@ -107,7 +111,7 @@ def make_server(pages: list[dict[str, str]], warnings: list[str]) -> MCPServer:
     @server.tool(structured_output=False)
     def search(
         question: str,
-        wordings: Sequence[str] = (),
+        wordings: list[str] | None = None,
         budget: Annotated[int, Field(ge=200, le=MAX_BUDGET)] = 4_000,
     ) -> str:
         """Find the passages of the user's documents that answer a question, best first.
@@ -121,7 +125,7 @@ def make_server(pages: list[dict[str, str]], warnings: list[str]) -> MCPServer:
         `unmatched` lists the question's words that no document holds: try others for those.
         """
         try:
-            selection = prepared.select(question, also=wordings, budget=budget)
+            selection = prepared.select(question, also=wordings or [], budget=budget)
         except ValueError as error:
             raise ToolError(str(error).replace("also", "wordings", 1)) from None
         found = [(passage, sources[passage.page_index]) for passage in selection.passages]

@@ -74,7 +74,7 @@ def wordings_in(content: object, question: str) -> list[str]:
     found: dict[str, str] = {}
     for line in answer.splitlines():
         is_fence = "```" in line
-        line = re.sub(r"^\s*(?:\d+[.)]|[-*•])\s+", "", line).strip(" \t,*`\"'“”‘’")
+        line = re.sub(r"^\s*(?:\d+[.)]|[-*•])(?:\s+|$)", "", line).strip(" \t,*`\"'“”‘’")
         is_lead_in = line.endswith(":") or is_fence
         if len(line) <= MAX_WORDING_CHARS and re.search(r"\w", line) and not is_lead_in:
             found.setdefault(line.casefold(), line)
