@@ -1,0 +1,244 @@
+"""What each release stored, named and documented still works. The released commits make it all."""
+
+import io
+import json
+import pickle
+import re
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import contextfilter as cf
+import test_contextfilter as shared
+from checks import release_probe as probe
+from checks.support import BARE, MODULES, ROOT, run
+
+RELEASES = {
+    "0.1.0": "43ac2019289938d6e696e8c833507898ef2c3c9d",
+    "0.2.0": "7a7e020e0a31c4bff85b5b7342ba41e9ca8aa801",
+}
+# Examples in released docs whose result has been corrected since. None of them may raise.
+# (version, page, the example's first line) -> why its result is different now
+CORRECTED = {}
+
+QUESTION = "What causes spring tides?", "examples/pages"
+TODAY = *BARE, str(ROOT / "contextfilter.py")
+
+
+def respond(request):
+    asked = request.json
+    request.server.requests.clear()  # The server searches them all at each request.
+    if (asked["model"], request.headers["Authorization"]) != ("stored-model", "Bearer stored-key"):
+        return 401, ""
+    if request.path == "/v1/systemone":
+        return shared.answer(3 if "eats fish" in asked["state"] else 0)
+    if request.path == "/v1/embeddings":
+        rows = [{"embedding": probe.vector(text)} for text in asked["input"]]
+    else:
+        rows = [{"score": 5 if "eats fish" in text else -5} for text in asked["documents"]]
+    return 200, {"data": [{"index": i, **row} for i, row in enumerate(rows)]}
+
+
+def unpack(commit, folder):
+    if run(ROOT, "git", "cat-file", "-e", commit, status=None).returncode:
+        raise AssertionError(f"the history lacks {commit}, a release; run `git fetch --unshallow`")
+    folder.mkdir()
+    run(ROOT, "git", "archive", "--output", folder / "release.tar", commit)
+    shutil.unpack_archive(folder / "release.tar", folder, filter="data")
+
+
+def paths(value, path=""):
+    """Return the path of each field in some JSON."""
+    if isinstance(value, list):
+        return set().union(*(paths(item, f"{path}[]") for item in value))
+    items = value.items() if isinstance(value, dict) else []
+    return {path}.union(*(paths(item, f"{path}.{key}") for key, item in items))
+
+
+def as_far_as(old, new):
+    """Return `new` without the fields that `old` lacks."""
+    if isinstance(old, dict):
+        return {key: as_far_as(old[key], new[key]) for key in old}
+    if isinstance(old, list):
+        return [as_far_as(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def private_names(data):
+    """Return each class or function in a pickle whose name starts with an underscore."""
+    found = set()
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            if f"{module}.py" in MODULES and re.search(r"(^|\.)_", name):
+                found.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Unpickler(io.BytesIO(data)).load()
+    return found
+
+
+class Releases(shared.Case):
+    @classmethod
+    def setUpClass(cls):
+        cls.top = Path(cls.enterClassContext(tempfile.TemporaryDirectory())).resolve()
+        cls.url = cls.enterClassContext(shared.Server(respond)).url
+        cls.stored = {}
+        for version, commit in RELEASES.items():
+            unpack(commit, folder := cls.top / version)
+            shutil.copy(probe.__file__, folder / "checks")
+            save = f"from checks.release_probe import save; save({cls.url!r})"
+            run(folder, *BARE, "-c", save, no_proxy="127.0.0.1")
+            cls.stored[version] = pickle.loads((folder / "stored.pickle").read_bytes())
+
+    def each(self, kind):
+        """Return the label, name and pickle of each stored object of a kind."""
+        found = [
+            (f"{name} from {version}, protocol {protocol}", name, data)
+            for version, stored in self.stored.items()
+            for (name, protocol), data in stored[kind].items()
+        ]
+        self.assertTrue(found)
+        return found
+
+    def test_the_releases_themselves_wrote_the_pickles(self):
+        for version, stored in self.stored.items():
+            self.assertEqual(stored["source"], (version, str(self.top / version)))
+        held = set().union(*(private_names(data) for _, _, data in self.each("filters")))
+        self.assertLessEqual({"contextfilter._Corpus", "bm25._SearchIndex"}, held)
+
+    def test_settings_select_as_new_ones_do(self):
+        def select(settings):
+            return cf.select_passages(probe.QUERIES[0], probe.PAGES, settings)
+
+        fresh = {name: select(settings) for name, settings in probe.settings(self.url).items()}
+        for label, name, data in self.each("settings"):
+            with self.subTest(label):
+                selection = select(settings := pickle.loads(data))
+                self.assertEqual(selection, fresh[name])
+                self.assertEqual(selection.mode, settings.mode.replace("auto", "keyword"))
+
+    def test_clients_reach_their_server_with_their_key_and_model(self):
+        texts = ["The otter eats fish.", "Owls hoot."]
+        uses = {
+            "jev": (lambda client: client.score("diet", texts), [3, 0]),
+            "rerank": (lambda client: client("diet", texts), [5, -5]),
+            "embed": (lambda client: client(texts), list(map(probe.vector, texts))),
+        }
+        for label, name, data in self.each("clients"):
+            with self.subTest(label):
+                use, expected = uses[name]
+                self.assertEqual(use(pickle.loads(data)), expected)
+                self.assertEqual(private_names(pickle.dumps(pickle.loads(data))), set())
+
+    def test_selections_say_what_they_said(self):
+        for version, stored in self.stored.items():
+            for (name, protocol), data in stored["selections"].items():
+                with self.subTest(name, version=version, protocol=protocol):
+                    selection, said = pickle.loads(data), stored["said"][name]
+                    self.assertEqual(as_far_as(said, probe.plain(selection)), said)
+                    self.assertIn(selection.passages[0].url, selection.explain())
+                    self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
+
+    def test_filters_answer_as_new_ones_do(self):
+        def answers(prepared, queries):
+            return [replace(prepared.select(query), usage=None) for query in queries]
+
+        settings, fresh = probe.settings(self.url), {}
+        for label, (name, state), data in self.each("filters"):
+            queries = probe.QUERIES[: 1 if name in ("jev", "embed", "rerank") else None]
+            if (name, state) not in fresh:
+                pages = probe.WITH_BLANKS if state == "blanks" else probe.PAGES
+                fresh[name, state] = answers(cf.ContextFilter(pages, settings[name]), queries)
+            with self.subTest(label):
+                opened = pickle.loads(data)
+                again = pickle.dumps(opened)
+                self.assertEqual(answers(opened, queries), fresh[name, state])
+                self.assertEqual(private_names(again), set())
+                passages = pickle.loads(again).select(queries[0]).passages
+                self.assertEqual(passages, fresh[name, state][0].passages)
+
+    def test_stored_vectors_are_not_embedded_again(self):
+        for label, (name, state), data in self.each("filters"):
+            if name == "function":
+                opened = pickle.loads(data)
+                for prepared in pickle.loads(pickle.dumps(opened)), opened:
+                    with self.subTest(label):
+                        probe.embedded.clear()
+                        self.assertIn("badger eats", prepared.select("Who eats worms?").context)
+                        self.assertEqual(probe.embedded == ["Who eats worms?"], state != "new")
+
+    def test_a_filter_pickled_today_names_no_private_class(self):
+        filters = probe.filters(self.url)
+        with mock.patch.dict("os.environ", TYPESAFE_BASE_URL=self.url):
+            for mode in "jev", "keyword":
+                filters[mode, "from_env"] = cf.ContextFilter([], cf.Settings.from_env(mode=mode))
+        for name, prepared in filters.items():
+            with self.subTest(name):
+                for protocol in probe.PROTOCOLS:
+                    self.assertEqual(private_names(pickle.dumps(prepared, protocol)), set())
+
+    def test_saved_pages_load(self):
+        folder = self.top / "0.2.0"  # the first with the flag
+        run(folder, *BARE, "contextfilter.py", *QUESTION, "--save-pages", "saved.jsonl")
+        saved = [json.loads(line) for line in (folder / "saved.jsonl").read_bytes().splitlines()]
+        self.assertGreater(len(saved), 5)
+        self.assertEqual(cf.read_pages(folder / "saved.jsonl"), saved)
+        self.assertIn("new moon", run(folder, *TODAY, QUESTION[0], "saved.jsonl").stdout)
+
+    def test_every_name_takes_the_arguments_that_it_took(self):
+        today = probe.names()
+        for version, stored in self.stored.items():
+            self.assertGreater(len(stored["names"]), 50)
+            for name, old in stored["names"].items():
+                with self.subTest(name, version=version):
+                    self.assertIn(name, today)
+                    if name.endswith("._fields"):  # Callers unpack a named tuple.
+                        self.assertEqual(today[name], old)
+                    elif old is not None:
+                        self.assert_accepts(today[name], old)
+
+    def assert_accepts(self, new, old):
+        by_position = [name for name, has_position, _ in old if has_position]
+        self.assertEqual([name for name, has, _ in new if has][: len(by_position)], by_position)
+        self.assertLessEqual({name for name, *_ in old}, {name for name, *_ in new})
+        required = [{name for name, _, is_required in x if is_required} for x in (new, old)]
+        self.assertLessEqual(*required)
+
+    def test_every_flag_is_there_and_takes_a_value_if_it_did(self):
+        def flags(folder):
+            text = run(folder, *BARE, "contextfilter.py", "--help").stdout
+            return {(flag, bool(x)) for flag, x in re.findall(r"(?m)^  (--[\w-]+)( \S)?", text)}
+
+        for version in RELEASES:
+            old = flags(self.top / version)
+            self.assertGreater(len(old), 15)
+            self.assertEqual(old - flags(ROOT), set(), version)
+
+    def test_every_json_field_is_there(self):
+        arguments = *QUESTION, "--json", "--mode=contextual", "--budget=900"
+        for version in RELEASES:
+            old = paths(json.loads(run(self.top / version, *BARE, MODULES[0], *arguments).stdout))
+            new = paths(json.loads(run(self.top / version, *TODAY, *arguments).stdout))
+            self.assertLessEqual({".passages[].signals[].weight", ".notes[].code"}, old)
+            self.assertEqual(old - new, set(), version)
+
+    def test_the_released_docs_hold_for_todays_three_files(self):
+        failed = {}
+        for version, commit in RELEASES.items():
+            unpack(commit, folder := self.top / f"{version}-upgraded")
+            for name in MODULES:
+                shutil.copy(ROOT / name, folder)
+            pages = [folder / "README.md", *folder.glob("docs/*.md")]
+            pages = [page for page in pages if ">>>" in page.read_text("utf-8")]
+            self.assertGreater(len(pages), 5)
+            for page in pages:
+                done = run(folder, *BARE, "-m", "doctest", page, status=None, no_proxy="127.0.0.1")
+                self.assertNotIn("Exception raised", done.stdout)
+                reports = re.findall(r"Failed example:\n +(.*)((?:\n[^*].*)*)", done.stdout)
+                self.assertEqual(bool(reports), bool(done.returncode), done.stderr)
+                failed |= {(version, page.name, line): report for line, report in reports}
+        self.assertEqual({key: failed[key] for key in failed.keys() - CORRECTED.keys()}, {})
+        self.assertEqual(CORRECTED.keys() - failed.keys(), set(), "these pass, so need no excuse")
