@@ -1,10 +1,9 @@
 """The files as users get them: copied, vendored or installed, away from this checkout."""
 
 import ast
-import os
+import gzip
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import unittest
@@ -12,12 +11,12 @@ import zipfile
 from pathlib import Path
 
 import contextfilter
+from checks.support import BARE, MODULES, ROOT, run
 
-ROOT = Path(__file__).parents[1]
-MODULES = ["contextfilter.py", "bm25.py", "jev_client.py"]
+FORMATS = "contextfilter_formats"
 FILES = [*MODULES, "test_contextfilter.py"]
 QUESTION = ["What causes spring tides?", str(ROOT / "examples" / "pages")]
-BARE = [sys.executable, "-S"]  # no site-packages
+NETWORK = {"socket", "ssl", "http", "urllib.request", "ftplib", "smtplib", "asyncio"}
 
 OFFLINE = """
 import sys
@@ -46,6 +45,28 @@ SERVER = {
 }
 
 
+def imports(path):
+    """Return the modules that a file imports. A relative one keeps its dots."""
+    found = set()
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            start = "." * node.level + (f"{node.module}." if node.module else "")
+            found |= {start + alias.name for alias in node.names}
+    return found
+
+
+def importers(modules):
+    """Return the shipped files, tests aside, that import one of these."""
+    return {
+        path.relative_to(ROOT).as_posix()
+        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]
+        if not path.name.startswith("test_")
+        and any(f"{name}.".startswith(f"{module}.") for name in imports(path) for module in modules)
+    }
+
+
 class Distribution(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -54,30 +75,44 @@ class Distribution(unittest.TestCase):
         target = self.folder.joinpath(*inside)
         target.mkdir(parents=True, exist_ok=True)
         for name in names:
-            shutil.copy(ROOT / name, target)
+            (shutil.copytree if name == FORMATS else shutil.copy)(ROOT / name, target / name)
         return target
 
     def run_here(self, *command, **variables):
-        env = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"} | variables
-        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
-        self.assertEqual(done.returncode, 0, (done.stdout + done.stderr)[-3000:])
-        return done.stdout
+        return run(self.folder, *command, **variables).stdout
 
-    def test_the_top_level_is_four_files_that_import_only_the_standard_library(self):
+    def zipped(self):
+        """Return a question about a file that only the folder of formats can read."""
+        (self.folder / "zoo.txt.gz").write_bytes(gzip.compress(b"Otters eat fish."))
+        return "otters", "zoo.txt.gz"
+
+    def test_the_top_level_is_four_files_with_a_licence_and_one_version(self):
         self.assertEqual(sorted(path.name for path in ROOT.glob("*.py")), sorted(FILES))
-        for name in FILES:
+        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]:
+            source = path.read_text("utf-8")
+            self.assertTrue(source.startswith("# SPDX-License-Identifier: MIT\n"), path)
+            if path.name in (*FILES, "__init__.py"):
+                self.assertIn(f'\n__version__ = "{contextfilter.__version__}"\n', source, path)
+
+    def test_imports_are_of_the_standard_library_and_point_one_way(self):
+        siblings = {
+            "contextfilter.py": {"bm25"},
+            "test_contextfilter.py": {"bm25", "contextfilter"},
+        }
+        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]:
+            names = imports(path)
+            if path.parent != ROOT:  # One dot stays inside the folder.
+                names = {name for name in names if not re.match(r"\.\w", name)}
+            others = {name.lstrip(".").split(".")[0] for name in names} - sys.stdlib_module_names
+            self.assertLessEqual(others, siblings.get(path.name, set()), path)
+
+    def test_one_file_has_the_network_code_and_one_starts_programs(self):
+        self.assertEqual(importers(NETWORK), {"jev_client.py"})
+        starters = {"subprocess", "multiprocessing", "pty", "ctypes", "webbrowser"}
+        self.assertEqual(importers(starters), {f"{FORMATS}/convert.py"})
+        for name in MODULES:
             source = (ROOT / name).read_text("utf-8")
-            self.assertTrue(source.startswith("# SPDX-License-Identifier: MIT\n"))
-            self.assertIn(f'\n__version__ = "{contextfilter.__version__}"\n', source)
-            nodes = list(ast.walk(ast.parse(source)))
-            imported = [a.name for n in nodes if isinstance(n, ast.Import) for a in n.names]
-            imported += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module]
-            others = {
-                module.split(".")[0] + ".py"
-                for module in imported
-                if module.split(".")[0] not in sys.stdlib_module_names
-            }
-            self.assertLessEqual(others, set() if name in MODULES[1:] else set(MODULES), name)
+            self.assertNotRegex(source, r"\bos\.(system|popen|fork|exec|spawn|posix_spawn)")
 
     def test_loose(self):
         self.copy(FILES)
@@ -85,18 +120,29 @@ class Distribution(unittest.TestCase):
         self.assertIn("new moon", self.run_here(*BARE, "contextfilter.py", *QUESTION))
 
     def test_vendored_beside_another_bm25(self):
-        vendor = self.copy(FILES, "yourapp", "_vendor")
+        vendor = self.copy([*FILES, FORMATS], "yourapp", "_vendor")
         for package in vendor, vendor.parent:
             (package / "__init__.py").touch()
-        self.run_here(sys.executable, "-m", "mypy", "--strict", *(vendor / m for m in MODULES))
-        for name in MODULES:
+        self.run_here(sys.executable, "-m", "mypy", "--strict", "--exclude=test_", "yourapp")
+        for name in *MODULES, f"{FORMATS}.py":
             (self.folder / name).write_text("raise SystemExit('the wrong module')")
         decoys = {"PYTHONPATH": str(self.folder)}
-        self.run_here(*BARE, "-m", "unittest", "yourapp._vendor.test_contextfilter", **decoys)
+        self.run_here(*BARE, "-m", "unittest", "discover", "-s", vendor, "-t", ".", **decoys)
         self.run_here(*BARE, str(vendor / "test_contextfilter.py"), "Layout", **decoys)
-        self.assertIn(
-            "new moon", self.run_here(*BARE, "-m", "yourapp._vendor.contextfilter", *QUESTION)
-        )
+        command = *BARE, "-m", "yourapp._vendor.contextfilter"
+        self.assertIn("new moon", self.run_here(*command, *QUESTION))
+        self.assertIn("eat fish", self.run_here(*command, *self.zipped()))
+        self.assertIn("eat fish", self.run_here(*command, *self.zipped(), "--convert=*.gz=zcat {}"))
+
+    def test_without_the_folder_a_file_that_needs_it_names_it(self):
+        self.copy(MODULES[:2])
+        query, name = self.zipped()
+        command = *BARE, "contextfilter.py", query
+        self.assertIn(FORMATS, run(self.folder, *command, name, status=2).stderr)
+        done = run(self.folder, *command, ".", "--include=*.gz", "--include=bm25.py")
+        self.assertRegex(done.stderr, f"file_skipped: .*{name}.*{FORMATS}")
+        self.copy([FORMATS])
+        self.assertIn("eat fish", self.run_here(*command, name))
 
     def test_two_files_work_alone(self):
         for name, code in [
@@ -111,8 +157,8 @@ class Distribution(unittest.TestCase):
             (self.folder / name).unlink()
 
     def test_offline_modes_load_no_network_code_even_with_a_key(self):
-        self.copy(MODULES)
-        out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, **SERVER)
+        self.copy([*MODULES, FORMATS])
+        out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, self.zipped()[1], **SERVER)
         self.assertEqual(out.splitlines()[-1], "set() True")
 
     def test_offline_use_needs_two_files_and_a_server_names_the_third(self):
@@ -153,9 +199,13 @@ class Distribution(unittest.TestCase):
         self.run_here(sys.executable, "-m", "build", "--outdir", "dist", "clone")
         (wheel,) = (self.folder / "dist").glob("*.whl")
         with zipfile.ZipFile(wheel) as archive:
-            self.assertEqual({n for n in archive.namelist() if "/" not in n}, set(MODULES))
+            shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
+        folder = {f"{FORMATS}/{path.name}" for path in ROOT.glob(f"{FORMATS}/*.py")}
+        self.assertEqual(shipped, {*MODULES, *folder})
         for name, source in ("a", str(wheel)), ("b", f"git+{(self.folder / 'clone').as_uri()}"):
-            self.run_here(sys.executable, "-m", "venv", name)
-            self.run_here(f"{name}/bin/pip", "install", "-q", source)
+            self.run_here(sys.executable, "-m", "venv", "--without-pip", name)
+            pip = sys.executable, "-m", "pip", "--python", name
+            self.run_here(*pip, "install", "-q", source)
             self.assertIn("new moon", self.run_here(f"{name}/bin/contextfilter", *QUESTION))
-            self.assertEqual(len(self.run_here(f"{name}/bin/pip", "freeze").splitlines()), 1)
+            self.assertIn("eat fish", self.run_here(f"{name}/bin/contextfilter", *self.zipped()))
+            self.assertEqual(len(self.run_here(*pip, "freeze").splitlines()), 1)
