@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import json
+import logging
 import math
 import random
 import re
@@ -15,7 +16,7 @@ from unittest import mock
 import bm25
 import contextfilter
 import jev_client
-from test_contextfilter import SCRIPTS, answer, pass_time, plain_bm25
+from test_contextfilter import LOG, SCRIPTS, answer, pass_time, plain_bm25
 
 FOLDER = tempfile.TemporaryDirectory()
 atexit.register(FOLDER.cleanup)
@@ -27,12 +28,18 @@ SEEDS = [
     '{"results": [{"url": 1, "Content": "a\\ud800", "metadata": {"title": []}}, null]}\n"b"',
     json.dumps(answer(2.5)[1]),
     '{"data": [{"index": 0, "embedding": [1, 1e999]}], "detail": [{"msg": "m"}], "error": {}}',
+    "<nav>a</nav><main><ol start=7 type=i reversed><li value=2>b<li hidden>c</ol><aside>d</main>",
+    "<table><thead><tr><th colspan=2>a<tbody><tr><td rowspan=0><img alt=b><td><h2>c</table>",
+    "1 Abc\n\nd\n\n1.1 Efg\n\nHIJ\n\nk,\n\n2\n\fl.\n====\n\n**m**\n\n- n\n  ~~~\n<!-- o",
+    'Title\n\na; b; "c\nd"\n\te\t1,5\n',
+    "Subject: =?utf-8?q?a?=\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nc\n--b\n"
+    "Content-Disposition: attachment; filename=d.html\n\n<p>e\n--b--",
     "Wed, 21 Oct 2015 07:28:00 GMT",
 ]
 
 
 def readers(text):
-    for name in "a.html", "a.json", "a.md", "a.csv", "piped":
+    for name in "a.html", "a.json", "a.md", "a.txt", "a.csv", "a.tsv", "a.eml", "piped":
         path = Path(FOLDER.name, name)
         path.write_bytes(text.encode(errors="replace"))
         try:
@@ -41,8 +48,11 @@ def readers(text):
             continue
         options = {"passthrough_chars": 0, "chunk_size": 40, "sections": len(text) % 3 > 0}
         settings = contextfilter.Settings(mode="contextual", **options)
-        drawn = contextfilter.select_passages("a b" + text[:9], pages, settings).explain()
-        assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", drawn)
+        also = [text[9:20]] * (len(text) % 2)
+        selection = contextfilter.select_passages("a b" + text[:9], pages, settings, also=also)
+        assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", selection.explain())
+        for p in selection.passages + selection.dropped:
+            assert p.text == pages[p.page_index]["raw_content"][p.start : p.end]
 
 
 def tokenizer(text):
@@ -89,8 +99,9 @@ def mutate(rng, text):
 
 class Fuzz(unittest.TestCase):
     def test_targets(self):
+        self.enterContext(mock.patch.object(LOG, "handlers", [logging.NullHandler()]))
         rng = random.Random(0)
-        for turn in range(1200):
+        for turn in range(1000):
             text = mutate(rng, rng.choice(SEEDS))
             for target in TARGETS[: 2 if turn % 5 else 3]:
                 with self.subTest(target.__name__, text=ascii(text)):
