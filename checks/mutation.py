@@ -37,6 +37,8 @@ TESTS = "test_contextfilter"
 WORKERS = 1 + (os.cpu_count() or 1)  # Many tests wait on a server.
 SLOW = 0.6  # seconds under the tracer. Slower tests are left out, or a run would take hours.
 CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
+# A section's name. What stands between a part's banner and its first section goes by "Part N".
+BANNER = re.compile(r"(?m)^# [-=]{4} ([^:.\n]*?)(?:[:.]| -)")
 
 
 class Mutant(NamedTuple):
@@ -105,8 +107,7 @@ def mutants(module: str) -> Iterator[Mutant]:
                 after = source[end : starts[last.line + 1]].partition("  # ")[0]
                 place, lines = _place(body, first.line)
                 name = f"{module}.{place}: {_change(before, old, new, after)}"
-                banners = re.findall(r"(?m)^# ---- ([^:.\n]*?)(?:[:.]| -)", source[:start])
-                section = f"{module}, {banners[-1]}" if banners else module
+                section = ", ".join([module, *BANNER.findall(source, 0, start)[-1:]])
                 yield Mutant(name, source[:start] + new + source[end:], lines, section)
 
 
