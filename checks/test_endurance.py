@@ -8,6 +8,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
+import bm25
 import test_contextfilter as shared
 from contextfilter import ContextFilter, select_passages
 from jev_client import JevClient
@@ -57,6 +58,7 @@ class Endurance(shared.ServerCase):
                 query = f"otter {n}" + " poison" * (n % 60 == 5)
                 select_passages(query, [f"otter {n} {chr(0x4E00 + n)}", f"owl{n}"], settings)
                 self.server.requests.clear()
+            self.jitter.reset_mock()  # It records each call.
             time.sleep(0.5)
             gc.collect()
             return (
@@ -65,6 +67,8 @@ class Endurance(shared.ServerCase):
                 len(os.listdir("/proc/self/fd")),
             )
 
+        # The tokenizer remembers a few thousand characters. Fill that, so that it is no growth.
+        bm25.tokenize(" ".join(map(chr, range(0x7600, 0x9F00))))
         early, late = run(range(1000)), run(range(1000, 10_000))
         self.assertLess(late[0] - early[0], 900)  # One object leaked in ten selections is 900.
         self.assertLessEqual(late[1], early[1])
