@@ -163,6 +163,7 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
         intact.mkdir()
         for name in *MODULES, TESTS:
             shutil.copy(ROOT / f"{name}.py", intact)
+        shutil.copytree(ROOT / "contextfilter_formats", intact / "contextfilter_formats")
         tests = _profile(intact)
         control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), "")
         queue, killed_at = [], dict[str, int]()
