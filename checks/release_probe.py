@@ -92,6 +92,7 @@ def save(url):
         "settings": used,
         "clients": {name: getattr(used[name], name) for name in clients(url)},
         "selections": selections,
+        "from_env": {mode: cf.Settings.from_env(mode=mode) for mode in ("jev", "keyword")},
         "filters": filters(url) if cf.__version__ != "0.1.0" else {},  # Its filters held a lock.
     }
     stored = {

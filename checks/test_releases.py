@@ -85,12 +85,17 @@ class Releases(shared.Case):
     def setUpClass(cls):
         cls.top = Path(cls.enterClassContext(tempfile.TemporaryDirectory())).resolve()
         cls.url = cls.enterClassContext(shared.Server(respond)).url
+        cls.variables = {
+            "TYPESAFE_BASE_URL": cls.url,
+            "TYPESAFE_API_KEY": "stored-key",
+            "JEV_MODEL": "stored-model",
+        }
         cls.stored = {}
         for version, commit in RELEASES.items():
             unpack(commit, folder := cls.top / version)
             shutil.copy(probe.__file__, folder / "checks")
             save = f"from checks.release_probe import save; save({cls.url!r})"
-            run(folder, *BARE, "-c", save, no_proxy="127.0.0.1")
+            run(folder, *BARE, "-c", save, no_proxy="127.0.0.1", **cls.variables)
             cls.stored[version] = pickle.loads((folder / "stored.pickle").read_bytes())
 
     def each(self, kind):
@@ -119,6 +124,15 @@ class Releases(shared.Case):
                 selection = select(settings := pickle.loads(data))
                 self.assertEqual(selection, fresh[name])
                 self.assertEqual(selection.mode, settings.mode.replace("auto", "keyword"))
+
+    def test_settings_from_the_environment_can_still_ask_jev(self):
+        self.enter(mock.patch.dict("os.environ", self.variables))
+        for label, _, data in self.each("from_env"):
+            with self.subTest(label):
+                settings = replace(pickle.loads(data), mode="jev", passthrough_chars=0)
+                self.assertEqual(
+                    cf.select_passages("fish", ["It eats fish."], settings).mode, "jev"
+                )
 
     def test_clients_reach_their_server_with_their_key_and_model(self):
         texts = ["The otter eats fish.", "Owls hoot."]
@@ -172,7 +186,7 @@ class Releases(shared.Case):
 
     def test_a_filter_pickled_today_names_no_private_class(self):
         filters = probe.filters(self.url)
-        with mock.patch.dict("os.environ", TYPESAFE_BASE_URL=self.url):
+        with mock.patch.dict("os.environ", self.variables):
             for mode in "jev", "keyword":
                 filters[mode, "from_env"] = cf.ContextFilter([], cf.Settings.from_env(mode=mode))
         for name, prepared in filters.items():
