@@ -235,11 +235,11 @@ class SlowServers(shared.ClientsCase):
             self.assertEqual(reasons(found)["good eel"], "deadline")
 
     def test_with_less_or_after_a_real_failure_it_falls_back(self):
-        for wrap, cause in (
-            (self.stalling_on("otter bad"), "JEV_DEADLINE"),
-            (self.stalling_on("good eel", lambda r: (402, "")), "_API_KEY"),
+        for wrap, deadline, cause in (
+            (self.stalling_on("otter bad"), 0.5, "JEV_DEADLINE"),
+            (self.stalling_on("good eel", lambda r: (402, "")), PATIENCE, "_API_KEY"),
         ):
-            for chosen, _ in self.each_client(wrap, deadline=0.5):
+            for chosen, _ in self.each_client(wrap, deadline=deadline):
                 found = cf.select_passages("otter", self.PAGES, chosen)
                 self.assertEqual(
                     (texts(found), found.mode, codes(found)),
