@@ -120,7 +120,10 @@ class ContextFilter:
         corpus = self._corpus
         pages = [page.uncapped() for page in corpus.given]
         vectors = dict(corpus.prepared.get("vectors", {}))
-        return {"pages": pages, "settings": corpus.settings, "vectors": vectors}
+        settings = corpus.settings
+        if getattr(settings.jev, "is_idle", False):  # A filter's mode is fixed, so it stays idle.
+            settings = replace(settings, jev=None)
+        return {"pages": pages, "settings": settings, "vectors": vectors}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_corpus" in state:
@@ -1723,6 +1726,8 @@ def _jev_from_env(mode: str) -> Any:
 class _IdleJev:
     """Stands for the environment's Jev client in other modes, which must load no network code."""
 
+    is_idle = True
+
     def score(self, *arguments: Any, **options: Any) -> Any:
         return _jev_from_env("jev").score(*arguments, **options)
 
@@ -2066,13 +2071,15 @@ def _code_blocks(text: str, markdown: bool) -> Iterator[_Span]:
         else:
             closing = "-->.*" if opening["html"] == "<!--" else "</(?:pre|script|style)>.*"
         end = re.compile(closing, re.MULTILINE).search(text, opening.end())
+        if not (end or markdown):
+            return  # Outside Markdown, marks that nothing closes are a short underline or a rule.
         position = end.end() if end else len(text)
-        yield opening.start("fence" if fence else "html"), position
+        yield opening.end() - len(opening[0].lstrip(" \t:")), position
 
 
 _HASHES = re.compile(r"(?m)^ {0,3}(#{1,6})[ \t]+(\S.*)")
 _RULE = re.compile(r" {0,3}([!-/:-@\[-`{-~])\1*[ \t]*")  # one mark of punctuation, repeated
-_NO_PARAGRAPH = re.compile(rf"\s*(?:{_LIST_MARK}|[>|<])")
+_NO_PARAGRAPH = re.compile(rf"\s*(?:{_LIST_MARK}|[>|<\t]|\[.*\]:)")
 
 
 def _headings(lines: list[str], markdown: bool, suffix: str) -> list[_Heading]:
@@ -2098,6 +2105,8 @@ def _marked_headings(lines: list[str], markdown: bool) -> list[_Heading]:
         elif line.lstrip(" ").startswith(": "):
             heading = _defined_terms(lines, first, n)
         elif first < n and _RULE.fullmatch(line):  # With nothing above, it may be an overline.
+            if markdown and line.strip()[0] not in "=-*_":
+                continue  # Other marks are text.
             heading = _setext(lines, first, n) if markdown else _docutils(lines, first, n, styles)
         elif line.strip():
             continue
@@ -2758,9 +2767,7 @@ def _in_context(question: _Question) -> _Ranking:
     scores, best_copy = _contextual_scores(signals, question.corpus)
     if not any(scores):
         return _no_match("contextual", question)
-    # Much of a long question is incidental wording, so the best score is a less certain guide.
-    widening = min(0.5, 0.025 * max(0, len(question.query.split()) - 10))
-    threshold = max(scores) - question.settings.contextual_margin * (1 + widening)
+    threshold = max(scores) - _margin(question)
     rare, lift = _rare_word(scores, question)
 
     def evidence(i: int) -> tuple[Signal, ...]:
@@ -2776,6 +2783,15 @@ def _in_context(question: _Question) -> _Ranking:
 
 
 _MODES["contextual"] = _MODES["keyword"]._replace(rank=_in_context)
+
+
+def _margin(question: _Question) -> float:
+    # Much of a long question is incidental wording, so the best score is a less certain guide.
+    widening = min(0.5, 0.025 * max(0, len(question.query.split()) - 10))
+    # A mean of several wordings' scores is flatter than any one's, and would let more through.
+    narrowing = 0.25 * (1 - max((share for _, share in question.shares), default=1))
+    return question.settings.contextual_margin * (1 + widening) * (1 - narrowing)
+
 
 _Signals = dict[str, list[float]]  # for each name in _WEIGHTS, a value for each of `corpus.chunks`
 
