@@ -52,7 +52,7 @@ if TYPE_CHECKING or not (__spec__ and __spec__.parent):
 else:
     from . import bm25
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ContextFilter",
     "Note",
@@ -1726,7 +1726,7 @@ def _jev_from_env(mode: str) -> Any:
 class _IdleJev:
     """Stands for the environment's Jev client in other modes, which must load no network code."""
 
-    is_idle = True
+    is_idle = True  # Pickled settings hold this class, so its name must stay.
 
     def score(self, *arguments: Any, **options: Any) -> Any:
         return _jev_from_env("jev").score(*arguments, **options)
@@ -3483,17 +3483,17 @@ def _pages_in(value: object, depth: int = 4) -> list[object]:
     if depth and isinstance(value, list):
         for item in value:
             pages += (isinstance(item, dict) and _pages_in(item, depth - 1)) or [item]
-    elif depth and isinstance(value, dict):
-        get = _getter(value)
-        named: list[object] = [x for x in (get("results"), get("pages")) if isinstance(x, list)]
-        pages = _pages_of_parts(named, depth) if named else _pages_of_reply(value, depth)
+    elif depth and isinstance(value, dict) and not _getter(value)("markdown"):
+        pages = _pages_of_reply(value, depth)
     return pages
 
 
 def _pages_of_reply(value: dict[str, object], depth: int) -> list[object]:
     """Return the pages inside a dict, unless it has words of its own that would be lost."""
     get = _getter(value)
-    if get("markdown") or str in map(type, map(get, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS)):
+    if named := [x for x in (get("results"), get("pages")) if isinstance(x, list)]:
+        return _pages_of_parts(named, depth)
+    if str in map(type, map(get, _TEXT_KEYS + _EXCERPT_KEYS + _URL_KEYS)):
         return []
     parts = list(filter(_holds_dicts, value.values()))
     pages = _pages_of_parts(parts, depth)
@@ -3504,7 +3504,7 @@ def _pages_of_reply(value: dict[str, object], depth: int) -> list[object]:
     return [] if is_record else pages
 
 
-def _pages_of_parts(parts: list[object], depth: int) -> list[object]:
+def _pages_of_parts(parts: Sequence[object], depth: int) -> list[object]:
     groups = [_pages_in(part, depth - 1) or [part] for part in parts]
     return [page for group in groups if any(_page_fields(x)[0] for x in group) for page in group]
 

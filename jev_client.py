@@ -39,7 +39,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Embedder", "JevClient", "JevError", "Reranker", "Usage"]
 
 _JEV_URL = "https://api.typesafe.ai"

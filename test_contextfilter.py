@@ -47,7 +47,7 @@ else:
     import bm25
     import contextfilter as cf
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 LOG = logging.getLogger(cf.__name__)
 KEY = "sk-test-0123456789"
@@ -3819,6 +3819,11 @@ class CommandLine(FilesCase):
             {"text": "1 result", "results": [page], "images": [{"description": "a picture"}]},
             [{"title": "t", "markdown": {"raw_markdown": "otters"}, "links": links}],
             [{"results": [page]}],
+            {
+                "title": "t",
+                "markdown": "otters",
+                "pages": [{"markdown": "ott"}, {"markdown": "ers"}],
+            },
             [[page, 0.5]],
             {"url": {"type": "template"}, "items": [page]},
             {"metadata": {"title": "t"}, "text_resource": {"text": "otters"}},

@@ -15,7 +15,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Part", "unwrap"]
 
 # Each is loaded when first needed: `email`, for one, may import `socket`.
