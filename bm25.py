@@ -745,11 +745,11 @@ class _SearchIndex(_WordIndex):
 class _Haystack:
     """Normalised texts, in which to find the words that yield a term.
 
-    Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)`, but for a final
-    "*" and then "e" or "y". So a search finds every word that can yield the term, and the tokenizer
-    decides. For "study", a search for "stud" also finds "student", which the tokenizer rejects:
+    Invariant: if a word yields a term, then `_closed(word)` holds `_closed(term)` without any final
+    "*", or holds that with "i" for a final "e" or "y". So a search finds every word that can yield
+    the term, and the tokenizer decides. For "study", it rejects "studio":
 
-    >>> sorted(_Haystack(["Studies of a student", "none", "stu-dy or study"]).find("study"))
+    >>> sorted(_Haystack(["Studies of a studio", "none", "stu-dy or study"]).find("study"))
     [0, 2, 2]
     """
 
@@ -773,10 +773,11 @@ class _Haystack:
     def find(self, term: str) -> list[int]:
         """Return the position in `texts` of each word that yields `term`, once for each time."""
         probe = _closed(_bare(term.removesuffix("*")))
-        probe = probe[:-1] if len(probe) > 2 and probe[-1] in "ey" else probe
-        ends = _word_ends(probe, self.bare, self.text)
-        for end in _word_ends(probe, self.closed, self.capitals):
-            ends.add(self.compound_ends[bisect(self.closed_ends, end)])
+        ends: set[int] = set()
+        for form in {probe, probe[:-1] + "i" if len(probe) > 2 and probe[-1] in "ey" else probe}:
+            ends |= _word_ends(form, self.bare, self.text)
+            for end in _word_ends(form, self.closed, self.capitals):
+                ends.add(self.compound_ends[bisect(self.closed_ends, end)])
         found = []
         counts = {}  # how often each word yields the term
         for end in ends:

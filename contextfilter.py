@@ -42,7 +42,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -448,16 +448,16 @@ def _unwrapped(text: str) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _copy_keys(texts: list[str]) -> list[object]:
-    """Return keys that are equal just where the texts are equal once `_unwrapped`.
+def _squeezed(text: str) -> bytes:
+    """Return a text without white space. Copies agree in this too, and it is far quicker to get."""
+    return text.encode(errors="surrogatepass").translate(None, _SPACES.encode())
 
-    Unwrapping every chunk would take longer than scoring it. A text whose other bytes no other
-    text has is no copy, whatever its white space, so those bytes serve as its key.
-    """
-    spaces = _SPACES.encode()
-    squeezed = [text.encode(errors="surrogatepass").translate(None, spaces) for text in texts]
-    counts = Counter(squeezed)
-    return [_unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, squeezed)]
+
+def _copy_keys(texts: list[str]) -> list[object]:
+    """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
+    keys = list(map(_squeezed, texts))
+    counts = Counter(keys)
+    return [_unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
 
 def _number(chunks: list[_Chunk], dedupe: bool) -> list[_Chunk]:
@@ -506,7 +506,7 @@ def _drop_copies(ranking: _Ranking, question: _Question) -> tuple[list[_Chunk], 
 
 def _what_it_says(chunk: _Chunk) -> object:
     """The same words say something else under another heading, or another table's header."""
-    return chunk.section, chunk.header, _unwrapped(chunk.text)
+    return chunk.section, chunk.header, _squeezed(chunk.text)
 
 
 def _stands_for(kept: _Chunk, copy: _Chunk, question: _Question) -> bool:
@@ -515,6 +515,8 @@ def _stands_for(kept: _Chunk, copy: _Chunk, question: _Question) -> bool:
     Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
     do too, then each is an answer.
     """
+    if kept.text != copy.text and _unwrapped(kept.text) != _unwrapped(copy.text):
+        return False
     missing = _subject(copy, question) - _subject(kept, question)
     return not missing or missing <= _asked_in(kept.text, question)
 
@@ -669,16 +671,13 @@ _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank B
 
 
 def _poses_as_record(line: str) -> bool:
-    r"""Say whether what shows of a line starts with a label. Controls, marks and spaces do not.
+    r"""Say whether what shows of a line starts with a label. Controls, marks and spaces do not show.
 
     >>> _poses_as_record(" Sou\u200brce: x"), _poses_as_record("«Source: x")
     (True, False)
     """
-    label, colon, _ = line.partition(":")
-    if not colon:
-        return False
-    shown = (c for c in label if unicodedata.category(c)[0] not in "CMZ")
-    return "".join(c for c in shown if c not in _BLANK_LETTERS) + colon in _LABELS
+    shown = (c for c in line if unicodedata.category(c)[0] not in "CMZ" and c not in _BLANK_LETTERS)
+    return ":" in line and "".join(islice(shown, 8)).startswith(_LABELS)
 
 
 # ---- Pages: their fields, the cap, and the limits -----------------------------------------------
@@ -1918,7 +1917,7 @@ def _fit_all(
 
 import csv
 from bisect import bisect
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby
 
 # ---- Structure: the headings, code and tables of one page ---------------------------------------
 
@@ -2010,10 +2009,10 @@ def _blank(text: str) -> str:
     return " " * len(text)
 
 
-_ANY_FENCE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1")
+_ANY_FENCE = re.compile(r"(?s)\n *(```|~~~).*?\n *\1")
 _LIKE_A_HEADING = re.compile(
     r"""
-    ^(?! \#[ ][a-z./]\S*[ ]\S )     # no command, such as "# mount /mnt"
+    \n(?! \#[ ][a-z./]\S*[ ]\S )    # no command, such as "# mount /mnt"
     (\#{1,6})[ \t] .*[^.\s][ \r]*$  # no sentence
     (?! \n\1\s | \n[\w.-]+[ ]?= )   # and not above more of a comment, or above a setting
     """,
@@ -2030,11 +2029,11 @@ def _is_markdown(page: _Page) -> bool:
     suffix = _suffix(page.url)
     if suffix in _MARKDOWN_FILES or suffix in _CODE_FILES or "#" not in page.text:
         return suffix in _MARKDOWN_FILES
-    text = _ANY_FENCE.sub("", page.text)
+    text = _ANY_FENCE.sub("\n", "\n" + page.text)
     is_file = "\f" in text or (page.url and "://" not in page.url)
-    if is_file and not ("\n## " in f"\n{text}" or re.match(r"\s*# .*\n\r?\n", text)):
+    if is_file and not ("\n## " in text or re.match(r"\s*# .*\n\r?\n", text)):
         return False
-    return 2 * len(_LIKE_A_HEADING.findall(text)) > f"\n{text}".count("\n#")
+    return 2 * len(_LIKE_A_HEADING.findall(text)) > text.count("\n#")
 
 
 _FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)[ \t\r]*\n(?=[^\s])(.*?)\n\1[ \t\r]*(?:\n|\Z)")
@@ -2061,7 +2060,9 @@ def _code_blocks(text: str, markdown: bool) -> Iterator[_Span]:
     position = 0
     if front := _FRONT_MATTER.match(text):
         yield 0, (position := len(front[0].rstrip()))
-    while opening := (_MARKDOWN_CODE if markdown else _PLAIN_CODE).search(text, position):
+    pattern = _MARKDOWN_CODE if markdown else _PLAIN_CODE
+    has_marks = "```" in text or "~~~" in text or "<" in text  # far quicker than the pattern
+    while has_marks and (opening := pattern.search(text, position)):
         if fence := opening["fence"]:
             # CommonMark 4.5: as many marks or more, indented by at most three more spaces.
             margin = opening["margin"].expandtabs(4)
@@ -2077,7 +2078,7 @@ def _code_blocks(text: str, markdown: bool) -> Iterator[_Span]:
         yield opening.end() - len(opening[0].lstrip(" \t:")), position
 
 
-_HASHES = re.compile(r"(?m)^ {0,3}(#{1,6})[ \t]+(\S.*)")
+_HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 _RULE = re.compile(r" {0,3}([!-/:-@\[-`{-~])\1*[ \t]*")  # one mark of punctuation, repeated
 _NO_PARAGRAPH = re.compile(rf"\s*(?:{_LIST_MARK}|[>|<\t]|\[.*\]:)")
 
@@ -2962,7 +2963,8 @@ def _headings_over(page: _Page, chunks: Iterable[_Chunk], sections: bool) -> lis
     if sections:
         return [chunk.section for chunk in chunks]
     text = page.text.replace("\r\n", " \n") if "# " in page.text and _is_markdown(page) else ""
-    marks = list(_HASHES.finditer(_rewrite(text, _code_blocks(text, markdown=True), _blank)))
+    prose = _rewrite(text, _code_blocks(text, markdown=True), _blank)
+    marks = list(re.finditer("\n" + _HASHES.pattern, "\n" + prose))
     starts, names = [m.start() for m in marks], ["", *(m[2][:200] for m in marks)]
     return [(names[bisect(starts, (c.start + c.end) // 2)],) for c in chunks]
 
