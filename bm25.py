@@ -90,7 +90,10 @@ class BM25:
         return idf * f * (self._k1 + 1) / (f + self._k1 * self._length_factors[passage])
 
     def terms(self, query: str, *, starts: bool = True) -> list[str]:
-        """Return a query's terms in order. Ours drops stop words, and may add words' `starts`."""
+        """Return a query's terms in order.
+
+        Ours drops stop words, unless nothing else is left, and may add words' `starts`.
+        """
         return self._index.terms(query, starts)
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
@@ -462,7 +465,8 @@ def _stem(word: str) -> str:
     >>> [_stem(word) for word in "configured configuration internal internet".split()]
     ['configur', 'configur', 'internal', 'internet']
 
-    A stem is the start of its word, but for a final "e" or "y". `_SearchIndex` relies on that.
+    A stem is the start of its word, but a final "e" or "y" may stand for an "i", as in "hoping" and
+    "studies". `_SearchIndex` relies on that.
     """
     stem = _strip_ending(word)
     return _SUFFIX.sub("", stem) if len(stem) > 6 else stem

@@ -12,8 +12,9 @@ else is worth reading. The method is GPT Researcher's.
 >>> [(p.text, p.start, p.end) for p in select_passages("otter diet", [page], tiny).passages]
 [('Otters eat fish.', 14, 30)]
 
-Ties go to the earlier chunk. Bad arguments raise ValueError. A bad page or a failing model does
-not: it leaves a note. All network code is in jev_client.py.
+Ties go to the earlier chunk. Of copies, the one on the page that fits best is kept. Bad arguments
+raise ValueError. A page without text or a failing model does not: it leaves a note. All network
+code is in jev_client.py.
 
 A part of this file uses only the parts above it. Cut the file where a part starts, and what is
 left is a whole module. So each part has its own imports.
@@ -126,7 +127,7 @@ class ContextFilter:
         return {"pages": pages, "settings": settings, "vectors": vectors}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_corpus" in state:
+        if "_corpus" in state:  # Version 0.2.0 pickled it.
             self._corpus = _reopen(vars(state["_corpus"]))
         else:
             self._corpus = _Corpus(state["pages"], state["settings"])
@@ -178,8 +179,9 @@ class _Question:
         _check_query(query)
         self.query, self.corpus, self.settings = query, corpus, corpus.settings
         self.notes = list(corpus.notes)
-        self.usage = SimpleNamespace(**vars(Usage()), refusal="")  # a model's client adds to it
-        self.progress: Callable[[int, int], None] = lambda done, total: None  # and calls this
+        # Only Part 2's models add to `usage`, and call `progress`.
+        self.usage = SimpleNamespace(**vars(Usage()), refusal="")
+        self.progress: Callable[[int, int], None] = lambda done, total: None
         self.page_counts: dict[int, dict[str, int]] = {}  # filled by `_page_counts`
         self.postings: dict[str, Mapping[int, int]] = corpus.search.postings(query)
         self.bm25: list[float] = corpus.search.scores(query)  # Every mode has a use for these.
@@ -210,7 +212,8 @@ def _select(question: _Question) -> Selection:
     ranking = _rank(question)  # score, threshold
     capped, copies = _drop_copies(ranking, question)  # and stop at the mode's cap
     kept = _fit_budget(capped, question.settings, question.note)
-    return _report(question, ranking, kept, {**copies, **dict.fromkeys(capped, "budget")})
+    if_dropped = {**copies, **dict.fromkeys(capped, "budget")}  # why, for those not in `kept`
+    return _report(question, ranking, kept, if_dropped)
 
 
 class _Ranking(NamedTuple):
@@ -245,7 +248,9 @@ def _choose_mode(corpus: _Corpus) -> tuple[str, Iterable[_Chunk]]:
         if len(whole) <= (settings.max_passages or math.inf) and _fits(whole, settings):
             corpus.note("small_input", f"{small}, so every page passes")
             return "none", whole
-        corpus.note("small_input", f"{small}, so it is cut to your limits without a model")
+        corpus.note(
+            "small_input", f"{small}, but is over your limits, so it is filtered without a model"
+        )
         mode = "keyword" if is_model else mode
     size = settings.chunk_size
     overlap = size // 10 if settings.chunk_overlap is None else settings.chunk_overlap
@@ -465,7 +470,7 @@ def _number(chunks: list[_Chunk], dedupe: bool) -> list[_Chunk]:
     keys = _copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks))
     number_of: dict[object, int] = {}
     numbered: list[_Chunk] = []
-    for key, (page, start, end, seen, _, _, *rest) in zip(keys, chunks):
+    for key, (page, start, end, seen, _, _, *rest) in zip(keys, chunks):  # `_replace` is slower.
         if not numbered or numbered[-1].page is not page:
             line, position = 1, 0
         line, position = line + page.text.count("\n", position, start), start
@@ -477,7 +482,8 @@ def _number(chunks: list[_Chunk], dedupe: bool) -> list[_Chunk]:
 def _drop_copies(ranking: _Ranking, question: _Question) -> tuple[list[_Chunk], dict[_Chunk, str]]:
     """Take the wanted chunks in order, up to the mode's cap. Return them, and the ones skipped.
 
-    Invariant: nothing is reordered, and a chunk is skipped only for what a kept one says.
+    Invariant: nothing is reordered. A chunk is skipped only if a kept one is its copy, or has the
+    banner that is its only match.
     """
     most = _max_passages(ranking.mode, question.settings)
     if not question.corpus.dedupe:
@@ -505,24 +511,24 @@ def _drop_copies(ranking: _Ranking, question: _Question) -> tuple[list[_Chunk], 
 
 
 def _what_it_says(chunk: _Chunk) -> object:
-    """The same words say something else under another heading, or another table's header."""
+    """Return what copies share. The same words say something else under another heading."""
     return chunk.section, chunk.header, _squeezed(chunk.text)
 
 
-def _stands_for(kept: _Chunk, copy: _Chunk, question: _Question) -> bool:
-    """Say whether a kept chunk makes its copy needless: it has each query term in the copy's names.
+def _stands_for(kept: _Chunk, other: _Chunk, question: _Question) -> bool:
+    """Say whether a kept chunk makes another needless: it is a copy, and names the other's subject.
 
     Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
-    do too, then each is an answer.
+    do too, then each is an answer. If it names neither, the second is listed only in `dropped`.
     """
-    if kept.text != copy.text and _unwrapped(kept.text) != _unwrapped(copy.text):
+    if kept.text != other.text and _unwrapped(kept.text) != _unwrapped(other.text):
         return False
-    missing = _subject(copy, question) - _subject(kept, question)
+    missing = _subject(other, question) - _subject(kept, question)
     return not missing or missing <= _asked_in(kept.text, question)
 
 
 def _best_page_first(number: int, question: _Question) -> list[_Chunk]:
-    """Order copies by the query terms in their names, then on their pages: distinct, then all."""
+    """Order copies by their `_subject`, then by their pages' query terms: how many, how often."""
 
     def fit(chunk: _Chunk) -> tuple[int, int, int]:
         counts = _page_counts(chunk.page, question)
@@ -542,7 +548,7 @@ def _page_counts(page: _Page, question: _Question) -> dict[str, int]:
 
 
 def _subject(chunk: _Chunk, question: _Question) -> set[str]:
-    """Return the query terms in a chunk's names, which are its URL and its title."""
+    """Return the query terms in a chunk's URL and title. Stop words are no terms."""
     return _asked_in(f"{chunk.page.url} {chunk.title}", question)
 
 
@@ -551,9 +557,14 @@ def _asked_in(text: str, question: _Question) -> set[str]:
 
 
 _BANNER_PAGES = 5  # With fewer, the repeats cost little, and are more likely shared content.
-# A line of 30 characters or more that is no heading, row, question or lead-in. What stands
-# after one of those is an answer that needs no query term of its own.
-_BANNER_LINE = re.compile(r"[^#|].{28,}[^?:？：]")
+# What follows a heading, a row, a question or a lead-in is an answer that needs no query term.
+_BANNER_LINE = re.compile(
+    r"""
+    (?! [#|*_] | .*\w[,;\t]\w.*[,;\t]\w )   # So it is not marked as a heading, and has no cells,
+    .{29,} [^?:？：؟]                       # and its 30 characters or more end in no ? or :
+    """,
+    re.VERBOSE,
+)
 
 
 def _find_banners(pages: list[_Page]) -> set[str]:
@@ -594,7 +605,10 @@ def _fit_budget(
     note: Callable[[str, str], None],
     arrange: Callable[[list[_Chunk]], list[_Chunk]] = list,
 ) -> list[_Chunk]:
-    """Return the leading chunks that fit once arranged, or else the start of the first one."""
+    """Return the leading chunks that fit, or else the start of the first one.
+
+    Only later parts `arrange` the chunks in another order, or look ahead for more that fit.
+    """
 
     def fits(some: list[_Chunk]) -> bool:
         return _fits(arrange(some), settings)
@@ -615,17 +629,17 @@ def _fit_budget(
     return kept
 
 
-_WORD_END = re.compile(
-    rf"""
-      (?<=\S) (?=\s) (?! (?<=\d)\s\d )  # before a space, but not the one in 100 000
-    | (?<=[{_UNSPACED}])                # after any character of a script without spaces
+_WORD_END = re.compile(  # A number stays whole, in digits or in ideographs.
+    r"""
+      (?<=\S) (?=\s) (?! (?<=\d) [^\S\n\t] \d{3}\b )    # before a space, but not that of 100 000
+    | (?<=[\u3041-\u9fff]) (?![〇一二两三四五六七八九十百千万亿])  # after an ideograph
     """,
     re.VERBOSE,
 )
 
 
 def _start_that_fits(chunk: _Chunk, fits: Callable[[list[_Chunk]], bool]) -> list[_Chunk]:
-    """Shorten a chunk to whole words, since "15" is no start of "1500 mg". Failing that, anyhow."""
+    """Shorten a chunk to whole words: "15" is no start of "1500". Cut one only if none fits."""
 
     def longest(lengths: Sequence[int]) -> list[_Chunk]:
         def start(n: int) -> list[_Chunk]:
@@ -671,7 +685,7 @@ _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank B
 
 
 def _poses_as_record(line: str) -> bool:
-    r"""Say whether what shows of a line starts with a label. Controls, marks and spaces do not show.
+    r"""Say whether what shows of a line starts with a label. Controls, marks and spaces do not.
 
     >>> _poses_as_record(" Sou\u200brce: x"), _poses_as_record("«Source: x")
     (True, False)
@@ -964,7 +978,7 @@ def _report(
     """Put the decision and its evidence together. Nothing is decided here."""
     _log_notes(question.notes)
     joined = question.corpus.layout.join(kept)
-    later: Any = functools.partial
+    later: Any = functools.partial  # See `_Lazy`.
     return Selection(
         query=question.query,
         mode=ranking.mode,
@@ -1009,14 +1023,24 @@ def _passages(
     terms = question.parts([chunk.number for chunk in chunks])
     passages = []
     for (chunk, reason), parts in zip(chunks.items(), terms):
-        page, i = chunk.page, chunk.number
-        place = chunk.text, page.url, page.title, page.number, chunk.start, chunk.end
-        evidence = ranking.scores[i], tuple(parts), ranking.signals(i)
-        if reason == "duplicate":
-            evidence = None, (), ()
-        structure = chunk.section, chunk.line, chunk.header, chunk.pdf_page
-        values: tuple[Any, ...] = *place, *evidence, reason, *structure
-        passages.append(Passage(*values))
+        is_scored = reason != "duplicate"
+        passage = Passage(
+            text=chunk.text,
+            url=chunk.page.url,
+            title=chunk.page.title,
+            page_index=chunk.page.number,
+            start=chunk.start,
+            end=chunk.end,
+            score=ranking.scores[chunk.number] if is_scored else None,
+            terms=tuple(parts) if is_scored else (),
+            signals=ranking.signals(chunk.number) if is_scored else (),
+            reason=reason,
+            section=chunk.section,
+            line=chunk.line,
+            header=chunk.header,
+            pdf_page=chunk.pdf_page,
+        )
+        passages.append(passage)
     return passages
 
 
@@ -1049,7 +1073,7 @@ def _best_first(scores: Sequence[float | None]) -> list[int]:
 
 
 def _log_notes(notes: list[Note]) -> None:
-    """Warn of each fallback, and once however many pages the cap cut."""
+    """Log each note. Warn of a fallback, and once however many pages the cap cut."""
     cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
     if cut:
         summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
@@ -1134,7 +1158,7 @@ class Settings:
     )
     shortlist: int | None = _setting(None, "send a model only BM25's best N chunks", low=1)
     tokenize: Callable[[str], Iterable[str]] = _setting(bm25.tokenize, "a function text -> terms")
-    dedupe: bool = _setting(True, "keep copies and repeats")
+    dedupe: bool = _setting(True, "drop copies and repeats")
     budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
     measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
     allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
@@ -4155,7 +4179,7 @@ def _parser() -> argparse.ArgumentParser:
 def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
     name, kind, text = setting.name.replace("_", "-"), _kind(setting), setting.metadata.get("help")
     if kind is bool and setting.default:
-        add(f"--no-{name}", dest=setting.name, action="store_false", help=text)
+        add(f"--no-{name}", dest=setting.name, action="store_false", help=f"do not {text}")
     elif kind is bool:
         add(f"--{name}", action="store_true", help=text)
     elif kind is not object:

@@ -940,6 +940,15 @@ class Copies(Case):
         self.assertEqual(kept(self.BANNER + "\nBake cookies {}"), 5)
         self.assertEqual(kept(self.BANNER + "\nShop {}", "cookies shop"), 5)
 
+    def test_a_shared_heading_question_or_header_is_no_banner(self):
+        for line in [
+            "**Maximum daily dose for healthy adults**",
+            "ما هي الجرعة اليومية القصوى للبالغين dose؟",
+            "region,year,dose,operating cost",
+        ]:
+            pages = [f"{line}\n{n} mg" for n in range(5)]
+            self.assertEqual(texts(select("dose", pages)), pages)
+
     def test_a_banner_does_not_hide_a_page_that_names_the_subject_elsewhere(self):
         pages = [f"{self.BANNER}\nAisle {i}\n\nAll about the goods in shop{i}" for i in range(9)]
         self.assertIn(
@@ -1121,6 +1130,8 @@ class Budget(Case):
         for text, starts in {
             "Take 1500 mg daily": ["Take", "Take 1500", "Take 1500 mg"],
             "Take 100 000 units": ["Take", "Take 100 000"],
+            "Take 1,2\n3,45\n6,7": ["Take", "Take 1,2", "Take 1,2\n3,45"],
+            "Take 服三千五百克": ["Take", "Take 服三千五百"],
             "Take 每日1500毫克": ["Take", "Take 每", "Take 每日", "Take 每日1500毫"],
         }.items():
             budgets = range(31, 27 + len(text))
@@ -1689,6 +1700,7 @@ class Headings(Case):
                 "# Den|a|   ## Food ##|otter": "Den > Food",
                 "# Den|    # no|#no|####### no|otter": "Den",
                 "# Den|Food and\ndrink\n-|otter": "Den > Food and drink",
+                "# Den|term\n: ```\n  code\n  ```\n  otter": "Den > term",
                 "# Den|> no\n---|1. no\n===|    no\n---|no\n___|otter": "Den",
             },
         )
@@ -1915,6 +1927,100 @@ class PageBreaks(Case):
             text = f"| Kind | Mass |\n|-|-|\n{rows}{gap}{rows}| otter | 9 |"
             found = otter(text, "a.pdf", 60)
             self.assertEqual((found.header, found.pdf_page), ("| Kind | Mass |", 2))
+
+
+class Rewordings(Case):
+    PART = 3
+    PAGES = [
+        "Annual leave is 25 days.",
+        "Boiler pressure must stay low.",
+        "Parking permits are blue.",
+        "You can get a locker.",
+        "Sick leave needs a note.",
+    ]
+
+    def ask(self, query, also, **changes):
+        return cf.select_passages(query, self.PAGES, settings(**changes), also=also)
+
+    def test_a_wording_that_agrees_moves_its_passage_up(self):
+        for mode in "keyword", "contextual":
+            self.assertEqual(
+                texts(self.ask("leave", [], mode=mode, max_passages=1)), self.PAGES[:1]
+            )
+            found = self.ask("leave", ["sick leave"], mode=mode, max_passages=1)
+            self.assertEqual((texts(found), found.also), (self.PAGES[4:], [("sick leave", 1.0)]))
+
+    def test_a_wrong_wording_changes_nothing(self):
+        for mode in "keyword", "contextual":
+            alone = self.ask("boiler pressure", [], mode=mode)
+            found = self.ask("boiler pressure", ["parking permits", "zebra"], mode=mode)
+            self.assertEqual(found.passages, alone.passages)
+            self.assertEqual(found.also, [("parking permits", 0.0), ("zebra", 0.0)])
+
+    def test_a_question_with_little_to_go_by_is_helped(self):
+        for query in "Wie viel Urlaub?", "Is that a must?", "What holiday do I get?":
+            for mode in "keyword", "contextual":
+                found = self.ask(query, ["annual leave"], mode=mode, allow_empty=True)
+                self.assertIn(self.PAGES[0], texts(found), (query, mode))
+                self.assertEqual(codes(found), [])
+        self.assertEqual(self.ask("Urlaub leave", ["annual zebra"]).unmatched, ["Urlaub"])
+
+    def test_many_wordings_weigh_two_together(self):
+        found = self.ask("leave", [f"sick leave {n}" for n in range(8)])
+        self.assertEqual([weight for _, weight in found.also], [0.25] * 8)
+
+    def test_keyword_scores_are_the_weighted_mean_of_shares_of_the_best(self):
+        index = bm25.BM25(self.PAGES)
+        columns = [index.scores(text) for text in ("leave", "sick leave")]
+        found = self.ask("leave", ["sick leave"], keyword_threshold=0)
+        for p in found.passages:
+            mean = sum(column[p.page_index] / max(column) for column in columns) / 2
+            self.assertAlmostEqual(p.score, mean)
+
+    def test_the_parts_of_a_score_sum_to_it(self):
+        for mode, parts in ("keyword", "terms"), ("contextual", "signals"):
+            found = self.ask("leave days", ["sick leave", "annual leave note"], mode=mode)
+            for p in found.passages + found.dropped:
+                self.assertEqual(math.fsum(x.contribution for x in getattr(p, parts)), p.score)
+            self.assertIn("1.00: sick leave", found.explain())
+
+    def test_a_model_judges_by_the_question_what_the_wordings_shortlist(self):
+        asked = []
+
+        def scorer(query, passages):
+            asked.append((query, passages))
+            return [1] * len(passages)
+
+        self.ask("Urlaub", ["annual days"], mode="custom", scorer=scorer, shortlist=1)
+        self.assertEqual(asked, [("Urlaub", self.PAGES[:1])])
+        found = self.ask("Urlaub", ["annual days"], mode="custom", scorer=lambda *_: 1 / 0)
+        self.assertEqual((texts(found), codes(found)), (self.PAGES[:1], ["fallback"]))
+
+    def test_odd_wordings(self):
+        for also in "sick leave", ["", " sick leave ", "sick leave"], iter(["sick leave"]):
+            self.assertEqual(self.ask("leave", also).also, [("sick leave", 1.0)])
+        self.assertEqual(self.ask("leave", [" "]), self.ask("leave", []))
+        for also in [1], b"a", {"a": 1}, 5, ["a" * 10_001], map(str, range(10**9)):
+            with self.refuses("also"):
+                self.ask("leave", also)
+
+    def test_contextual_mode_keeps_the_only_chunk_with_the_rare_word(self):
+        fees = [f"The annual mooring fee for berth{n} is due. Pay at the hut." for n in range(30)]
+        rare = "A kayak costs nine pounds more than that, or so."
+        others = [f"Gulls nest on roof{n} in the spring time." for n in range(30)]
+        pages = ["\n\n".join(fees), "\n\n".join([*others, rare])]
+        query = "What is the annual mooring fee for a kayak?"
+        self.assertEqual(texts(select(query, pages, chunk_size=60))[0], rare)
+        found = select(query, pages, chunk_size=60, mode="contextual")
+        self.assertIn(rare, texts(found)[:3])
+        scores = [math.fsum(x.contribution for x in p.signals) for p in found.passages]
+        self.assertEqual([p.score for p in found.passages], sorted(scores, reverse=True))
+
+    def test_a_man_pages_escapes_hide_no_word(self):
+        page = ".TH PUMP 1\n.SH OPTIONS\n\\fB\\-\\-dry\\-run\\fR or \\fIprime\\fP"
+        for query in "--dry-run", "prime":
+            found = select(query, ["other", page], sections=True)
+            self.assertEqual((texts(found), found.unmatched), ([page], []))
 
 
 class Unmatched(Case):
