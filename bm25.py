@@ -782,12 +782,10 @@ class _Haystack:
             ends |= _word_ends(form, self.bare, self.text)
             for end in _word_ends(form, self.closed, self.capitals):
                 ends.add(self.compound_ends[bisect(self.closed_ends, end)])
+        words = [self.text[self.text.rfind(" ", 0, end) + 1 : end] for end in ends]
+        counts = {word: self.count(term, word) for word in set(words)}
         found = []
-        counts = {}  # how often each word yields the term
-        for end in ends:
-            word = self.text[self.text.rfind(" ", 0, end) + 1 : end]
-            if word not in counts:
-                counts[word] = self.count(term, word)
+        for end, word in zip(ends, words):
             found += [bisect(self.ends, end)] * counts[word]
         return found
 
@@ -869,6 +867,9 @@ def _normalise_quickly(text: str) -> str:
     """Return `_normalise(text)`, and look only at the characters that might change."""
     rare_hyphen = "\xad" in text or "\u2010" in text
     text = (_BROKEN_LINE if rare_hyphen else _ASCII_BROKEN_LINE).sub("-", text)
+    if not text.isascii():
+        for mark in "‘’“”–—\xa0":  # Without these, most English text is ASCII after all.
+            text = text.replace(mark, " ")
     if not text.isascii():
         # NFKC of each character and then NFC is NFKC. NFC can mostly see that it has no work.
         unsettled = set(_UNSETTLED.findall(text))
