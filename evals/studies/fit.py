@@ -43,6 +43,11 @@ class Data(NamedTuple):
     guard: bool  # It must keep its recall, but its precision counts for little.
 
 
+def _values(chunk: Passage) -> list[float]:
+    """Return the signals that have a weight to fit. The lift for a rare word has none."""
+    return [signal.value for signal in chunk.signals if signal.name in SHIPPED]
+
+
 def _rejected(query: str, chunk: Passage, chunks: list[Passage]) -> list[float]:
     page = max(p.signals[0].value for p in chunks if p.page_index == chunk.page_index) ** 0.5
     shape = bool(_ASKS_FOR_NUMBER.search(query) and re.search(r"\d", chunk.text))
@@ -72,10 +77,10 @@ def _prepare(label: str, tasks: list[Task], guard: bool) -> Data:
         found = select_passages(*task.calls[0], Settings(mode="contextual", passthrough_chars=0))
         chunks = [p for p in found.passages + found.dropped if p.signals]
         # Candidates go by the unweighted signals, so that the shipped weights play no part.
-        chunks.sort(key=lambda p: (-sum(s.value for s in p.signals), p.page_index, p.start))
+        chunks.sort(key=lambda p: (-sum(_values(p)), p.page_index, p.start))
         spans = [span_of(p) for p in chunks[:CANDIDATES]]
         for c, (chunk, span) in enumerate(zip(chunks, spans)):
-            values[t, c] = [s.value for s in chunk.signals] + _rejected(task.query, chunk, chunks)
+            values[t, c] = _values(chunk) + _rejected(task.query, chunk, chunks)
             present[t, c], relevant[t, c] = 1, metrics.is_relevant(span, evidence)
         held.append(_covers(spans, evidence))
     covers = np.zeros((*shape, max(rows.shape[-1] for rows in held)))
