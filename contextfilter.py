@@ -1953,7 +1953,7 @@ _BOXES = {*"note tip warning caution important danger admonition".split()}  # Th
 
 _MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
 _CODE_FILES = """.conf .cfg .cnf .ini .env .properties .toml .yaml .yml .service .allow .deny .tf
-    .sh .py .rb .pl .log""".split()
+    .sh .bash .zsh .ps1 .bat .py .rb .pl .php .js .ts .c .h .go .rs .java .sql .log""".split()
 _NEVER_UNDERLINED = ".pdf", ".eml", ".adoc"  # There a rule is a table's, a quotation's or code's.
 _Span = tuple[int, int]
 
@@ -2003,7 +2003,7 @@ class _Structure:
         self.is_plain = not (has_path or tables or self.is_csv or self.to_cut != text)
 
 
-_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|\.(?:gz|example|sample|dist|orig)$")
+_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")
 _SETTINGS_NAME = re.compile(r"(?:_config|rc|dockerfile|makefile|tab|sudoers)$|(?:^|/)etc/")
 
 
@@ -3032,19 +3032,18 @@ _FUNCTIONS["also"] = _reword
 
 
 def _weight(question: _Question, wording: _Question) -> float:
-    """Return 0 for an agreement of up to 0.1, as chance gives, and rise evenly to 1 at 0.4.
+    """Return 0 for a likeness of up to 0.1, as chance gives, and rise evenly to 1 at 0.4.
 
-    A wording agrees if it likes the same chunks. It also agrees as far as the question's terms
-    cannot speak against it: it has them too, or no chunk has them.
+    A wording also weighs 1 if half of the question's terms cannot speak against it: it has them
+    too, or no chunk has them.
     """
     if not _says_something(wording):
         return 0.0
-    if not _says_something(question):
-        return 1.0
     terms = question.postings
     silent = [term for term in terms if term in wording.postings or not terms[term]]
-    agreement = max(_likeness(question.bm25, wording.bm25), 0.8 * len(silent) / len(terms))
-    return min(1.0, max(0.0, (agreement - 0.1) / 0.3))
+    if 2 * len(silent) >= len(terms) or not _says_something(question):
+        return 1.0
+    return min(1.0, max(0.0, (_likeness(question.bm25, wording.bm25) - 0.1) / 0.3))
 
 
 def _says_something(question: _Question) -> bool:
@@ -3571,7 +3570,7 @@ _ABOUT_A_PAGE = re.compile(r"id|score|success|pages?|meta.*|.*html.*|images?|emb
 _ABOUT_A_RESULT = re.compile(  # what search engines add
     r"""
       rank | positions? | engines? | template | kind | .*type | category | author | profile
-    | .*date | (?:page)?age | language | .*url | .*links? | favicon | thumbnail | pagemap
+    | (?:pub.*)?date | (?:page)?age | language | .*url | .*links? | favicon | thumbnail | pagemap
     | issource.* | islive | familyfriendly | highlightscores | snippethighlightedwords
     """,
     re.VERBOSE,
@@ -3755,7 +3754,9 @@ class _HtmlText(HTMLParser):
     def pop(self) -> None:
         element, parent = self.open.pop(), self.open[-1]
         parent.holds |= {element.tag, *element.holds}
-        if element.tag in ("tr", "td", "th", "dt"):
+        # A hidden cell gives up its column, unless it is only invisible.
+        is_gone = _is_hidden(element.attrs) and "visibility" not in element.attrs.get("style", "")
+        if element.tag in ("tr", "td", "th", "dt") and not is_gone:
             parent.children.append(element)
         if element.tag == "title" and not self.is_in("svg"):
             self.title = self.title or " ".join(_tidy(element).split())
@@ -3886,9 +3887,9 @@ def _tidy(element: _Element) -> str:
 # By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
 _AROUND = {*"header footer banner contentinfo".split()}
-_BESIDE = {*"aside complementary sidebar search".split()}
+_BESIDE = {*"aside complementary sidebar search nav menu menubar dialog".split()}
 _MAIN = re.compile(r"""(?i)<main\b|role=["']?main""")
-_OWNS_ITS_PARTS = {*"main article section blockquote figure details".split()}
+_OWNS_ITS_PARTS = {*"article section blockquote figure details".split()}
 _OUT_OF_SIGHT = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
 _MANUALS_OWN = re.compile(  # boxes and footnotes, and what a click unfolds
     rf"""
@@ -3900,18 +3901,29 @@ _MANUALS_OWN = re.compile(  # boxes and footnotes, and what a click unfolds
 _ENDED_BY_THE_NEXT = "p", "li", "dt", "dd"
 
 
+def _is_hidden(attrs: dict[str, str]) -> bool:
+    by_attribute = attrs.get("hidden", "until-found") != "until-found"
+    return by_attribute or bool(_OUT_OF_SIGHT.search(attrs.get("style", "")))
+
+
 class _Furniture:
     """Takes a site's menus, header, footer, sidebars and hidden elements back out of the text.
 
     Invariant: text goes only at the end tag of the element that holds it, and never if that holds
-    <main> or the page's only <h1>. So markup that is left open, or hidden until a script runs,
-    costs some noise but not the article.
+    <main>, an article's <h1> or the page's only one. So markup that is left open, or hidden until
+    a script runs, costs some noise but not the article.
     """
 
     def __init__(self, markup: str) -> None:
-        self.has_main = bool(_MAIN.search(markup))
-        self.has_article = self.has_main or bool(re.search(r"(?i)<article\b", markup))
-        self.has_one_title = len(re.findall(r"<[hH]1\b", markup)) == 1
+        lower = markup.lower()
+        before_title, title, _ = lower.partition("<h1")
+        # An <article> with the page's title in it is the page's own. Another may be a teaser.
+        in_article = title and before_title.rfind("<article") > before_title.rfind("</article")
+        self.is_marked = in_article or _MAIN.search(markup)
+        self.has_article = self.is_marked or "<article" in lower
+        self.has_one_title = lower.count("<h1") == 1
+        self.owning = _OWNS_ITS_PARTS if in_article else _OWNS_ITS_PARTS | {"main"}
+        self.outer = _AROUND | (_BESIDE if self.has_article else set())
         self.depth: Counter[str] = Counter()  # An open element goes by its tag and its depth in it.
         self.open: dict[tuple[str, int], tuple[list[str], int]] = {}  # where each one's text starts
         self.owners: set[tuple[str, int]] = set()  # Inside these, a header is their own.
@@ -3921,27 +3933,29 @@ class _Furniture:
         self.depth[tag] += tag not in _ENDED_BY_THE_NEXT
         key, role = (tag, self.depth[tag]), attrs.get("role", "")
         self.open.pop(key, None)
-        if "main" in (tag, role) or (tag == "h1" and self.has_one_title):
+        if tag in _HEADINGS and not self.has_article:  # From here on, a header is not the site's.
+            self.outer.discard("header")
+            if tag != "h1":  # which may be the site's name
+                self.open.pop(("header", self.depth["header"]), None)
+        if "main" in (tag, role) or (tag == "h1" and (self.has_one_title or self.depth["article"])):
             self.open.clear()
-        elif tag in ("h2", "h3") and not self.has_article:  # a post's header, and not the site's
-            self.open.pop(("header", self.depth["header"]), None)
         elif tag not in ("html", "body", "dd") and self.is_furniture(tag, attrs):
             self.open[key] = parts, len(parts)
-        if _OWNS_ITS_PARTS & {tag, role}:
+        if self.owning & {tag, role}:
             self.owners.add(key)
 
     def is_furniture(self, tag: str, attrs: dict[str, str]) -> bool:
-        landmarks, classes = {tag, attrs.get("role", "")}, set(attrs.get("class", "").split())
-        # A class may be that of a wrapper around everything. Only <main> would save the article.
-        names = landmarks | classes if self.has_main else landmarks
-        outer = _AROUND | _BESIDE if self.has_article else _AROUND
-        is_outside = names & outer and not self.owners
-        is_hidden = attrs.get("hidden", "until-found") != "until-found"
-        is_hidden = is_hidden or bool(_OUT_OF_SIGHT.search(attrs.get("style", "")))
-        if not ((landmarks | classes) & _NAVIGATION or is_outside or is_hidden):
+        role, given = attrs.get("role", ""), f"{attrs.get('class', '')} {attrs.get('id', '')}"
+        classes = set() if tag in self.owning else set(attrs.get("class", "").split())
+        is_menu = {tag, role, *classes} & _NAVIGATION
+        # A name may be that of a wrapper around everything, so only a marked article is safe from
+        # it. A "banner" by name is often a warning.
+        words = set(re.findall("[a-z]+", given.lower())) - {"banner"}
+        names = words if self.is_marked else {"footer"}.intersection(given.split())
+        is_outside = {tag, role, *names} & self.outer and not self.owners
+        if not (is_menu or is_outside or _is_hidden(attrs)):
             return False
-        labels = " ".join(attrs.get(name, "") for name in ("role", "class", "id"))
-        return tag == "nav" or not _MANUALS_OWN.search(labels)
+        return tag == "nav" or not _MANUALS_OWN.search(f"{role} {given}")
 
     def end(self, tag: str) -> None:
         key = tag, self.depth[tag]

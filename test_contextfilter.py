@@ -1822,6 +1822,7 @@ class Headings(Case):
     def test_a_comment_is_no_heading_whatever_the_configuration_file_is_called(self):
         text = "# Server settings\n\nport 22\n\n# Log settings\n\notter yes"
         names = ["sshd_config", "Dockerfile", "hosts.allow", "pump.conf.example", "main.tf"]
+        names += ["deploy.bash", "pump.log.1", "pump.conf.2.gz"]
         self.assert_each(lambda url: otter(text, url).section, dict.fromkeys(names, ()))
         self.assert_paths("a.conf", {"port = 1\n##########|otter": ""})
 
@@ -1956,6 +1957,10 @@ class Rewordings(Case):
             found = self.ask("boiler pressure", ["parking permits", "zebra"], mode=mode)
             self.assertEqual(found.passages, alone.passages)
             self.assertEqual(found.also, [("parking permits", 0.0), ("zebra", 0.0)])
+
+    def test_one_unmatched_word_of_three_lets_no_wrong_wording_in(self):
+        found = self.ask("What causes boiler pressure?", ["parking permits"])
+        self.assertEqual((texts(found), found.also), (self.PAGES[1:2], [("parking permits", 0.0)]))
 
     def test_a_question_with_little_to_go_by_is_helped(self):
         for query in "Wie viel Urlaub?", "Is that a must?", "What holiday do I get?":
@@ -4278,6 +4283,8 @@ class Html(Case):
             "<aside>a</aside>",
             *(f"<div role={x}>a</div>" for x in ("navigation", "banner", "contentinfo", "search")),
             "<div class='left sidebar'>a</div>",
+            "<div id=site-footer>a</div>",
+            "<dialog>a</dialog>",
             "<ol class=breadcrumb><li>a</ol>",
             "<p hidden>a</p>",
             "<div style='color: red; DISPLAY : none'>a</div>",
@@ -4301,7 +4308,26 @@ class Html(Case):
             "<div hidden><main>otter</main></div>",
             "<header><h1>otter</h1></header><main>a</main>",
             "<nav>never closed<p>otter",
+            "<h1>Plans</h1><div><header>otter</header>5 euro</div>",
+            "<main><h1>Ship</h1><section class=navigation>otter</section></main>",
+            "<div class=banner>otter</div><main>a</main>",
+            "<div class=has-sidebar><article><h1>A</h1>otter</article></div><h1>B</h1>",
+            "<main><h1>Lunch</h1><ul class=menu><li>otter</ul></main>",
         )
+
+    def test_beside_the_article_with_the_title_an_aside_is_a_sidebar(self):
+        page = "<main><article><h1>A</h1>b</article><aside>c</aside></main>"
+        self.assertEqual(html_text(page), "# A\n\nb")
+
+    def test_a_hidden_row_cell_or_heading_goes_and_shifts_no_column(self):
+        rows = [
+            "<th>Plan<th>Price",
+            "<td>New<td style=display:none>999<td>7",
+            "<td style=visibility:hidden>Pro<td>9",
+        ]
+        table = f"<table><tr>{'<tr>'.join(rows)}<tr hidden><td>Old<td>5</table>"
+        self.assertEqual(html_text(table), "| Plan | Price |\n| New | 7 |\n| Pro | 9 |")
+        self.assertEqual(html_text("<h1>Fees</h1><h2 hidden>Old</h2><p>7"), "# Fees\n\n7")
 
     def assert_kept(self, *pages):
         self.assert_each(lambda page: "otter" in html_text(page), dict.fromkeys(pages, True))
@@ -4443,6 +4469,7 @@ class Folders(FilesCase):
         self.assert_read_whole(
             [{"key": 7, "status": "Open", "subject": "Leak", "comments": [{"body": "Seen"}]}],
             [{"url": "https://a.example/7", "body": "Leak", "state": "Closed", "team": "Night"}],
+            [{"url": "https://a.example/8", "body": "Leak", "due_date": "Friday"}],
             [{"source": "phone", "body": "Leak", "priority": "High"}],
             [{"text": "Order of 15", "boxes": 5}],
             [{"text": "Leak", "tags": ["Urgent"], "owner": {"team": "Night"}}],
