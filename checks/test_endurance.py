@@ -61,6 +61,8 @@ class Endurance(shared.ServerCase):
             self.jitter.reset_mock()  # It records each call.
             time.sleep(0.5)
             gc.collect()
+            # CPython's cache of attribute names takes thousands of selections to fill up.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             return (
                 sys.getallocatedblocks(),
                 threading.active_count(),

@@ -33,6 +33,7 @@ def is_furniture(element):
         element.tag == "nav"
         or element.get("role") in ("navigation", "contentinfo")
         or element.get("class") in ("navheader", "navfooter")
+        or "footer" in (element.get("id"), element.get("class"))
         or "display: none" in element.get("style", "")
     )
 
