@@ -2862,10 +2862,9 @@ class JevFailures(ServerCase):
 
     def test_most_chunks_refused(self):
         blocked = 403, CLOUDFLARE, {"cf-ray": "8f"}
+        lost = "otter den", "otter fish", "owl nest"  # The probe, if one is sent, is answered.
         with self.assertLogs(jev_client.__name__, "INFO") as logs:
-            selection = self.select(
-                lambda r: by_table(r) if r.json["state"] == "eel run" else blocked
-            )
+            selection = self.select(lambda r: blocked if r.json["state"] in lost else by_table(r))
         self.assert_fell_back(selection, "3 of 4 chunks were refused")
         self.assertRegex(logs.records[0].getMessage(), r"^request \d was refused: .*cf-ray 8f\)$")
 
