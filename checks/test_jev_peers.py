@@ -96,7 +96,8 @@ class Sdk(shared.ServerCase):
         client = self.client(
             lambda r: (429, "", headers) if r.attempt == 1 else shared.answer(2), deadline=9999
         )
-        with mock.patch("time.monotonic", return_value=time.monotonic()) as clock:
+        start = round(time.monotonic())  # whole seconds, so that the jumps add up exactly
+        with mock.patch("time.monotonic", return_value=start) as clock:
             client.score("q", ["a"], progress=tick)
         first, second = self.server.requests
         return second.at - first.at
