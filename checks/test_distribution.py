@@ -127,10 +127,7 @@ class Distribution(unittest.TestCase):
         for name in *MODULES, f"{FORMATS}.py":
             (self.folder / name).write_text("raise SystemExit('the wrong module')")
         decoys = {"PYTHONPATH": str(self.folder)}
-        # The tests that load a sibling, pickle a class or start the command.
-        names = "Layout Embeddings JevWire Routing ManyQuestions Folders Convert Mail test_process"
-        only = [f"-k{name}" for name in names.split()]
-        self.run_here(*BARE, "-m", "unittest", "discover", "-s", vendor, "-t", ".", *only, **decoys)
+        self.run_here(*BARE, "-m", "unittest", "discover", "-s", vendor, "-t", ".", **decoys)
         self.run_here(*BARE, str(vendor / "test_contextfilter.py"), "Layout", **decoys)
         command = *BARE, "-m", "yourapp._vendor.contextfilter"
         self.assertIn("new moon", self.run_here(*command, *QUESTION))

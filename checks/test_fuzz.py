@@ -101,7 +101,7 @@ class Fuzz(unittest.TestCase):
     def test_targets(self):
         self.enterContext(mock.patch.object(LOG, "handlers", [logging.NullHandler()]))
         rng = random.Random(0)
-        for turn in range(400):
+        for turn in range(1000):
             text = mutate(rng, rng.choice(SEEDS))
             for target in TARGETS[: 2 if turn % 5 else 3]:
                 with self.subTest(target.__name__, text=ascii(text)):
