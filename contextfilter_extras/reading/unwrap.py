@@ -2,8 +2,6 @@
 # Copyright (c) 2026 The contextfilter authors
 """Unwrap gzip, mail, Word and workbook files into text, or into the files that they hold.
 
-This folder stands alone and sends nothing. Only `convert` writes a file or starts a program.
-
 >>> import gzip
 >>> unwrap(".gz", gzip.compress(b"Otters eat fish."), 1000)
 [Part(content=b'Otters eat fish.', suffix='', title='', attachment='')]
@@ -12,28 +10,12 @@ This folder stands alone and sends nothing. Only `convert` writes a file or star
 from __future__ import annotations
 
 from importlib import import_module
-from types import ModuleType
-from typing import NamedTuple
 
-__version__ = "0.3.0"
-__all__ = ["Part", "unwrap"]
+from .parts import Part, Refused
 
 # Each is loaded when first needed: `email`, for one, may import `socket`.
-_MODULES = {".gz": ".gz", ".eml": ".mail", ".docx": ".word", ".xlsx": ".workbook"}
+MODULES = {".gz": ".gz", ".eml": ".mail", ".docx": ".word", ".xlsx": ".workbook"}
 _MAX_BYTES = 100_000_000
-
-
-class Part(NamedTuple):
-    """Decoded text, or the bytes of a file that is to be read by its own type."""
-
-    content: str | bytes
-    suffix: str = ""  # how to read text: ".html", ".md" or ".txt"
-    title: str = ""
-    attachment: str = ""  # the name of a file; a gzip's content has none
-
-
-class Refused(ValueError):
-    """A cause in our own words, which reads after "NAME was skipped: "."""
 
 
 def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
@@ -41,11 +23,11 @@ def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
 
     A damaged, encrypted or oversized file raises ValueError.
     """
-    if suffix not in _MODULES:
-        raise Refused(f"its suffix is not one of {', '.join(_MODULES)}")
+    if suffix not in MODULES:
+        raise Refused(f"its suffix is not one of {', '.join(MODULES)}")
     most = min(most, _MAX_BYTES)
     try:
-        parts: list[Part] = import_module(_MODULES[suffix], __name__).read(data, most)
+        parts: list[Part] = import_module(MODULES[suffix], __spec__.parent).read(data, most)
     except Refused:
         raise
     except ImportError as error:
@@ -57,10 +39,3 @@ def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
     if sum(len(part.content) for part in parts) > most:
         raise Refused(f"it unpacks to over {most:,} bytes")
     return parts
-
-
-def __getattr__(name: str) -> ModuleType:
-    """Load `convert`, and `subprocess` with it, only for a caller who asks."""
-    if name == "convert":
-        return import_module(".convert", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,7 +14,7 @@ from email import errors
 from email.message import Message
 from typing import Any
 
-from . import Part, Refused
+from .parts import Part, Refused
 
 _MAX_LINES, _MAX_PARTS, _MAX_DEPTH, _MAX_HEADER_CHARS = 1_000_000, 1_000, 20, 5_000
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}

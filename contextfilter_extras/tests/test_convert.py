@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from . import convert
+from ..reading import convert
 
 
 def run(code, *arguments, name="a.pdf", data=b"data", most=10_000):

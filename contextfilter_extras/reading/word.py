@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from . import Part, Refused
 from .office import Package, is_on, value
+from .parts import Part, Refused
 from .word_styles import Lists, Properties, numeral, properties, styles
 
 _MAX_COLUMNS = 1_000

@@ -9,8 +9,8 @@ from itertools import chain
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from . import Refused
 from .office import is_on, value
+from .parts import Refused
 
 Properties = dict[str, str]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 import gzip
 import io
 
-from . import Part, Refused
+from .parts import Part, Refused
 
 
 def read(data: bytes, most: int) -> list[Part]:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from . import Part, Refused
 from .office import Package, is_on, value
+from .parts import Part, Refused
 from .workbook_numbers import BUILT_IN, show
 
 
