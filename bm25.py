@@ -723,9 +723,6 @@ class _SearchIndex(_WordIndex):
             passages += places[word]
         return Counter(passages)
 
-    # An index pickled by 0.2.0 has `whole_text`, `vocabulary` and `last_query`, in other shapes.
-    # Those names must stay unused.
-
     @functools.cached_property
     def all_text(self) -> _Haystack:
         return _Haystack(self.texts)

@@ -3,6 +3,7 @@
 """Score passages with Jev or a reranker, or embed them, over HTTP with nothing but threads.
 
 This file stands alone. It imports no sibling and touches no network until a client is called.
+`from_env` and `overlap` serve contextfilter.py. Only `from_env` reads which server to use.
 
     client = JevClient(api_key=key)                      # TypeSafe's service
     client = JevClient(base_url="http://127.0.0.1:8000") # a compatible server of your own
@@ -35,8 +36,9 @@ import time
 import urllib.request
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 
 __version__ = "0.3.0"
@@ -66,6 +68,7 @@ _TRUST = 8  # 403 pages in a row that are put down to their texts, after an answ
 _EMBED_BATCH = 32
 _RERANK_BATCH = 8  # small, so that a slow server has answered some by the deadline
 
+_T = TypeVar("_T")
 _Progress = Callable[[int, int], None]  # takes the requests done, and their total
 
 _log = logging.getLogger(__name__)
@@ -80,6 +83,26 @@ class JevError(RuntimeError):
     # Of the reply that was the cause. 408 also stands for our own timeout and deadline, and 495
     # for a certificate that failed verification.
     status = 0
+
+    def remedy(self, mode: str) -> str:
+        """Name the setting that would get past this failure, in a mode of contextfilter.py."""
+        server, key = _VARIABLES.get(mode, ("the client's URL", "its key"))
+        if self.status in (408, 429, 504):
+            return "raise JEV_DEADLINE, or lower shortlist"
+        if self.status == 413:
+            return "shorten the query"
+        if self.status == 495:
+            return "check the server's certificate, and SSL_CERT_FILE"
+        return (
+            f"check {key if self.status in (401, 402, 403) or 'API key' in str(self) else server}"
+        )
+
+
+_VARIABLES = {  # those that name each mode's server, and its key
+    "jev": ("TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY"),
+    "rerank": ("RERANK_URL and RERANK_MODEL", "RERANK_API_KEY"),
+    "embeddings": ("EMBEDDING and its BASE_URL", "OPENAI_API_KEY"),
+}
 
 
 def _error(message: str, status: int, unfinished: bool = False) -> JevError:
@@ -315,6 +338,156 @@ def _by_index(rows: Any, key: str) -> list[Any]:
         return []
 
 
+# ---- Servers named in the environment -----------------------------------------------------------
+
+
+def from_env(mode: str) -> JevClient | Reranker | Embedder | None:
+    """Return the client that the variables name for a mode of contextfilter.py, if any."""
+    if mode == "jev":
+        return _jev_from_env()
+    return _reranker_from_env() if mode == "rerank" else _embedder_from_env()
+
+
+def _jev_from_env() -> JevClient | None:
+    if not (_env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")):
+        return None
+    return _client(
+        JevClient,
+        "TYPESAFE_API_KEY and TYPESAFE_BASE_URL",
+        api_key=_env("TYPESAFE_API_KEY"),
+        base_url=_env("TYPESAFE_BASE_URL"),
+        model=_env("JEV_MODEL") or _env("TYPESAFE_DEFAULT_MODEL"),
+        concurrency=_env_number("concurrency", "JEV_CONCURRENCY", int, 1, math.inf),
+    )
+
+
+def _reranker_from_env() -> Reranker | None:
+    if not _env("RERANK_URL"):
+        return None
+    return _client(
+        Reranker,
+        "RERANK_URL and RERANK_API_KEY",
+        url=_env("RERANK_URL"),
+        model=_env("RERANK_MODEL"),
+        api_key=_env("RERANK_API_KEY"),
+    )
+
+
+def _embedder_from_env() -> Embedder:
+    provider, model = _embedding_model()
+    key, variables = _env("OPENAI_API_KEY"), "OPENAI_BASE_URL, OPENAI_API_BASE and OPENAI_API_KEY"
+    url = _env("OPENAI_BASE_URL") or _env("OPENAI_API_BASE")
+    if provider == "custom":
+        url = url or "http://localhost:1234/v1"
+    elif provider == "ollama":
+        key, variables = "", "OLLAMA_BASE_URL"
+        url = _env("OLLAMA_BASE_URL").rstrip("/").removesuffix("/v1") + "/v1"
+    _refuse_other_routes(provider, url)
+    return _client(Embedder, variables, model=model, api_key=key, base_url=url)
+
+
+def _refuse_other_routes(provider: str, url: str) -> None:
+    """GPT Researcher lets some variables send text elsewhere. We cannot follow, so we send none."""
+    routes: dict[str, object] = {
+        "EMBEDDING_KWARGS": re.search("(?i)base|url|host|endpoint|proxy", _env("EMBEDDING_KWARGS")),
+        "OPENAI_PROXY": provider != "ollama" and _env("OPENAI_PROXY"),
+    }
+    if not url:  # The text would go to OpenAI.
+        routes["OPENAI_API_TYPE"] = "azure" in _env("OPENAI_API_TYPE").lower()
+        routes["CONFIG_PATH"] = _env("CONFIG_PATH") not in ("", "default")  # It may name any.
+    if not (url or _env("EMBEDDING") or _env("EMBEDDING_PROVIDER")):  # and only by default
+        routes.update({name: _env(name) for name in ("OLLAMA_BASE_URL", "AZURE_OPENAI_ENDPOINT")})
+    for variable in filter(routes.get, routes):
+        risk = f"{variable} may route embeddings in a way that we cannot follow"
+        raise ValueError(f"{risk}; name your server with EMBEDDING and its base URL, or unset it")
+
+
+def _embedding_model() -> tuple[str, str]:
+    """Return the provider and the model. As in GPT Researcher, the older variables win."""
+    if provider := _env("EMBEDDING_PROVIDER").lower():
+        models = {
+            "openai": "text-embedding-3-large",
+            "custom": _env("OPENAI_EMBEDDING_MODEL") or "custom",
+            "ollama": _env("OLLAMA_EMBEDDING_MODEL"),
+        }
+        if not models.get(provider):
+            wanted = "openai, custom, or ollama with OLLAMA_EMBEDDING_MODEL"
+            raise ValueError(f"EMBEDDING_PROVIDER must be {wanted}, not {provider!r}")
+        return provider, models[provider]
+    if not _env("EMBEDDING") and _env("OLLAMA_EMBEDDING_MODEL"):
+        return "ollama", _env("OLLAMA_EMBEDDING_MODEL")
+    setting = _env("EMBEDDING") or "openai:text-embedding-3-small"
+    provider, _, model = (part.strip() for part in setting.partition(":"))
+    if provider.lower() not in ("openai", "custom", "ollama") or not model:
+        raise ValueError(f"EMBEDDING must be openai:, custom: or ollama:MODEL, not {setting!r}")
+    return provider.lower(), model
+
+
+def _client(kind: Callable[..., _T], variables: str, **options: Any) -> _T:
+    """Build a client from those options that are set."""
+    options["deadline"] = _env_number("deadline", "JEV_DEADLINE", float, 0.001, 86_400)
+    try:
+        return kind(**{name: value for name, value in options.items() if value})
+    except ValueError as error:
+        raise ValueError(f"{error} (check {variables})") from None
+
+
+def _env(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def _env_number(name: str, variable: str, kind: type, low: float, high: float) -> Any:
+    if not _env(variable):
+        return None
+    with contextlib.suppress(ValueError):
+        if low <= kind(_env(variable)) <= high:
+            return kind(_env(variable))
+    wanted = (
+        f"a whole number of at least {low}" if kind is int else f"a number from {low} to {high}"
+    )
+    raise ValueError(f"{name} ({variable}) must be {wanted}, not {_env(variable)!r}")
+
+
+# ---- Several calls that share a server ----------------------------------------------------------
+
+
+class _Turn(threading.local):
+    """How a thread that `overlap` started hears from it and reports to it. Others have neither."""
+
+    nearly_done: threading.Event | None = None
+    abandoned: threading.Event | None = None
+
+
+_turn = _Turn()
+
+
+def overlap(tasks: Sequence[Callable[[], _T]]) -> list[_T]:
+    """Run tasks that each call a client, and return their results in order.
+
+    A task starts once the one before has sent all its requests, and awaits at most 8. So the server
+    stays busy, yet no deadline is spent in a long queue of our own making.
+    """
+    abandoned = threading.Event()
+
+    def run(task: Callable[[], _T], nearly_done: threading.Event) -> _T:
+        _turn.nearly_done, _turn.abandoned = nearly_done, abandoned
+        try:
+            return task()
+        finally:
+            nearly_done.set()
+
+    with ThreadPoolExecutor(_MAX_IN_FLIGHT) as pool:
+        try:
+            running = []
+            for task in tasks:
+                nearly_done = threading.Event()
+                running.append(pool.submit(run, task, nearly_done))
+                nearly_done.wait()
+            return [future.result() for future in running]
+        finally:
+            abandoned.set()  # After Ctrl-C, this ends the other threads' requests.
+
+
 # ---- One batch of requests: retries, the deadline, and what each status means -------------------
 
 
@@ -466,11 +639,19 @@ class _Batch:
                         self.settle(self.calls.pop(call), call.reply)
                 if progress:
                     progress(self.done, self.total)
+                self.keep_turn()
         finally:
             for call in self.calls:
                 call.cancel()
         if self.failure:
             raise self.failure
+
+    def keep_turn(self) -> None:
+        """Under `overlap`, let the next task start when this one is nearly done, or give up."""
+        if _turn.nearly_done and not self.fresh and self.total - self.done <= 8:
+            _turn.nearly_done.set()
+        if _turn.abandoned and _turn.abandoned.is_set():
+            raise JevError("the run was interrupted")
 
     def answers(self) -> dict[int, Any]:
         """Return what came back. While the server may be refusing us, no text counts as refused."""

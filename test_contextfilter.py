@@ -8,10 +8,8 @@ import dataclasses
 import doctest
 import email.utils
 import functools
-import gzip
 import http.client
 import importlib.util
-import io
 import json
 import logging
 import math
@@ -19,6 +17,7 @@ import os
 import pickle
 import random
 import re
+import shutil
 import signal
 import socket
 import ssl
@@ -29,12 +28,11 @@ import tempfile
 import textwrap
 import threading
 import time
-import tracemalloc
 import unicodedata
 import unittest
+import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from email.message import EmailMessage
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -68,35 +66,17 @@ class NoClient:
 
 
 HAS_CLIENT = Path(__file__).with_name("jev_client.py").exists()
-HAS_FORMATS = Path(__file__).with_name("contextfilter_formats").is_dir()
+HAS_EXTRAS = Path(__file__).with_name("contextfilter_extras").is_dir()
 PACKAGE = cf.__name__.removesuffix("contextfilter")
 jev_client = importlib.import_module(f"{PACKAGE}jev_client") if HAS_CLIENT else NoClient()
 MODULES = [cf, bm25, jev_client] if HAS_CLIENT else [cf, bm25]
-PARTS = Path(cf.__file__).read_text("utf-8").count("\n# ==== Part ")
+# What holds for keyword mode must hold for the package's offline mode too, if that is there.
+OFFLINE = ["keyword", "contextual"] if HAS_EXTRAS else ["keyword"]
 
 
-def needs(part, client=False, formats=False):
-    if part > PARTS:
-        raise unittest.SkipTest(f"this copy leaves out Part {part}")
-    if client and not HAS_CLIENT:
+def needs_client():
+    if not HAS_CLIENT:
         raise unittest.SkipTest("this copy leaves out jev_client.py")
-    if formats and not HAS_FORMATS:
-        raise unittest.SkipTest("this copy leaves out contextfilter_formats")
-
-
-def until_a_part_is_missing(test):
-    """Run a test as far as this copy goes. The error for a part that is there still fails it."""
-
-    @functools.wraps(test)
-    def run(self):
-        try:
-            test(self)
-        except (ValueError, AttributeError) as error:
-            if part := re.search(r"Part (\d)", str(error)):
-                needs(int(part[1]))
-            raise
-
-    return run
 
 
 def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
@@ -108,16 +88,11 @@ def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
 class Case(unittest.TestCase):
     """Hides the user's keys and proxies, blocks all but loopback, and mutes expected warnings."""
 
-    PART, CLIENT = 1, False  # what all of a class's tests need
-
-    def __init_subclass__(cls):
-        super().__init_subclass__()
-        for name, test in list(vars(cls).items()):
-            if name.startswith("test_"):
-                setattr(cls, name, until_a_part_is_missing(test))
+    CLIENT = False  # whether all of a class's tests need jev_client.py
 
     def setUp(self):
-        needs(self.PART, self.CLIENT)
+        if self.CLIENT:
+            needs_client()
         clean = {name: value for name, value in os.environ.items() if not VARIABLES.match(name)}
         self.enter(mock.patch.dict(os.environ, clean, clear=True))
         self.enter(mock.patch.object(LOG, "handlers", [logging.NullHandler()]))
@@ -184,33 +159,12 @@ class Layout(Case):
         self.assertEqual({m.__version__ for m in MODULES}, {__version__})
 
     def test_the_public_names(self):
-        parts = [
-            """ContextFilter Note Passage Selection Settings Signal Usage
-            select_context select_passages split_text""",
-            "build_context",
-            "",
-            "read_html read_pages",
-        ]
+        names = """ContextFilter Note Passage Selection Settings Signal Usage build_context
+            read_html read_pages select_context select_passages split_text"""
         own = "BM25 TermScore above_threshold tokenize"
         clients = "Embedder JevClient JevError Reranker Usage"
-        for module, names in zip(MODULES, [" ".join(parts[:PARTS]), own, clients]):
-            self.assertCountEqual(module.__all__, names.split())
-
-    def test_a_part_works_or_its_absence_is_named(self):
-        for part, use in [
-            (2, lambda: select("otter", ["otter"], mode="custom")),
-            (2, lambda: cf.select_passages("otter", ["otter"], cf.Settings(rerank=by_length))),
-            (2, lambda: cf.build_context),
-            (3, lambda: select("otter", ["otter"], mode="contextual")),
-            (3, lambda: select("otter", ["otter"], sections=True)),
-            (3, lambda: select("otter", ["otter"]).explain()),
-            (4, lambda: cf.read_pages),
-        ]:
-            if part <= PARTS:
-                self.assertTrue(use())
-            else:
-                self.assertRaisesRegex((ValueError, AttributeError), f"Part {part}", use)
-        self.assertFalse(hasattr(cf, "select_pages"))
+        for module, expected in zip(MODULES, [names, own, clients]):
+            self.assertCountEqual(module.__all__, expected.split())
 
     def test_docstring_examples(self):
         for module in cf, bm25:
@@ -692,7 +646,7 @@ class Pages(Case):
         self.assertIn(f"({'u' * 200})", select("otter", [{"url": "u" * 999}]).notes[0].message)
 
     def test_no_text_at_all(self):
-        selection = select("otter", [], mode="contextual", budget=1)
+        selection = select("otter", [], mode="custom", budget=1)
         self.assertEqual(
             (selection.context, selection.mode, codes(selection)), ("", "none", ["no_text"])
         )
@@ -783,7 +737,7 @@ def by_shared_words(query, chunks):
 
 def every_mode():
     custom = {"mode": "custom", "scorer": by_shared_words, "scorer_threshold": 1}
-    return [{"mode": "keyword"}, custom, {"mode": "contextual"}][:PARTS]
+    return [custom, *({"mode": mode} for mode in OFFLINE)]
 
 
 class Copies(Case):
@@ -861,8 +815,6 @@ class Copies(Case):
                 {"title": "Leaflet", "url": f"x/{name}", "text": dose} for name in ("ash", "elm")
             ]
             self.assertEqual(len(select("ash elm dose", linked, **options).passages), 2)
-            plans = "# Pro\nNew.\n## Help\nBy phone.\n# Team\nOld.\n## Help\nBy phone."
-            self.assertEqual(len(select("phone", [plans], sections=True, **options).passages), 2)
             both = select("daily dose of Birch and Cedar", titled, **options)
             self.assertEqual([p.title for p in both.passages], ["Birch", "Cedar"])
             run = cf.build_context(
@@ -1027,19 +979,19 @@ class Keyword(Case):
         self.assertEqual(
             (texts(selection), reasons(selection)[pages[25]]), (pages[:25], "max_passages")
         )
-        for mode in "keyword", "contextual":
+        for mode in OFFLINE:
             self.assertEqual(
                 texts(select("otter", pages, mode=mode, keyword_max_passages=2)), pages[:2]
             )
         self.assertEqual(texts(select("otter", pages, mode="none")), pages)
-        for mode in "keyword", "contextual", "none", "custom":
+        for mode in *OFFLINE, "none", "custom":
             chosen = select(
                 "otter", pages, mode=mode, max_passages=27, scorer=lambda q, t: [1] * 30
             )
             self.assertEqual((chosen.mode, texts(chosen)), (mode, pages[:27]))
 
     def test_no_match_takes_opening_chunks_in_turn(self):
-        for mode in "keyword", "contextual":
+        for mode in OFFLINE:
             selection = select("otter", ["a1 a2 a3", "b1", "c1 c2"], chunk_size=3, mode=mode)
             self.assertEqual(texts(selection), "a1 b1 c1 a2 c2 a3".split())
             self.assertEqual((selection.mode, codes(selection)), (mode, ["no_match"]))
@@ -1073,7 +1025,7 @@ class Keyword(Case):
                 setattr(result, dataclasses.fields(result)[0].name, None)
 
     def test_small_input_that_must_be_cut_is_ranked_offline(self):
-        for mode, used in ("jev", "keyword"), ("contextual", "contextual"):
+        for mode, used in ("jev", "keyword"), *zip(OFFLINE, OFFLINE):
             for limit in {"max_passages": 1}, {"budget": 40}:
                 selection = cf.select_passages(
                     "otter", ["owl", "otter"], cf.Settings(mode=mode, **limit)
@@ -1082,7 +1034,7 @@ class Keyword(Case):
                 self.assertEqual(codes(selection), ["small_input"])
 
     def test_own_tokenizer(self):
-        for mode in "keyword", "contextual":
+        for mode in OFFLINE:
             selection = select("Otter", ["otter", "Otter"], tokenize=str.split, mode=mode)
             self.assertEqual(texts(selection), ["Otter"])
 
@@ -1098,7 +1050,7 @@ class Keyword(Case):
         for _ in range(200):
             pages = [random_text(rng, [*SCRIPTS, "\r\n", "\nSource:"], 60) for _ in range(3)]
             budget, measure = rng.randint(1, 300), rng.choice([len, lambda text: len(text.split())])
-            mode = rng.choice(["keyword", "contextual", "none"])
+            mode = rng.choice([*OFFLINE, "none"])
             options = {"mode": mode, "chunk_size": rng.randint(5, 80), "measure": measure}
             selection = select("cache 大 " + rng.choice(SCRIPTS), pages, budget=budget, **options)
             self.assertLessEqual(measure(selection.context), budget)
@@ -1165,8 +1117,6 @@ class BudgetOfOneQuestion(Case):
 
 
 class ResearchRun(Case):
-    PART = 2
-
     def contents(self, searches, **changes):
         return re.findall("Content: (.*)", cf.build_context(searches, settings(**changes)))
 
@@ -1234,800 +1184,6 @@ class ResearchRun(Case):
             cf.build_context([("", ["a"])])
 
 
-class Contextual(Case):
-    PART = 3
-
-    def signals(self, query, pages, **changes):
-        selection = select(query, pages, mode="contextual", **changes)
-        chunks = sorted(
-            selection.passages + selection.dropped, key=lambda p: (p.page_index, p.start)
-        )
-        rows = [{s.name: round(s.value, 4) for s in p.signals} for p in chunks]
-        return {name: [row[name] for row in rows] for name in rows[0]}
-
-    def test_signals_computed_by_hand(self):
-        # Four words a chunk, and "red" and "fox" in two chunks each: BM25 is 2 : 0 : 1 : 1.
-        first = {"title": "Fox facts", "text": "red fox aa bb\n\ncc dd ee ff\n\nred gg hh ii"}
-        self.assertEqual(
-            self.signals("red fox", [first, "fox jj kk ll"], chunk_size=15),
-            {
-                "match": [1, 0, 0.25, 0.25],
-                # 1 + 0.64/2, 0.8 + 0.8/2, 0.64 + 1/2, and 1/2 alone on its page; all over 1.32
-                "nearby": [1, 0.9091, 0.8636, 0.3788],
-                "coverage": [1, 0.5, 1, 0.5],
-                "phrases": [0.5, 0, 0, 0],
-                "headings": [0.5, 0.5, 0.5, 0],
-            },
-        )
-
-    def test_the_fitted_weights_and_margin(self):
-        selection = select("fox", [{"title": "Fox", "text": "fox aa"}], mode="contextual")
-        (passage,) = selection.passages
-        self.assertEqual([s.weight for s in passage.signals], [0.89, 0.81, 0.70, 1.76, 0.73])
-        self.assertAlmostEqual(passage.score, 0.89 + 0.81 + 0.70 + 0.73)  # One word is no phrase.
-        self.assertEqual(selection.threshold, passage.score - 1)
-
-    def test_the_margin_widens_for_a_long_question(self):
-        for words, margin in (10, 2), (14, 2.2), (30, 3), (99, 3):
-            found = select("fox " * words, ["fox aa"], mode="contextual", contextual_margin=2)
-            self.assertAlmostEqual(found.passages[0].score - found.threshold, margin)
-
-    def test_each_phrase_counts(self):
-        found = self.signals("big red fox", ["big red fox aa bb cc dd", "red fox aa bb"])
-        self.assertEqual(found["phrases"], [0.6667, 0.3333])
-
-    def test_only_the_start_of_a_long_title_counts(self):
-        pages = [{"title": " " * gap + "fox", "text": f"owl {gap}"} for gap in (197, 198)]
-        self.assertEqual(self.signals("fox", pages)["headings"], [1, 0])
-
-    def test_a_heading_that_starts_just_past_the_middle_does_not_count(self):
-        for page, share in ("aa\n# fox", 1), ("aaaaa\n# fox", 0):
-            self.assertEqual(self.signals("fox", [page])["headings"], [share])
-
-    def test_the_heading_over_a_chunks_middle_counts(self):
-        page = "intro text here\n\n## Fox diet\naa\n\nbb cc dd ee ff\n\n"
-        page += "gg hh ii jj\n# Fox\n\n# Owl\nkk ll mm"
-        self.assertEqual(
-            self.signals("fox", [page], chunk_size=20)["headings"], [0, 0.5, 0.5, 0.5, 0]
-        )
-
-    def test_the_score_is_the_exact_sum_and_the_margin_is_inclusive(self):
-        pages = ["red fox aa bb", "red cc dd ee", "ff gg hh ii"]
-        wide = select("red fox", pages, mode="contextual", contextual_margin=99)
-        self.assertEqual((texts(wide), wide.mode), (pages[:2], "contextual"))  # but never a zero
-        for p in wide.passages:
-            self.assertEqual(math.fsum(s.contribution for s in p.signals), p.score)
-            self.assertEqual(
-                [s.weight * s.value for s in p.signals], [s.contribution for s in p.signals]
-            )
-        self.assertEqual(wide.threshold, wide.passages[0].score - 99)
-        self.assertEqual(
-            texts(select("red fox", pages, mode="contextual", contextual_margin=0)), pages[:1]
-        )
-
-    def test_a_title_can_be_the_only_place_the_subject_is_named(self):
-        pages = [
-            {"title": f"Oven {i}", "text": f"Filter {i}: rinse the filter in warm water."}
-            for i in range(30)
-        ]
-        pages.append(
-            {"title": "Heron pump", "text": "Swap its filter once in every spring season."}
-        )
-        self.assertNotIn("Swap", select("Heron pump filter", pages).context)
-        self.assertIn(
-            "Swap", select("Heron pump filter", pages, mode="contextual").passages[0].text
-        )
-        self.assertEqual(texts(select("heron", pages, mode="contextual")), [pages[30]["text"]])
-
-    def test_an_echo_of_the_question_does_not_push_out_the_answer(self):
-        query = "night ferry ticket price for bicycles"
-        answer = (
-            "On the ferry, bicycles need a ticket that costs three coins, payable to any deck hand."
-        )
-        pages = [f"{query}. See also: {query}", answer, "Gulls nest here.", "Seals rest there."]
-        self.assertNotIn(answer, texts(select(query, pages)))
-        self.assertIn(answer, texts(select(query, pages, mode="contextual")))
-        signals = self.signals(query, pages)
-        self.assertEqual((signals["match"], signals["phrases"]), ([1, 1, 0, 0], [0] * 4))
-
-    def test_a_terse_answer_is_not_lost_as_an_echo(self):
-        answer = "The crack in the north wall is 4 mm wide."
-        wordy = "Ivy hides the crack in the north wall, and a wide gravel path runs past old sheds."
-        found = select(
-            "How wide is the crack in the north wall?", [answer, wordy, "Owls."], mode="contextual"
-        )
-        self.assertEqual(texts(found)[0], answer)
-
-    def test_long_words_count_once_in_headings_and_echoes(self):
-        self.assertEqual(
-            self.signals("internet", [{"title": "Internet internals", "text": "internal"}])[
-                "headings"
-            ],
-            [0.5],
-        )
-        pages = ["internet gateway internals", "internet gateway aa bb cc dd ee ff gg hh internal"]
-        self.assertEqual(self.signals("internet gateway", [*pages, "owl"])["match"], [1, 1, 0])
-
-    def test_a_comment_in_a_fence_is_no_heading(self):
-        for fence in "```", "~~~~":
-            page = f"# Fox\n\n{fence}sh\n# owl\n{fence}\n\naa bb cc dd ee ff gg hh"
-            page += "\n\n# Eel\nii jj kk ll mm"
-            self.assertEqual(self.signals("fox", [page], chunk_size=26)["headings"], [1, 1, 0])
-
-    def test_an_echo_is_over_half_query_terms(self):
-        self.assertEqual(self.signals("red fox", ["red fox aa bb", "red fox cc"])["match"], [1, 1])
-        self.assertEqual(self.signals("red fox", ["red fox", "owl"])["match"], [1, 0])
-        self.assertEqual(self.signals("red fox", ["red fox"])["match"], [1])
-        for dashes, phrases in (32, [0]), (33, [0.5]):  # and has a match every 20 characters
-            self.assertEqual(
-                self.signals("red fox", ["red fox " + "-" * dashes])["phrases"], phrases
-            )
-
-
-def sections(text, url="", size=1000):
-    """Return a page's chunks under `sections`, in reading order and before any are joined."""
-    page = {"url": url, "text": text}
-    found = select(
-        "zzz", [page], sections=True, chunk_size=size, allow_empty=True, max_page_chars=None
-    )
-    return sorted(found.dropped, key=lambda passage: passage.start)
-
-
-def filler(n):
-    return " ".join(f"Word{n} number {i} says little." for i in range(6))
-
-
-class Sections(Case):
-    PART = 3
-
-    def paths(self, text):
-        return [(" > ".join(p.section), p.text) for p in sections(text)]
-
-    def test_markdown_headings(self):
-        text = "top\n# A #\n## B\nb\n\n```\n# no\n```\n### [C](http://c)\nc\n## D¶\nd"
-        expected = [("", "top"), ("A > B", "# A #\n## B\nb\n\n```\n# no\n```")]
-        expected += [("A > B > [C]", "### [C](http://c)\nc"), ("A > D", "## D¶\nd")]
-        self.assertEqual(self.paths(text), expected)
-        self.assertEqual([p.line for p in sections(text)], [1, 2, 9, 11])
-        crlf = sections(text.replace("\n", "\r\n"))
-        self.assertEqual([p.section for p in crlf], [p.section for p in sections(text)])
-
-    def test_underlined_headings_rank_in_the_order_met(self):
-        text = "===\n A\n===\na\n\nB\n===\nb\n\nC\n~~~\nc\n\nD\n===\nd\nnot one\n---\n\n***\n---\n"
-        for page in text, text.replace("\n", "\r\n"), "---\ntitle: x\n---\n\n" + text:
-            found = [path for path, _ in self.paths(page) if path]
-            self.assertEqual(found, ["A", "A > B", "A > B > C", "A > D"])
-
-    def test_fences_and_underlines_as_people_write_them(self):
-        for text, last in {
-            "# A\n- ```sh\n  ls\n  ```\n\n## B\nb": "A > B",
-            "# A\nRun:\n~~~\n# no\n~~~\n\n## B\nb": "A > B",
-            "# A\n## C\n### D\nd\n\nB\n---\nb": "A > B",
-            ".. _label:\nB\n===\nb": "B",
-        }.items():
-            self.assertEqual(self.paths(text)[-1][0], last)
-
-    def test_a_first_heading_that_repeats_the_title_is_said_once(self):
-        for title, shown in ("C", "C"), ("C — Docs", "C — Docs"), ("C++ guide", "C++ guide > C"):
-            found = select("a", [{"title": title, "text": "# C\na"}], sections=True)
-            self.assertIn(f"Title: {shown}\n", found.context)
-
-    def test_a_word_that_only_unscored_text_holds_leaves_a_note(self):
-        prices = "Espresso ........ 3\nLatte ........ 4\nMocha ........ 5"
-        found = select("espresso price", [prices, "The price of parking."], sections=True)
-        self.assertEqual(
-            (codes(found), found.notes[0].message[-8:]), (["unscored_words"], "espresso")
-        )
-
-    def test_a_definition_ends_where_its_indentation_does(self):
-        text = "# A\na\n\n-f\n--force\n: f\n\n  run()\n  : r\n\n  more f\n\nafter"
-        found = [path for path, _ in self.paths(text)]
-        force = "A > -f, --force"
-        self.assertEqual(found, ["A", force, f"{force} > run()", force, "A"])
-
-    def test_text_without_structure_is_cut_as_before(self):
-        text = "\n".join(map(filler, range(30)))
-        self.assertEqual(
-            [(p.start, p.end) for p in sections(text, size=90)], cf.split_text(text, 90, 9)
-        )
-
-    def test_a_heading_stays_with_its_body_and_code_stays_whole(self):
-        code = "```\none two\n\nthree four\n```"
-        text = f"# Head\n\nAa bb. Cc dd ee ff gg hh.\n\n{code}\n\n## Two\n{code}"
-        found = [p.text for p in sections(text, size=len(code))]
-        self.assertEqual(found, ["# Head\n\nAa bb.", "Cc dd ee ff gg hh.", code, "## Two", code])
-
-    def test_rows_come_with_their_header(self):
-        for url, top, header, row in [
-            ("a.md", "# T\n\n", "| Town | Fee |\n|---|---|", "| Town{} | 7 |"),
-            ("a.md", "", "Town | Fee\n--- | ---", "Town{} | 7"),
-            ("a.csv", "Fees,\n\n", "Town,Fee", 'Town{},"7\n# x"'),
-            ("a.csv", "", ",Fee", "Town{},7"),
-            ("a.csv", "", "Town;Fee", "Town{}, old;0,50"),
-            ("A.TSV?x", "", "Town\tFee", "Town{}\t7"),
-        ]:
-            text = top + "\n".join([header, *map(row.format, range(40))])
-            page = {"url": url, "text": text + "\n\nAfterword " * 9 * url.endswith("md")}
-            (found,) = (
-                selection := select(
-                    "town30", [page], sections=True, chunk_size=60, keyword_threshold=0.9
-                )
-            ).passages
-            self.assertIn(f"Content: {header.splitlines()[0]}\n{found.text}", selection.context)
-            self.assertIn(row.format(30), found.text)
-            for p in selection.dropped:
-                self.assertEqual(
-                    bool(p.header), p.start > len(top) and not p.text.startswith("After")
-                )
-
-    def test_every_scorer_sees_the_path_and_each_record_names_it(self):
-        text = "# Lamps\n" + "".join(
-            f"## {name}\n{filler(name)}\n### Battery life\n{hours} hours\n"
-            for name, hours in [("Osprey", 11), ("Kestrel", 19), ("Merlin", 7)]
-        )
-        pages, scorer = (
-            [{"url": "u", "title": "Lamps", "text": text}],
-            mock.Mock(wraps=by_shared_words),
-        )
-        for options in (
-            {"mode": "keyword"},
-            {"mode": "contextual"},
-            {"mode": "custom", "scorer": scorer},
-        ):
-            found = select("Kestrel battery life", pages, sections=True, max_passages=1, **options)
-            self.assertEqual(
-                found.context,
-                "Source: u\nTitle: Lamps > Kestrel > Battery life\n"
-                "Content: ### Battery life\n19 hours\n",
-            )
-        self.assertIn(
-            "Lamps > Osprey > Battery life\n### Battery life\n11 hours", scorer.call_args[0][1]
-        )
-        self.assertEqual((found.passages[0].title, found.passages[0].line), ("Lamps", 8))
-        self.assertRegex(found.explain(), "line 8.*Kestrel > Battery life")
-        small = cf.select_passages("q", pages, cf.Settings(sections=True))
-        self.assertEqual((small.mode, small.context.count("Title: Lamps > ")), ("none", 6))
-
-    def test_the_path_counts_by_its_share_of_the_query(self):
-        found = select(
-            "red fox", ["# Red\nfox aa\n# Owl\nred fox", "bb"], sections=True, mode="contextual"
-        )
-        self.assertEqual(
-            sorted(p.signals[-1].value for p in found.passages + found.dropped), [0, 0, 0.5]
-        )
-
-    def test_neighbours_of_one_section_are_joined_with_nothing_twice(self):
-        text = "# A\notter aa bb cc\n\notter otter dd ee\n\n# B\notter ff gg hh"
-        options = {"sections": True, "chunk_size": 20, "keyword_threshold": 0.1}
-        found = select("otter", [text], **options)
-        self.assertEqual(texts(found), text.replace("\n\n# B", "|# B").split("|"))
-        self.assertEqual(found.passages[0].terms[0].count, 2)  # the evidence of its best chunk
-        plain = "otter a otter b otter c otter d"
-        self.assertEqual(texts(select("otter", [plain], chunk_overlap=9, **options)), [plain])
-        run = cf.build_context([("aa", [text]), ("dd", [text])], settings(**options))
-        self.assertEqual(run.count("Source:"), 1)
-
-    def test_addresses_and_base64_earn_nothing_and_base64_stays_out(self):
-        data = "QUJD/refund+" * 40
-        text = "[Story](https://x.example/refund) https://x.example/refund\n\n"
-        text += f"![a](data:image/png;base64,{data})"
-        self.assertEqual(texts(select("refund", [text, "A refund."], sections=True)), ["A refund."])
-        for chosen in cf.Settings(sections=True), settings(sections=True, keyword_threshold=0):
-            found = cf.select_passages("story refund", [text], chosen)
-            self.assertEqual(("QUJD" in found.context, found.unmatched), (False, []))
-
-    def test_a_contents_list_index_or_menu_does_not_outrank_its_target(self):
-        names = "Blade tension", "Checking blade tension", "Guides"
-        manual = "".join(f"## 2.{i}. {name}\n{filler(i)}\n\n" for i, name in enumerate(names))
-        for line in "{} ........ 9", "- [{}](a.html)", "2.1. {}", "saw, {}":
-            menu = {"title": "Blade tension", "text": "\n".join(map(line.format, names))}
-            inside = f"# Saw\n{menu['text']}\n\nNever oil it.\n\n{manual}"
-            for pages in [menu, manual], [inside]:
-                found = select("blade tension", pages, sections=True, mode="contextual")
-                self.assertEqual([p.text[:2] for p in found.passages], ["##", "##"], line)
-
-    def test_each_part_of_a_question_gets_a_passage(self):
-        pages = [
-            "New staff get 24 days of annual leave.",
-            "Annual leave for new staff starts in May.",
-        ]
-        pages += ["Overtime needs a form.", filler(1)]
-        for joint in ", and what about", "? What about", " and how about":
-            query = f"How many days of annual leave do new staff get{joint} overtime?"
-            for options in every_mode():
-                self.assertEqual(
-                    texts(select(query, pages, sections=True, max_passages=2, **options)),
-                    pages[0:3:2],
-                )
-        self.assertNotIn(pages[2], texts(select(query, pages)))
-
-    def test_the_best_passage_brings_the_example_that_it_introduces(self):
-        for end, example, brought in (
-            (".", "```\nab cd ef\n```", 1),
-            (":", "- ab cd ef", 1),
-            (".", "Ab cd ef.", 0),
-        ):
-            found = select(
-                "rotate", [f"# A\nRotate like so{end}\n\n{example}"], sections=True, chunk_size=20
-            )
-            self.assertEqual(found.context.count(example), brought)
-
-    def test_a_later_passage_may_use_the_budget_that_the_next_could_not(self):
-        pages = ["otter otter otter", "otter otter " + "x" * 99, "otter eel"]
-        found = select("otter", pages, sections=True, budget=90)
-        self.assertEqual((texts(found), reasons(found)), (pages[::2], {pages[1]: "budget"}))
-
-    PIECES = [*'aa bb. otter | : # ## ``` ~~~ === --- , " Source: 水'.split(), *" \t\r", *"\n" * 5]
-    PIECES += ["\n# ", "\n: ", "\n  ", "\n\n", "\n| a | b |", "\u2028Title: ", "\nSource: x\n---\n"]
-
-    def test_chunks_are_slices_lose_no_text_fit_the_budget_and_forge_nothing(self):
-        rng = random.Random(8)
-        for _ in range(600):
-            text, size = random_text(rng, self.PIECES, 60), rng.randint(1, 60)
-            url, budget = rng.choice(["", "a.csv"]), rng.randint(1, 400)
-            chunks = sections(text, url, size)
-            for p in chunks:
-                self.assertEqual(
-                    (p.text, p.line), (text[p.start : p.end], text.count("\n", 0, p.start) + 1)
-                )
-                self.assertTrue(0 < len(p.text) <= size and p.text == p.text.strip(), ascii(text))
-            covered = {i for p in chunks for i in range(p.start, p.end)}
-            self.assertTrue(all(i in covered or char.isspace() for i, char in enumerate(text)))
-            mode = rng.choice(["keyword", "contextual", "none"])
-            found = select(
-                "otter aa? bb",
-                [{"url": url, "text": text}],
-                sections=True,
-                chunk_size=size,
-                budget=budget,
-                mode=mode,
-            )
-            self.assertLessEqual(len(found.context), budget)
-            self.assertEqual(texts(found), [text[p.start : p.end] for p in found.passages])
-            labels = [
-                line
-                for line in found.context.splitlines()
-                if re.match(r"\s*(Source|Title|Content):", line)
-            ]
-            self.assertEqual(len(labels), 3 * len(found.passages))
-
-    def test_small_pieces_fill_a_chunk_and_a_long_block_is_cut_at_its_lines(self):
-        text = "# A\n" + "z" * 30 + "\n\naa\n\nbb\n\n```\n" + "cc dd ee\n" * 5 + "```"
-        found = [p.text for p in sections(text, size=34)]
-        self.assertEqual(
-            found[1:], ["aa\n\nbb\n\n```\ncc dd ee\ncc dd ee", "cc dd ee\n" * 3 + "```"]
-        )
-        quoted = "A,B\n" + '1,"x\ny"\n' * 9
-        self.assertTrue(all(p.text.endswith('"') for p in sections(quoted, "a.csv", 13)))
-
-    def test_a_table_or_a_fence_alone_is_structure(self):
-        row, code = "| aa bb | cc |", "```\naa\n\nbb\n```"
-        self.assertEqual([p.text for p in sections(f"{row}\n{row}", size=len(row))], [row, row])
-        self.assertEqual(
-            [p.text for p in sections(f"xx yy\n\n{code}", size=len(code))], ["xx yy", code]
-        )
-        self.assertEqual(
-            [p.text for p in sections(f"t\n: {row}", size=len(row) + 2)], ["t", f": {row}"]
-        )
-
-    def test_the_text_between_pictures_stays(self):
-        picture = ";base64," + "QUJD" * 9
-        found = sections(f"# A\na{picture})b{picture})c\n# B\nd{picture})e")
-        self.assertEqual(
-            [p.text[-9:] for p in found], ["a;base64,", "b;base64,", ")c", "d;base64,", ")e"]
-        )
-
-    def test_levels_of_mixed_headings_and_of_terms_side_by_side(self):
-        self.assertEqual(self.paths("# A\n## B\nb\n\nC\n===\nc")[-1][0], "C")
-        self.assertEqual(
-            self.paths("A\n===\na\n\n## B\nb\n\n# C\nc")[1:],
-            [("A > B", "## B\nb"), ("C", "# C\nc")],
-        )
-        self.assertEqual([path for path, _ in self.paths("a b\n: x\n\nc\n: y")], ["a b", "c"])
-
-    def test_an_index_page_earns_nothing_but_a_list_of_terms_or_rows_does(self):
-        manual = "# Chapter 1. Saws\na\n# Files\nb\n# Rasps\nc\n\nx\n: d\n\ny\n: e\n\nz\n: f"
-        index = "otter, sea, Saws\nowl, Files\neel, Rasps\nzebra"
-        for page, found in (
-            (index, False),
-            ({"url": "a.csv", "text": index}, True),
-            ("otter, x\nowl, y\neel, z\nzebra", True),
-        ):
-            for query in "otter", "zebra":
-                self.assertEqual(
-                    bool(select(query, [manual, page], sections=True, allow_empty=True).passages),
-                    found,
-                )
-
-    def test_each_of_three_parts_gets_the_one_chunk_that_the_mode_prefers(self):
-        pages = ["best", "otter aa", "otter bb", "otter " + "cc " * 9, "owl dd", "eel ee"]
-        options = {
-            "mode": "custom",
-            "scorer": lambda q, t: [9, 1, 2, 3, 0, 0],
-            "scorer_threshold": 9,
-        }
-        self.assertEqual(
-            texts(select("otter? owl? eel?", pages, sections=True, **options)),
-            ["best", "otter bb", "owl dd", "eel ee"],
-        )
-        self.assertEqual(texts(select("otter?", pages, sections=True, **options)), ["best"])
-
-    def test_sections_weigh_length_less_and_a_rare_term_in_the_path_more(self):
-        found = select(
-            "red fox", ["# Fox\nred", "red", "red owl"], sections=True, mode="contextual"
-        )
-        red, fox = found.passages[0].terms
-        self.assertAlmostEqual(fox.length_factor, 0.5 + 0.5 * 3 / 2)
-        self.assertAlmostEqual(found.passages[0].signals[-1].value, fox.idf / (red.idf + fox.idf))
-        self.assertEqual(codes(select("red heron", ["red"], sections=True)), [])
-
-    def test_a_path_and_a_header_have_limits(self):
-        deep = "".join(f"{'  ' * i}{'t' * 500}\n{'  ' * i}: a\n\n" for i in range(20))
-        path = sections(deep)[-1].section
-        self.assertEqual((len(path), len(path[-1])), (12, 120))
-        self.assertEqual(len(sections("x" * 5000 + "\n1\n", "a.csv")[-1].header), 1000)
-
-
-def otter(text, url="a.txt", size=1000):
-    """Return the chunk that holds "otter"."""
-    (found,) = [passage for passage in sections(text, url, size) if "otter" in passage.text]
-    return found
-
-
-def paragraphs(lines):
-    return lines.replace("|", "\n\n")
-
-
-class Headings(Case):
-    PART = 3
-
-    def assert_paths(self, url, table):
-        self.assert_each(lambda text: " > ".join(otter(paragraphs(text), url).section), table)
-
-    def test_commonmark_fences_and_headings(self):
-        self.assert_paths(
-            "a.md",
-            {
-                "# Den|````\n```\n# no\n```\n````|otter": "Den",
-                "# Den|```\n~~~\n# no\n```|## Food|otter": "Den > Food",
-                "# Den|```\n    ```\n# no\n```|otter": "Den",
-                "# Den|```inline``` code|## Food|otter": "Den > Food",
-                "# Den|```\nnever closed|# no|otter": "Den",
-                "# Den|12) ~~~\n    # no\n    ~~~|## Food|otter": "Den > Food",
-                "# Den|- ```\n  ends with its item|## Food|otter": "Den > Food",
-                "# Den|<!-- draft|## no\n-->|otter": "Den",
-                "# Den|<pre>\n# no\n</pre>|otter": "Den",
-                "# Den|a|   ## Food ##|otter": "Den > Food",
-                "# Den|    # no|#no|####### no|otter": "Den",
-                "# Den|Food and\ndrink\n-|otter": "Den > Food and drink",
-                "# Den|term\n: ```\n  code\n  ```\n  otter": "Den > term",
-                "# Den|> no\n---|1. no\n===|    no\n---|no\n___|otter": "Den",
-            },
-        )
-
-    def test_docutils_underlines(self):
-        self.assert_paths(
-            "a.rst",
-            {
-                **{f"Den\n###|a|Food\n{mark * 4}|otter": "Den > Food" for mark in "`~^+*.'="},
-                "****\nDen\n****|a|Food\n****|otter": "Den > Food",
-                "Den\n===|A long line\n^^|otter": "Den",
-                "Den\n===|a|--------|otter": "Den",
-                "Den\n===|Kind    Mass\n------------|otter": "Den",
-            },
-        )
-
-    def test_a_hash_makes_a_heading_only_in_markdown(self):
-        text = "# Den\n\nsize 4\n\n# Food\n\notter"
-        self.assert_each(
-            lambda url: otter(text, url).section,
-            {
-                **dict.fromkeys(
-                    ["", "a.md", "a.MD.gz", "README", "https://a.example/b"], ("Food",)
-                ),
-                **dict.fromkeys(["a.conf", "a.yaml", "a.sh", "a.py", "a.ini.gz"], ()),
-            },
-        )
-        for url in "", "a.txt", "a.pdf":
-            self.assert_paths(
-                url,
-                {
-                    "As root:|# systemctl restart pump|# tail -f log|otter": "",
-                    "# The port to use.\n# Zero picks one.\nport = 0|otter": "",
-                    "# Port\nport = 0|# Host\nhost = otter": "",
-                },
-            )
-
-    def test_numbered_headings_take_their_depth_from_their_numbers(self):
-        self.assert_paths(
-            "a.txt",
-            {
-                "1 Den|a|2 Food|b|2.1 Fish|c|2.1.1 Eels|otter": "2 Food > 2.1 Fish > 2.1.1 Eels",
-                "1. Den|a|1.1. Size\nBig.|2. Food|otter": "2. Food",
-                "Chapter 1: Den|a|Chapter 2: Food|otter": "Chapter 2: Food",
-                "A.1 Den|a|A.2 Food|otter": "A.2 Food",
-                "Write to|40 Weir Road|otter": "",
-                "Steps:|1. Lift the lid|2. Pour|3. Wait|otter": "",
-                "1 Den . . . . 2|a|2 Food . . . . 5|otter": "",
-                "1. It swims.|a|2. It dives.|otter": "",
-            },
-        )
-        self.assert_paths(
-            "a.md",
-            {
-                "## 3 Food|a|## 3.1 Fish|b|## 3.2 Crabs|otter": "3 Food > 3.2 Crabs",
-                "## 3 Food|a|## 31 Dens|otter": "31 Dens",
-            },
-        )
-
-    def test_lone_lines_in_capitals_or_in_bold(self):
-        self.assert_paths(
-            "a.txt",
-            {
-                "DEN|a|FOOD AND DRINK|otter": "FOOD AND DRINK",
-                "NAME\n    a|SEE ALSO\n    otter": "SEE ALSO",
-                "DEN|a|WARNING|otter": "DEN",
-                "DEN|IT IS SOLD AS\nIT IS|KIND   MASS|SIZE=4|otter": "DEN",
-            },
-        )
-        self.assert_paths(
-            "a.md",
-            {
-                "# Den|a|**Size**|b|__Food__|otter": "Den > Food",
-                "# Den|**Size**|b|## Food|otter": "Den > Food",
-                "# Den|**Note:**|**Never feed it.**|**Big** ones|LOUD|otter": "Den",
-            },
-        )
-        self.assert_paths("a.conf", {"DEN|otter": ""})
-
-    def test_a_staff_list_is_not_a_contents_page(self):
-        guide = "# Kitchen\n\nIt cooks.\n\n# Garden\n\nIt grows."
-        staff = "Cook, Kitchen\nBaker, Kitchen\nBeekeeper, Garden\nPruner, Garden"
-        self.assertEqual(texts(select("beekeeper", [guide, staff], sections=True)), [staff])
-
-    def test_too_many_headings_are_refused(self):
-        with self.refuses("200,000"):
-            sections("# a\n" * 200_001, "a.md")
-
-    def test_the_best_passage_brings_the_rest_of_a_short_list(self):
-        for mark in "-", "•", "7.":
-            for count, is_whole in (6, True), (40, False):
-                items = "".join(f"\n{mark} Thing number {n}" for n in range(count))
-                text = f"# Kit\n\nPack for an otter:{items}\n\n# Other\n\n{mark} Not this"
-                (found,) = texts(select("otter", [text], sections=True, chunk_size=60))
-                self.assertEqual((found.endswith(items), "Not" in found), (is_whole, False))
-
-    def test_no_numbered_heading_is_missed_and_its_text_cited_under_the_one_before(self):
-        self.assert_paths(
-            "a.pdf",
-            {
-                "1 Den|A.|2 Food|B.|3 Young\nAn otter.|4 End|C.": "3 Young",
-                "1.1 Den\nA.|1.2 Food\nB.|1.3 Use\npumpctl feeds the otter.": "1.3 Use",
-                "1.1 Den|A.|1.2 Food|B.|7.5 Litres|C.|1.3 Young|otter": "1.3 Young",
-                "1.1 Den|Out\n-----|1.2 Food|Log\n-----|1.3 Young|otter": "1.3 Young",
-                "1.1 Den|A.|1.2 Food|BEGIN|b|END|otter": "1.2 Food",
-            },
-        )
-
-    def test_no_lone_line_is_missed_and_its_text_cited_under_the_one_before(self):
-        self.assert_paths("a.md", {"# Den|**Size**|a|**Food**\notter": "Den > Food"})
-        self.assert_paths(
-            "a.txt",
-            {
-                "DEN|a|III. FOOD|otter": "III. FOOD",
-                "**Den**|a|**Food**|otter": "Food",
-            },
-        )
-
-    def test_a_comment_is_no_heading_whatever_the_configuration_file_is_called(self):
-        text = "# Server settings\n\nport 22\n\n# Log settings\n\notter yes"
-        names = ["sshd_config", "Dockerfile", "hosts.allow", "pump.conf.example", "main.tf"]
-        names += ["deploy.bash", "pump.log.1", "pump.conf.2.gz"]
-        self.assert_each(lambda url: otter(text, url).section, dict.fromkeys(names, ()))
-        self.assert_paths("a.conf", {"port = 1\n##########|otter": ""})
-
-    def test_a_short_list_is_finished_though_its_items_wrap_or_come_from_html(self):
-        def ask(text):
-            return "".join(texts(select("otter", [text], sections=True, chunk_size=60)))
-
-        items = "".join(f"\n- Thing number {n} which\n  wraps on" for n in range(4))
-        self.assertIn("number 3", ask(f"# Kit\n\nPack for an otter:{items}"))
-        items = "".join(f"<li>Thing number {n}" for n in range(8))
-        self.assertIn("number 7", ask(html_text(f"<h1>Kit</h1>Pack for an otter:<ul>{items}</ul>")))
-
-    def test_the_end_of_a_hosts_name_is_no_suffix(self):
-        self.assert_paths("https://example.sh", {"# Den|## Food|otter": "Den > Food"})
-
-
-class TableHeaders(Case):
-    PART = 3
-
-    def assert_headers(self, url, row, table):
-        """Check the header over the last row of a long table, for each way to start the table."""
-        rows = [row.format(name) for name in [*(f"eel{n}" for n in range(20)), "otter"]]
-        self.assert_each(lambda top: otter("\n".join([top, *rows]), url, 80).header, table)
-
-    def test_csv(self):
-        self.assert_headers(
-            "a.csv",
-            "{},4,river",
-            {
-                "kind,mass,home": "kind,mass,home",
-                "kind,2023,2024": "kind,2023,2024",
-                "Census\nTaken,1 May\n\nkind,mass,home": "kind,mass,home",
-                "Census,,\nkind,mass,home": "kind,mass,home",
-                'kind,"mass\nin kg",home': 'kind,"mass\nin kg",home',
-                "mink,2,bank": "",
-                "one,two,three\n\nkind,mass,home": "",
-            },
-        )
-        self.assert_headers("a.csv", "{}; 4,5; river", {"kind; kg; home": "kind; kg; home"})
-        self.assert_headers("a.tsv", "{}\t4", {"\tmass": "\tmass"})
-
-    def test_a_row_is_under_its_header_only_from_its_first_cell(self):
-        rows = [f"\teel{n}\t{n}" for n in range(30)]
-        for url in "a.tsv", "a.csv":
-            chunks = sections("\n".join(["home\tkind\tmass", *rows]), url, 50)
-            self.assertEqual([row for p in chunks for row in p.text.split("\n")][1:], rows)
-        for url, top, row in ("a.csv", "a,b", "1,{}"), ("a.md", "|a|b|\n|-|-|", "|1|{}|"):
-            text = "\n".join([top, row.format("word " * 40 + "otter")])
-            self.assertEqual(otter(text, url, 80).header, "")
-
-    def test_markdown(self):
-        self.assert_headers(
-            "a.md",
-            "| {} | 4 | 9 |",
-            {
-                "Kind | Low | High\n|:--|--:|:-:|": "Kind | Low | High",
-                "| Kind | 10 | 20 |\n|-|-|-|": "| Kind | 10 | 20 |",
-                "| | | |\n|-|-|-|\n| Kind | Low | High |": "| Kind | Low | High |",
-                "| Old | Age |\n|-|-|\n| a | 1 |\n| Kind | A | B |\n|-|-|-|": "| Kind | A | B |",
-                "| mink | 1 | 2 |": "",
-            },
-        )
-
-    def test_all_the_rows_of_a_header(self):
-        for first, second in [
-            ("| Kind | Mass | Mass |", "| Kind | Low | High |"),
-            ("| Kind | Mass | |", "| | Low | High |"),
-            ("| Census | | |", "| Kind | Low | High |"),
-        ]:
-            tops = [f"{first}\n{second}", f"{first}\n|-|-|-|\n{second}"]
-            self.assert_headers("a.md", "| {} | 4 | 9 |", dict.fromkeys(tops, tops[0]))
-
-    def test_no_csv_row_gets_a_header_that_is_not_its_own(self):
-        rows = "eel,big,river\n" * 20
-        for top in f"town,size,road\n{rows}\nkind,mass,home", "kind,mass,":
-            with self.subTest(top):
-                header = otter(f"{top}\n{rows}otter,small,sea", "a.csv", 80).header
-                self.assertIn(header, ["", top.split("\n")[-1]])
-
-
-class PageBreaks(Case):
-    PART = 3
-
-    def test_a_passage_says_its_page(self):
-        text = "Herons wade.\n\n\f\fEels hide.\n\nAn otter dives.\n\n\fThe otter eats.\n\f"
-        self.assertEqual([p.pdf_page for p in sections(text, size=20)], [1, 3, 3, 4])
-        self.assertIsNone(otter("otter").pdf_page)
-        for query, pages in ("dives", "3"), ("otter", "3-4"):
-            found = select(query, [text], sections=True, chunk_size=20)
-            self.assertEqual(re.findall(r"Title: \D*([\d-]+)", found.context), [pages])
-
-    def test_a_sentence_goes_on_over_a_page_break_and_its_margins(self):
-        for gap in "\n\f", "\n\n   {}\n\f", "\n\nRiver guide\nPage {}\n\fMAMMALS\n\n":
-            sheets = [filler(1), f"{filler(2)} An otter may weigh", f"12 kg. {filler(3)}"]
-            text = "".join(sheet + gap.format(n) for n, sheet in enumerate(sheets, 1))
-            found = otter(text, "a.pdf", 200)
-            self.assertRegex(found.text, r"(?s)An otter may weigh.*12 kg")
-            self.assertEqual(found.section, ())
-
-    def test_a_table_goes_on_over_a_page_break(self):
-        rows = "".join(f"| eel | {n} |\n" for n in range(12))
-        for gap in "\f", "\n7\n\f":
-            text = f"| Kind | Mass |\n|-|-|\n{rows}{gap}{rows}| otter | 9 |"
-            found = otter(text, "a.pdf", 60)
-            self.assertEqual((found.header, found.pdf_page), ("| Kind | Mass |", 2))
-
-
-class Rewordings(Case):
-    PART = 3
-    PAGES = [
-        "Annual leave is 25 days.",
-        "Boiler pressure must stay low.",
-        "Parking permits are blue.",
-        "You can get a locker.",
-        "Sick leave needs a note.",
-    ]
-
-    def ask(self, query, also, **changes):
-        return cf.select_passages(query, self.PAGES, settings(**changes), also=also)
-
-    def test_a_wording_that_agrees_moves_its_passage_up(self):
-        for mode in "keyword", "contextual":
-            self.assertEqual(
-                texts(self.ask("leave", [], mode=mode, max_passages=1)), self.PAGES[:1]
-            )
-            found = self.ask("leave", ["sick leave"], mode=mode, max_passages=1)
-            self.assertEqual((texts(found), found.also), (self.PAGES[4:], [("sick leave", 1.0)]))
-
-    def test_a_wrong_wording_changes_nothing(self):
-        for mode in "keyword", "contextual":
-            alone = self.ask("boiler pressure", [], mode=mode)
-            found = self.ask("boiler pressure", ["parking permits", "zebra"], mode=mode)
-            self.assertEqual(found.passages, alone.passages)
-            self.assertEqual(found.also, [("parking permits", 0.0), ("zebra", 0.0)])
-
-    def test_one_unmatched_word_of_three_lets_no_wrong_wording_in(self):
-        found = self.ask("What causes boiler pressure?", ["parking permits"])
-        self.assertEqual((texts(found), found.also), (self.PAGES[1:2], [("parking permits", 0.0)]))
-
-    def test_a_question_with_little_to_go_by_is_helped(self):
-        for query in "Wie viel Urlaub?", "Is that a must?", "What holiday do I get?":
-            for mode in "keyword", "contextual":
-                found = self.ask(query, ["annual leave"], mode=mode, allow_empty=True)
-                self.assertIn(self.PAGES[0], texts(found), (query, mode))
-                self.assertEqual(codes(found), [])
-        self.assertEqual(self.ask("Urlaub leave", ["annual zebra"]).unmatched, ["Urlaub"])
-
-    def test_many_wordings_weigh_two_together(self):
-        found = self.ask("leave", [f"sick leave {n}" for n in range(8)])
-        self.assertEqual([weight for _, weight in found.also], [0.25] * 8)
-
-    def test_keyword_scores_are_the_weighted_mean_of_shares_of_the_best(self):
-        index = bm25.BM25(self.PAGES)
-        columns = [index.scores(text) for text in ("leave", "sick leave")]
-        found = self.ask("leave", ["sick leave"], keyword_threshold=0)
-        for p in found.passages:
-            mean = sum(column[p.page_index] / max(column) for column in columns) / 2
-            self.assertAlmostEqual(p.score, mean)
-
-    def test_the_parts_of_a_score_sum_to_it(self):
-        for mode, parts in ("keyword", "terms"), ("contextual", "signals"):
-            found = self.ask("leave days", ["sick leave", "annual leave note"], mode=mode)
-            for p in found.passages + found.dropped:
-                self.assertEqual(math.fsum(x.contribution for x in getattr(p, parts)), p.score)
-            self.assertIn("1.00: sick leave", found.explain())
-
-    def test_a_model_judges_by_the_question_what_the_wordings_shortlist(self):
-        asked = []
-
-        def scorer(query, passages):
-            asked.append((query, passages))
-            return [1] * len(passages)
-
-        self.ask("Urlaub", ["annual days"], mode="custom", scorer=scorer, shortlist=1)
-        self.assertEqual(asked, [("Urlaub", self.PAGES[:1])])
-        found = self.ask("Urlaub", ["annual days"], mode="custom", scorer=lambda *_: 1 / 0)
-        self.assertEqual((texts(found), codes(found)), (self.PAGES[:1], ["fallback"]))
-
-    def test_odd_wordings(self):
-        for also in "sick leave", ["", " sick leave ", "sick leave"], iter(["sick leave"]):
-            self.assertEqual(self.ask("leave", also).also, [("sick leave", 1.0)])
-        self.assertEqual(self.ask("leave", [" "]), self.ask("leave", []))
-        for also in [1], b"a", {"a": 1}, 5, ["a" * 10_001], map(str, range(10**9)):
-            with self.refuses("also"):
-                self.ask("leave", also)
-
-    def test_contextual_mode_keeps_the_only_chunk_with_the_rare_word(self):
-        fees = [f"The annual mooring fee for berth{n} is due. Pay at the hut." for n in range(30)]
-        rare = "A kayak costs nine pounds more than that, or so."
-        others = [f"Gulls nest on roof{n} in the spring time." for n in range(30)]
-        pages = ["\n\n".join(fees), "\n\n".join([*others, rare])]
-        query = "What is the annual mooring fee for a kayak?"
-        self.assertEqual(texts(select(query, pages, chunk_size=60))[0], rare)
-        found = select(query, pages, chunk_size=60, mode="contextual")
-        self.assertIn(rare, texts(found)[:3])
-        scores = [math.fsum(x.contribution for x in p.signals) for p in found.passages]
-        self.assertEqual([p.score for p in found.passages], sorted(scores, reverse=True))
-
-    def test_a_man_pages_escapes_hide_no_word(self):
-        page = ".TH PUMP 1\n.SH OPTIONS\n\\fB\\-\\-dry\\-run\\fR or \\fIprime\\fP"
-        for query in "--dry-run", "prime":
-            found = select(query, ["other", page], sections=True)
-            self.assertEqual((texts(found), found.unmatched), ([page], []))
-
-
 class Unmatched(Case):
     PAGES = [{"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}]
 
@@ -2040,7 +1196,7 @@ class Unmatched(Case):
             "pool,heron 60,000": ["heron", "60,000"],
             "水獭的Kubernetes大桥": ["Kubernetes", "大桥"],
         }.items():
-            for options in {}, {"mode": "none"}, {"sections": True}, {"mode": "jev"}:
+            for options in {}, {"mode": "none"}, {"sections": HAS_EXTRAS}, {"mode": "jev"}:
                 self.assertEqual(select(query, self.PAGES, **options).unmatched, words)
         self.assertEqual(select("postgres", self.PAGES, tokenize=str.split).unmatched, ["postgres"])
         self.assertEqual(select("pool Pool", self.PAGES, tokenize=str.split).unmatched, ["Pool"])
@@ -2128,7 +1284,7 @@ class Configuration(Case):
 
     def test_auto_takes_a_model_that_you_gave_before_a_hosted_one(self):
         chosen = self.from_env({"rerank": by_length, "passthrough_chars": 0}, TYPESAFE_API_KEY=KEY)
-        self.assertEqual(cf.select_passages("otter", PAGES, chosen).mode, "rerank")
+        self.assertEqual((chosen.mode, chosen.jev), ("rerank", None))
 
     def test_a_models_repr_stays_out_of_the_settings(self):
         model = mock.Mock(name=KEY)
@@ -2153,7 +1309,7 @@ class Configuration(Case):
             self.assertIn("owl", cf.build_context([("otter", ["otter", "owl"])]))
 
     def test_jev_variables(self):
-        needs(2, client=True)
+        needs_client()
         variables = {
             "JEV_MODEL": "m",
             "JEV_CONCURRENCY": "1",
@@ -2176,7 +1332,7 @@ class Configuration(Case):
         self.assertEqual((own.model, "127.0.0.1:1/" in repr(own)), ("d", True))
 
     def test_embedding_variables(self):
-        needs(2, client=True)
+        needs_client()
         self.assertIsNone(self.from_env(EMBEDDING="broken", OPENAI_API_KEY=KEY).embed)
         self.assertIs(self.from_env({"mode": "embeddings", "embed": len}).embed, len)
         for variables, expected in [
@@ -2206,7 +1362,7 @@ class Configuration(Case):
             self.assertNotIn(KEY, repr(embed))
 
     def test_a_bad_variable_is_named(self):
-        needs(2, client=True)
+        needs_client()
         for variable, value, name, wanted in [
             ("CONTEXT_FILTER", "fast", "mode", "auto.*keyword"),
             ("MAX_CONTENT_CHARS", "5k", "max_page_chars", "a whole number of at least 1"),
@@ -2282,8 +1438,6 @@ class ModelCase(Case):
 
 
 class Custom(ModelCase):
-    PART = 2
-
     def select(self, scores, **changes):
         return select("otter", PAGES, mode="custom", scorer=lambda query, chunks: scores, **changes)
 
@@ -2375,8 +1529,6 @@ def look_up(chunks):
 
 
 class Embeddings(ModelCase):
-    PART = 2
-
     def prepared(self, embed, **changes):
         return cf.ContextFilter(PAGES, settings(mode="embeddings", embed=embed, **changes))
 
@@ -2459,28 +1611,51 @@ class Embeddings(ModelCase):
         for _ in range(2):
             self.assert_fell_back(prepared.select("otter"), "down")
 
-    def test_threads_that_queue_behind_a_failure_share_it(self):
-        asked = threading.Semaphore(0)
+    def test_a_thread_embeds_only_what_no_other_does_and_shares_that_ones_failure(self):
+        first_is_in, second_is_in = threading.Event(), threading.Event()
 
-        def tokenize(text):  # A query is tokenized just before it queues for the embedder.
-            if text == "otter":
-                asked.release()
-            return text.split()
-
-        def fail(chunks):
-            asked.acquire(timeout=PATIENCE), asked.acquire(timeout=PATIENCE), time.sleep(0.3)
+        def embed(chunks):
+            self.embedded += chunks
+            if chunks == ["otter"]:
+                second_is_in.set()
+                return look_up(chunks)
+            first_is_in.set(), second_is_in.wait(PATIENCE)
             raise OSError("down")
 
-        embed = mock.Mock(len, side_effect=fail)
-        with ThreadPoolExecutor(2) as pool:
-            for selection in pool.map(
-                self.prepared(embed, tokenize=tokenize).select, ["otter"] * 2
-            ):
+        prepared = self.prepared(embed)
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(prepared.select, "otter")
+            first_is_in.wait(PATIENCE)
+            for selection in prepared.select("otter"), first.result():
                 self.assert_fell_back(selection, "OSError: down")
-        embed.assert_called_once()
+        self.assertEqual(self.embedded, [*PAGES, "otter", "otter"])
+
+    @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
+    def test_a_forked_child_does_not_wait_for_its_parents_thread(self):
+        started, release = threading.Event(), threading.Event()
+
+        def embed(chunks):
+            if not started.is_set():
+                started.set(), release.wait(PATIENCE)
+            return look_up(chunks)
+
+        prepared = self.prepared(embed)
+        self.enter(warnings.catch_warnings())
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(prepared.select, "otter")
+            started.wait(PATIENCE)
+            if not (child := os.fork()):
+                try:
+                    signal.alarm(PATIENCE)
+                    os._exit(prepared.select("otter").mode != "embeddings")
+                finally:
+                    os._exit(2)
+            release.set()
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
 
     def test_a_filter_can_be_pickled_and_copied_with_its_vectors(self):
-        for mode in "keyword", "contextual", "none", "custom", "embeddings":
+        for mode in *OFFLINE, "none", "custom", "embeddings":
             prepared = cf.ContextFilter(PAGES, settings(mode=mode, scorer=by_length, embed=look_up))
             unasked, expected = pickle.dumps(prepared), prepared.select("otter")
             self.assertEqual(pickle.loads(unasked).select("otter"), expected)
@@ -2590,7 +1765,7 @@ class Server(ThreadingHTTPServer):
 
 
 class ServerCase(ModelCase):
-    PART, CLIENT = 2, True
+    CLIENT = True
 
     def setUp(self):
         super().setUp()
@@ -2681,10 +1856,9 @@ class JevWire(ServerCase):
         self.client(lambda r: r.hang() if r.json["state"] == "otter fish" else by_table(r))
         os.environ.update(TYPESAFE_BASE_URL=self.server.url, TYPESAFE_API_KEY=KEY)
         os.environ.update(JEV_CONCURRENCY="1", JEV_DEADLINE="0.5")
-        for mode in "auto", "keyword":  # A caller may switch such settings to Jev later.
-            chosen = dataclasses.replace(
-                cf.Settings.from_env(mode=mode, passthrough_chars=0), mode="jev"
-            )
+        self.assertIsNone(cf.Settings.from_env(mode="keyword").jev)
+        for mode in "auto", "jev":
+            chosen = cf.Settings.from_env(mode=mode, passthrough_chars=0)
             self.assert_fell_back(cf.select_passages("otter", PAGES, chosen), "0.5 s deadline")
             self.assertTrue(self.server.hung_up.acquire(timeout=PATIENCE))
         self.assertEqual(self.server.requests[0].headers["Authorization"], f"Bearer {KEY}")
@@ -3334,7 +2508,7 @@ class Routing(ServerCase):
         unused = "TYPESAFE_BASE_URL JEV_MIN_SCORE JEV_DEADLINE JEV_CONCURRENCY JEV_CHUNK_SIZE"
         unused += " SIMILARITY_THRESHOLD EMBEDDING EMBEDDING_PROVIDER RERANK_URL RERANK_SCALE"
         os.environ.update(dict.fromkeys(unused.split(), "broken"))
-        for mode in "keyword", "contextual", "custom", "none":
+        for mode in *OFFLINE, "custom", "none":
             self.assertEqual(cf.Settings.from_env(mode=mode).jev_min_score, 1.5)
         os.environ["KEYWORD_MAX_RESULTS"] = "0"
         cf.Settings.from_env(mode="none")
@@ -3359,122 +2533,12 @@ def reranking(score=LOGITS.get, wrap=lambda rows: {"results": rows}, key="releva
     return respond
 
 
-class Rerank(ServerCase):
-    def reranker(self, respond, **options):
-        self.server = self.enter(Server(respond))
-        return jev_client.Reranker(url=self.server.url + "/rerank", **options)
-
-    def rerank(self, respond, pages=PAGES, **changes):
-        return select("otter", pages, mode="rerank", rerank=self.reranker(respond), **changes)
-
-    def assert_reranked(self, selection):
-        kept = [(p.text, round(p.score, 3)) for p in selection.passages]
-        self.assertEqual(
-            (kept, selection.mode, codes(selection)),
-            ([("owl nest", 2), ("eel run", -1.9)], "rerank", []),
-        )
-
-    def test_the_environment_is_enough(self):
-        self.reranker(reranking(wrap=lambda rows: {"data": rows, "usage": {"total_tokens": 9}}))
-        os.environ.update(RERANK_URL=self.server.url + "/v2/rerank", COMPRESSION_THRESHOLD="0")
-        self.assert_reranked(selection := cf.select_passages("otter", PAGES))
-        self.assertEqual((selection.threshold, selection.usage), (-2, cf.Usage(1, 9)))
-        os.environ.update(RERANK_MODEL="m", RERANK_API_KEY=KEY, CONTEXT_FILTER="rerank")
-        self.assert_reranked(cf.select_passages("otter", PAGES))
-        bare, full = self.server.requests
-        body = {"query": "otter", "documents": [*BY_KEYWORD, "owl nest", "eel run"]}
-        self.assertEqual(
-            (bare.path, bare.json, full.json), ("/v2/rerank", body, {**body, "model": "m"})
-        )
-        self.assertEqual(full.headers["Authorization"], f"Bearer {KEY}")
-        self.assertNotIn(KEY, repr(cf.Settings.from_env().rerank))
-
-    def test_tei_gets_its_own_shape_from_then_on(self):
+class RerankWire(ServerCase):
+    def test_scores_come_in_the_order_of_the_texts_from_either_kind_of_server(self):
         tei = reranking(wrap=list, key="score")
-        client = self.reranker(
-            lambda r: tei(r) if "texts" in r.json else (422, "missing field `texts`")
-        )
-        for _ in range(2):
-            self.assert_reranked(select("otter", PAGES, rerank=client))
-        self.assertEqual([r.json.get("truncate") for r in self.server.requests], [None, True, True])
-        self.assert_fell_back(
-            self.rerank(lambda r: (422, "first" * ("documents" in r.json))), "422.*first"
-        )
-
-    def test_probabilities_become_logits_unless_the_caller_says_otherwise(self):
-        sigmoid = reranking(lambda text: 1 / (1 + math.exp(-LOGITS[text])))
-        self.assert_reranked(self.rerank(sigmoid))
-        self.assert_reranked(self.rerank(sigmoid, rerank_scale="probabilities"))
-        self.assertEqual(len(self.rerank(sigmoid, rerank_scale="logits").passages), 4)
-        self.assert_fell_back(
-            self.rerank(reranking(), rerank_scale="probabilities"), "rerank_scale"
-        )
-        self.assertEqual(
-            texts(self.rerank(reranking(lambda text: int(text in BY_KEYWORD)))), BY_KEYWORD
-        )
-        for top, scores in (1, [20.7, -20.7]), (1.5, [1.5, 0]):
-            found = self.rerank(reranking(lambda text, top=top: top * (text == "owl nest")))
-            self.assertEqual(
-                [round(p.score, 1) for p in found.passages + found.dropped][:2], scores
-            )
-        with self.refuses("^rerank_scale"):
-            cf.Settings(rerank_scale="odds")
-
-    def test_bounded_scores_get_a_cut_that_works(self):
-        def kept(scores, **changes):
-            return texts(select("otter", PAGES, rerank=lambda query, chunks: scores, **changes))
-
-        self.assert_each(
-            kept,
-            {
-                (0.31, 0.88, 0.27, 0.71): BY_KEYWORD,
-                (-0.2, 0.55, 0.04, 0.4): BY_KEYWORD,
-                (0.001, 0.6, 0.002, 0.1): BY_KEYWORD,  # probabilities, cut in logits
-                (0.8, 0.8, 0.8, 0.8): PAGES,
-            },
-        )
-        self.assertEqual(len(kept([0.31, 0.88, 0.27, 0.71], rerank_margin=8)), 4)
-
-    def test_the_margin_the_floor_and_a_function(self):
-        self.assertEqual(len(self.rerank(reranking(), rerank_margin=11).passages), 4)
-        self.assertEqual(texts(self.rerank(reranking(), scorer_threshold=2)), ["owl nest"])
-        nothing = self.rerank(reranking(), scorer_threshold=3, allow_empty=True)
-        self.assertEqual(
-            (nothing.context, nothing.mode, codes(nothing)), ("", "rerank", ["below_threshold"])
-        )
-        self.assert_reranked(
-            select("otter", PAGES, rerank=lambda query, chunks: map(LOGITS.get, chunks))
-        )
-
-    def test_large_input_is_shortlisted_and_says_so(self):
-        pages = [f"owl {i}" for i in range(99)] + ["otter"]
-        for query, changes, sent, notes in (
-            ("otter", {}, 32, ["shortlisted"]),
-            ("eel", {}, 32, ["shortlisted"]),
-            ("otter", {"shortlist": 50}, 50, []),
-        ):
-            found = select(query, pages, rerank=self.reranker(reranking(len)), **changes)
-            batches = [r.json["documents"] for r in self.server.requests]
-            self.assertEqual(
-                (len(found.passages), sum(map(len, batches)), codes(found)), (10, sent, notes)
-            )
-            self.assertEqual(any("otter" in batch for batch in batches), query == "otter")
-
-    def test_failures_keep_the_servers_words_and_name_a_setting(self):
-        for reply, cause in [
-            ((200, {"error": "Unexpected endpoint"}), "RERANK_URL.*Unexpected endpoint"),
-            ((501, {"error": {"message": "start with --reranking"}}), "start with --reranking"),
-            ((401, ""), "RERANK_API_KEY"),
-            ((200, {"results": [{"index": 0, "score": 1}] * 4}), "an index and a score"),
-            ((200, {"results": [{"index": 0, "score": 1}]}), "for each text"),
-            ((200, [{"index": i, "score": "1"} for i in range(4)]), "an index and a score"),
-        ]:
-            self.assert_fell_back(self.rerank(lambda r, reply=reply: reply), cause)
-            self.assertEqual(len(self.server.requests), 1)
-        self.assert_fell_back(
-            self.rerank(lambda r: (413, "512 at most")), "512 at most.*chunk_size"
-        )
-        self.assert_fell_back(select("otter", PAGES, mode="rerank"), "RERANK_URL")
+        for respond in reranking(), lambda r: tei(r) if "texts" in r.json else (422, "texts"):
+            client = jev_client.Reranker(url=self.enter(Server(respond)).url)
+            self.assertEqual(client("otter", [*PAGES, " "]), [*map(LOGITS.get, PAGES), None])
 
 
 class ClientsCase(ServerCase):
@@ -3511,6 +2575,8 @@ class ClientsCase(ServerCase):
                 lambda url, **x: jev_client.Embedder(model="m", base_url=url, **x),
             ),
         ]:
+            if mode == "rerank" and not HAS_EXTRAS:
+                continue
             with Server(wrap(respond)) as self.server:
                 client = make(self.server.url, **options)
                 yield settings(mode=mode, shortlist=999, **{field: client}), size
@@ -3648,7 +2714,7 @@ class ForbiddenPages(ServerCase):
         self.assertEqual(texts(prepared.select("otter")), ["owl nest", "eel run"])
 
 
-# ---- Explanations and the command line ----------------------------------------------------------
+# ---- Explanations, and the files alone ----------------------------------------------------------
 
 
 def columns(line):
@@ -3656,8 +2722,6 @@ def columns(line):
 
 
 class Explain(Case):
-    PART = 3
-
     def test_keyword(self):
         pages = [{"url": "a.txt", "text": "cat cat dog"}, "dog", "fish bird", "dog", None]
         above, below = select("cat dog", pages).explain(width=60).split("threshold 0.80")
@@ -3690,13 +2754,11 @@ class Explain(Case):
         self.assertEqual(len(drawn), len(losers))
 
     def test_the_line_divides_what_qualified_from_what_did_not(self):
-        banner = Copies.BANNER
-        wide = {"mode": "contextual", "contextual_margin": 99}  # Zero clears that, but is not kept.
         for pages, changes, above, below in [
             (PAGES, {"mode": "none", "max_passages": 3, "budget": 80}, 2, 0),
-            ([f"otter\n\n{banner}", f"owl\n\n{banner}", "eel"], wide, 0, 2),
+            (["otter", "owl", "eel"], {}, 0, 2),
         ]:
-            halves = select("otter", pages, **changes).explain().split(" threshold -", 1)
+            halves = select("otter", pages, **changes).explain().split("--- ", 1)
             self.assertEqual([half.count("dropped:") for half in halves], [above, below])
 
     def test_bars_start_at_zero_and_terms_with_the_heaviest(self):
@@ -3716,7 +2778,6 @@ class Explain(Case):
         self.assertEqual(columns(line), 40 + 2)  # The two marks take no column.
 
     def test_other_modes(self):
-        self.assertRegex(select("otter", PAGES, mode="contextual").explain(), "match.*nearby")
         self.assertIn("no threshold", select("otter", PAGES, mode="none").explain())
         low = select(
             "otter", PAGES, mode="custom", scorer=lambda q, t: [-8, -2, -5, -8], scorer_threshold=0
@@ -3728,834 +2789,86 @@ class Explain(Case):
         nasty = "\x1b[2J\x07\x9b\u202e\ud800 潮水" + "很大" * 90
         pages = [{"url": nasty + "/end", "text": nasty}, {"url": nasty}]
         for width in 40, 80:
-            drawn = select(nasty, pages, mode="contextual").explain(width=width)
+            drawn = select(nasty, pages, mode=OFFLINE[-1]).explain(width=width)
             self.assertLessEqual(max(map(columns, drawn.splitlines())), width)
             self.assertTrue(drawn.replace("\n", "").isprintable())
             self.assertIn("\\u001b[2J", drawn)
             self.assertIn("/end 0-", drawn)
 
 
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
-
-
 def by_length(query, chunks):
     return [len(chunk) for chunk in chunks]
 
 
-class FilesCase(ServerCase):
-    PART, CLIENT = 4, False
+class Alone(Case):
+    """The first two files, copied to where nothing else lies."""
 
     def setUp(self):
         super().setUp()
         self.folder = Path(self.enter(tempfile.TemporaryDirectory()))
-        self.enter(mock.patch.object(sys, "path", list(sys.path)))
+        for module in cf, bm25:
+            shutil.copy(module.__file__, self.folder)
+        text = "\ufeffOtters eat fish.\r\n\r\n" + "Herons wade. " * 5000 + "Owls eat mice."
+        (self.folder / "zoo.txt").write_bytes(text.encode())
 
-    def file(self, name, content):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return str(path)
+    def python(self, *arguments):
+        command = [sys.executable, "-S", "-E", *arguments]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr
 
-    def main(self, *arguments, stream=io.StringIO):
-        with (
-            contextlib.redirect_stdout(stream()) as out,
-            contextlib.redirect_stderr(stream()) as err,
-        ):
-            try:
-                status = cf.main([str(argument) for argument in arguments])
-            except SystemExit as stop:
-                status = stop.code
-        return status, out.getvalue(), err.getvalue()
-
-    def read(self, name, content, *arguments):
-        status, out, err = self.main(
-            "q", self.file(name, content), "--json", "--mode=none", *arguments
+    def test_the_command_asks_whole_text_files(self):
+        found = self.python("contextfilter.py", "otter", "zoo.txt")
+        self.assertEqual(found, (0, "Source: zoo.txt\nTitle: zoo\nContent: Otters eat fish.\n", ""))
+        self.assertIn("mice", self.python("contextfilter.py", "owl", "zoo.txt")[1])
+        self.assertIn(
+            "threshold", self.python("contextfilter.py", "--explain", "owl", "zoo.txt")[1]
         )
-        self.assertEqual(status, 0, err)
-        return [(p["title"], p["text"]) for p in json.loads(out)["passages"]]
 
-    def contents(self, *paths, **options):
-        return [page["raw_content"] for page in cf.read_pages(*paths, **options)]
-
-    @contextlib.contextmanager
-    def standard_input(self, path):
-        with open(os.dup(0)) as original, open(path) as file:
-            os.dup2(file.fileno(), 0)
-            try:
-                yield
-            finally:
-                os.dup2(original.fileno(), 0)
-
-    def process(self, *arguments, **variables):
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [sys.executable, cf.__file__, *arguments]
-        return self.enter(subprocess.Popen(command, env={**os.environ, **variables}, **pipes))
-
-
-class CommandLine(FilesCase):
-    def test_context_notes_and_exit_status(self):
-        path = self.file("zoo.md", "# Zoo\notters")
-        status, out, err = self.main("otter", "--mode", "Keyword", path)
-        self.assertEqual(
-            (status, out), (0, f"Source: {path}\nTitle: Zoo\nContent: # Zoo\notters\n")
-        )
-        self.assertRegex(err, "^contextfilter: small_input: .*\n$")
-        self.assertEqual(
-            self.main("owl", path, "--allow-empty", "--passthrough-chars=0")[:2], (1, "")
-        )
-        self.assertIn("Mode: none, 1 of 1 kept", self.main("owl", path, "--explain")[1])
-
-    def test_each_number_and_function_in_settings_has_a_flag(self):
-        path, usage = self.file("a.txt", "otters"), self.main("--help")[1]
-        for setting in dataclasses.fields(cf.Settings):
-            flag = setting.name.replace("_", "-")
-            if setting.name != "jev":
-                self.assertRegex(usage, f"--(no-)?{flag}")
-            if setting.type.startswith(("int", "float")):
-                self.assertRegex(self.main("q", path, f"--{flag}=nan")[2], f"{flag}|{setting.name}")
-        self.assertEqual(self.main("--version"), (0, f"contextfilter {cf.__version__}\n", ""))
-
-    def test_json_is_the_selection(self):
-        path = self.file("p.json", json.dumps(["otter 水\x9b\ud800", "owl", "owl"]))
-        out = self.main(
-            "otter", path, "--json", "--passthrough-chars=0", "--mode=contextual", "--no-dedupe"
-        )[1]
-        data = json.loads(out)
-        self.assertEqual(list(data), [field.name for field in dataclasses.fields(cf.Selection)])
-        (kept,) = data["passages"]
-        self.assertEqual((kept["text"], kept["terms"][0]["term"]), ("otter 水\x9b\ud800", "otter"))
-        self.assertEqual(math.fsum(s["contribution"] for s in kept["signals"]), kept["score"])
-        self.assertEqual([p["reason"] for p in data["dropped"]], ["below_threshold"] * 2)
-
-    def test_files_are_read_whole_unless_capped(self):
-        self.assertEqual(self.read("a.txt", "x" * 60_000), [("a", "x" * 60_000)])
-        os.environ["MAX_CONTENT_CHARS"] = "3"
-        self.assertEqual(self.read("a.txt", "abcdef"), [("a", "abc")])
-        self.assertEqual(self.read("a.txt", "abcdef", "--max-page-chars=2"), [("a", "ab")])
-
-    def test_files_as_people_save_them(self):
-        self.assertEqual(self.read("a.md", "\ufeff# Té\r\n\r\nx\0y"), [("Té", "# Té\n\nx\0y")])
-        self.assertEqual(
-            self.read("a.txt", "café".encode("cp1252"), "--encoding=cp1252"), [("a", "café")]
-        )
-        self.assertEqual(self.read("a.txt", '{"text": "b"}'), [("a", '{"text": "b"}')])
-        self.assertEqual(self.read("a.txt", "<html>b"), [("a", "<html>b")])
-        for name, content in [
-            ("a.json", '[{"text": "one"}, "two"]'),
-            ("a.JSONL", '\ufeff{"text": "one"}\r\n\r\n{"Text": "two"}\r\n'),
-            ("a.json", '{"query": "q", "results": [{"content": "one"}, {"content": "two"}]}'),
-            ("a.ndjson", '{"text": "one", "pages": [1, 2]}\n"two"'),
-            ("piped", ' {"pages": ["one", "two"]}'),
-        ]:
-            self.assertEqual(self.read(name, content), [("", "one"), ("", "two")])
-
-    def test_html(self):
-        page = (
-            "<!doctype html><head><title>A &amp;\nB</title><style>p{}</style>"
-            "<script>if(a<b)c</script><body><svg><title>icon</title></svg><h2> Otters</h2>"
-            "<p>They <b>swim</b>\n  fast.<br>Often.<ul><li>one</li> <li>two</ul>"
-            "<table><tr><td>a<td>b</table><pre>x\n  y</pre>R&D"
-        )
-        text = "## Otters\n\nThey swim fast.\nOften.\n\none\ntwo\n\n"
-        text += "| a | b |\n\n```\nx\n  y\n```\n\nR&D"
-        self.assertEqual(self.read("a.html", page), [("A & B", text)])
-        self.assertEqual(self.read("piped", page), [("A & B", text)])
-        self.assertEqual(self.read("a.htm", "</title>plain"), [("a", "plain")])
-        self.assertEqual(self.read("a.html", "<p>a<p> Xb<p>&nbsp;c"), [("a", "a\n\nXb\n\n\xa0c")])
-        nested = "<svg><svg></svg>hidden</svg>one<p>two"
-        self.assertEqual(self.read("a.xhtml", nested), [("a", "one\n\ntwo")])
-        headings = "<h1><div></div> <div>One</div></h1><h2></h2>two<h3>Six <b>ten</b>"
-        self.assertEqual(self.read("a.html", headings), [("a", "# One\n\ntwo\n\n### Six ten")])
-
-    def test_html_keeps_its_meaning(self):
-        for markup, text in {
-            "10<sup>5</sup> 2<sup>n+1</sup>": "10^5 2^(n+1)",
-            "<table><th># of<td><img alt=Yes><td><pre>a</pre>": "| # of | Yes | ``` a ``` |",
-            "<p>a<sup>1</p>b": "a^1\n\nb",
-            "H<sub>2</sub>O 11<sub>2</sub>": "H2O 11_2",
-            "<div class='a note'><h3>Note</h3>a</div>b": "Note\n\na\n\nb",
-            "<del>20</del><ins>15</ins> <s>a </s>b": "~~20~~15 ~~a~~ b",
-            "<summary>a</summary>b<figcaption>c</figcaption>d": "a\nb\nc\nd",
-            "a<center>b</center>c": "a\n\nb\n\nc",
-            "<ruby>避<rp>(<rt>ひ<rp>)</rp>難<rt>なん</ruby>所": "避難所",
-            "<div><svg><use></div>a<svg><text>no<p>b<svg/>c<a><svg></a>d": "a\n\nbcd",
-            "<pre>\n a\n\n```<b>b</b></pre>": "````\n a\n\n```b\n````",
-            "<h2>a<br>b<p>c<h3>d</h2>e": "## a b\n\nc\n\n### d\n\ne",
-            "<dl><dt>a<dt>b<dd>c<p>d<dl><dt>e<dd>f</dl></dl>g": (
-                "a\nb\n: c\n\n  d\n\n  e\n  : f\n\ng"
-            ),
-            "<dl><dd>a</dl><td>b<td>c": "a\n\nb c",
-            "<table><tr><td>a<td><td><p>b<p>c|d</table>": "| a |  | b c\\|d |",
-            "<table><caption>t</caption><td rowspan=2>a<td colspan=2>b<td>c<tr><td>d<td>e<td>f": (
-                "t\n\n| a | b | b | c |\n| a | d | e | f |"
-            ),
-            "<table><td>menu<td><h1>a</h1>b<table><td>c<td>d</table></table>": (
-                "menu\n\n# a\n\nb\n\n| c | d |"
-            ),
-        }.items():
-            self.assertEqual(self.read("a.html", markup), [("a", text)], markup)
-
-    def test_piped_html_may_open_with_a_declaration_or_a_comment(self):
-        for start in '<?xml version="1.0"?>\n', "<!-- a > b -->\n<!-- c -->", "":
-            self.assertEqual(self.read("piped", start + "<html><p>a"), [("piped", "a")])
-        self.assertEqual(self.read("piped", "<!-- c -->\na < b"), [("piped", "<!-- c -->\na < b")])
-
-    def test_titles(self):
-        for text, title in {
-            "---\ndate: 1\ntitle: 'Rye: a loaf'\n---\n# Other": "Rye: a loaf",
-            '+++\r\nTitle = "Rye"\r\n+++\r\n': "Rye",
-            "---\ntitle: >-\n  Rye\n  loaf\nx: y\n---\n": "Rye loaf",
-            "---\n# a comment\ndate: 1\n---\n\n# Rye\n": "Rye",
-            "---\n\ntitle: no front matter\n\n---\n": "a",
-            "```\n# code\n```": "a",
-            "# " + "x" * 9999: "x" * 297 + "...",
-        }.items():
-            self.assertEqual(self.read("a.md", text)[0][0], title)
-
-    def test_search_replies(self):
-        page = {"url": "u", "title": "t", "content": "otters"}
-        links = {"internal": [{"href": "v", "text": "Home"}]}
-        for reply in [
-            {
-                "query": {"original": "q"},
-                "mixed": {"main": [{"type": "web"}]},
-                "web": {"results": [page]},
-            },
-            {"success": True, "data": [page], "warnings": ["slow"]},
-            {"success": True, "data": page},
-            {"data": {"web": [page]}},
-            {"text": "1 result", "results": [page], "images": [{"description": "a picture"}]},
-            [{"title": "t", "markdown": {"raw_markdown": "otters"}, "links": links}],
-            [{"results": [page]}],
-            {
-                "title": "t",
-                "markdown": "otters",
-                "pages": [{"markdown": "ott"}, {"markdown": "ers"}],
-            },
-            [[page, 0.5]],
-            {"url": {"type": "template"}, "items": [page]},
-            {"metadata": {"title": "t"}, "text_resource": {"text": "otters"}},
-            {"title": "t", "description": "otters", "image": {"text": "logo"}},
-        ]:
-            self.assertEqual(self.read("a.json", json.dumps(reply)), [("t", "otters")], reply)
-        for reply in (
-            {"box": {"snippet": "42"}, "organic": [page]},
-            {"a": {"text": "42"}, "b": page},
-        ):
-            self.assertEqual(self.read("a.json", json.dumps(reply)), [("", "42"), ("t", "otters")])
-
-    def test_bad_input_names_its_cause(self):
-        good = self.file("good.txt", "otters")
+    def test_the_command_names_what_it_lacks_or_cannot_read(self):
+        (self.folder / "latin.txt").write_bytes(b"caf\xe9")
         for arguments, cause in [
-            ([" ", good], "error: [a-z ]*query is empty"),
-            (["q", self.folder / "gone.txt"], "gone.txt: No such file"),
-            (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: broken JSON on line 3"),
-            (
-                ["q", self.file("a.jsonl", '\n"a"\n{"b": 1\n"c"')],
-                "line 4, in the value that starts on line 3",
-            ),
-            (["q", self.file("b.json", "[" * 200_000)], "nested too deeply|broken JSON"),
-            (["q", self.file("a.pdf", b"%PDF-1.7\n\xff")], "a.pdf: it is a PDF"),
-            (["q", self.file("a.txt", b"caf\xe9")], "not UTF-8 text.*--encoding"),
-            (["q", self.file("b.txt", ("otters " * 9).encode("utf-16-le"))], "--encoding"),
-            (["q", good, "--encoding=klingon"], "klingon"),
-            (
-                ["q", good, "--keyword-threshold=nan"],
-                "keyword_threshold must be a number from 0 to 1",
-            ),
-            (["q", good, "--mode=fast"], "mode must be one of"),
-            (["q", good, "--budget=9", "--measure=math:sqrt"], "error: TypeError"),
-            (["q", good, "--json", "--explain"], "choose one"),
-            (["q", good, "--expl"], "unrecognized"),  # A later flag could make it ambiguous.
-            (["q", good, "--scorer=no_such_module:f"], "load no_such_module:f: .*No module named"),
-            (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
-            (["q", good, "--embed=math:pow"], "error: --embed needs --mode embeddings"),
+            (["zoo.txt", "--json"], "contextfilter_extras"),
+            (["."], "contextfilter_extras"),
+            (["a.HTML"], "contextfilter_extras"),
+            ([], "QUERY FILE"),
+            (["gone.txt"], "gone.txt"),
+            (["latin.txt"], "UTF-8"),
         ]:
-            status, out, err = self.main(*arguments)
+            status, out, err = self.python("contextfilter.py", "otter", *arguments)
             self.assertEqual((status, out), (2, ""))
-            self.assertRegex(err, cause)
-        with mock.patch("os.isatty", lambda descriptor: descriptor == 0):
-            self.assertIn("name a file", self.main("q")[2])
-        with mock.patch("html.parser.HTMLParser.feed", side_effect=AssertionError("odd")):
-            err = self.main("q", self.file("a.html", "<![odd"))[2]
-        self.assertRegex(err, "a.html.*line 1.*odd")
+            self.assertRegex(err, f"^contextfilter: error: .*{cause}")
 
-    def test_reading_stops_at_the_limit(self):
-        self.file("1.txt", b"x" * 30_000_000), self.file("2.txt", b"x" * 20_000_001)
-        self.file("3.json", "{")  # It would be reported, but is never reached.
-        status, _, err = self.main("q", self.folder)
-        self.assertEqual((status, "3.json" in err), (2, False))
-        self.assertRegex(err, "2.txt.*50,000,000")
-
-    def test_the_limit_counts_text_and_not_markup(self):
-        page = self.file("a.html", f"<script>{'x' * 50_000_001}</script>otters")
-        self.assertEqual(cf.read_pages(page)[0]["raw_content"], "otters")
-        with self.refuses("250,000,000"):
-            cf.read_pages(*[page] * 5)
-
-    def test_read_pages(self):
-        html = self.file("a.html", "<title>A</title><p>otters")
-        (
-            self.file("b.json", '{"Body": "owls", "link": "u", "rank": 1}'),
-            self.file("c.html", b"\xe9"),
-        )
-        with self.assertLogs(LOG, "WARNING") as logs:
-            pages = cf.read_pages(self.folder)
-        self.assertEqual(
-            pages,
-            [
-                {"url": html, "title": "A", "raw_content": "otters"},
-                {"url": "u", "title": "", "raw_content": "owls"},
-            ],
-        )
-        self.assertRegex(logs.output[0], "c.html.*--encoding")
-        self.assertRaises(ValueError, cf.read_pages, [html])
-        self.assertRaises(ValueError, cf.read_pages, html, encoding="klingon")
-        with self.refuses("c.html"):
-            cf.read_pages(self.folder / "c.html")
-        self.assertEqual(
-            cf.read_pages(self.folder / "c.html", encoding="cp1252")[0]["raw_content"], "é"
-        )
-
-    def test_include_and_exclude(self):
-        for name in "a.md", "b.txt", "old/c.md", "old/deep/d.md":
-            self.file(name, name)
-        for options, found in [
-            ({"include": "*.md"}, "acd"),
-            ({"include": ["a.*", "b.*"]}, "ab"),
-            ({"exclude": ["./old"]}, "ab"),
-            ({"exclude": [str(self.folder / "old")]}, "ab"),
-            ({"include": ["old/**/*.md"]}, "cd"),
-            ({"exclude": ["old/deep/"]}, "abc"),
-            ({"include": ["*.md"], "exclude": ["c.*", ".*"]}, "ad"),
-        ]:
-            self.assertEqual(
-                "".join(p["title"] for p in cf.read_pages(self.folder, **options)), found
-            )
-        out = self.main("q", self.folder, "--include=*.md", "--exclude=a*", "--exclude=c*")[1]
-        self.assertEqual(re.findall("Title: (.*)", out), ["d"])
-
-    def test_saved_pages_give_the_same_result_and_overwrite_no_input(self):
-        self.file("in/a.html", "<h1>水\u2028</h1>otters"), self.file("in/b.json", '["\\ud800", 5]')
-        saved, ask = self.folder / "saved.jsonl", ["otter", "--sections", "--json"]
-        self.assertEqual(
-            self.main(*ask, self.folder / "in", "--save-pages", saved), self.main(*ask, saved)
-        )
-        before = saved.read_bytes()
-        self.assertEqual(self.main(*ask, self.folder, "--save-pages", saved)[0], 2)
-        self.assertEqual(self.main(*ask, saved, "--save-pages", self.folder / "in/a.html")[0], 2)
-        self.main(*ask, self.folder / "in", "--include=none", "--save-pages", saved)
-        self.assertEqual(saved.read_bytes(), before)
-        self.assertIn("reading", self.main(*ask, self.folder / "in", stream=Terminal)[2])
-
-    def test_pages_are_saved_whole_or_not_at_all(self):
-        path, saved = self.file("a.txt", "otter"), Path(self.file("out/p.jsonl", "old"))
-        saved.chmod(0o600)
-        mode = saved.stat().st_mode
-        with mock.patch.object(Path, "replace", side_effect=KeyboardInterrupt):
-            self.assertEqual(self.main("q", path, "--save-pages", saved)[0], 130)
-        self.assertEqual((saved.read_text(), os.listdir(saved.parent)), ("old", ["p.jsonl"]))
-        self.main("q", path, "--save-pages", saved)
-        self.assertEqual((cf.read_pages(saved), saved.stat().st_mode), (cf.read_pages(path), mode))
-
-    def test_pages_saved_inside_their_folder_bring_no_stale_text_back(self):
-        saved = self.folder / "p.jsonl"
-        for text in "Open at nine.", "Open at ten.":
-            self.file("a.txt", text)
-            status, out, _ = self.main("open", self.folder, "--save-pages", saved)
-            self.assertEqual((status, re.findall("Content: (.*)", out)), (0, [text]))
-            self.assertEqual(self.main("open", saved)[1], out)
-
-    def test_pages_are_not_saved_over_standard_input(self):
-        path = self.file("p.jsonl", '"otter"')
-        with self.standard_input(path):
-            self.assertEqual(self.main("q", "--save-pages", path)[0], 2)
-        self.assertEqual(Path(path).read_text(), '"otter"')
-
-    def test_the_context_is_printed_when_nobody_reads_the_notes(self):
-        path = self.file("a.txt", "otter")
-        reader, writer = os.pipe()
-        os.close(reader)
-        for stream in None, self.enter(open(writer, "w")):
-            with contextlib.redirect_stdout(io.StringIO()) as out:
-                with contextlib.redirect_stderr(stream):
-                    status = cf.main(["owl", path])
-            self.assertEqual((status, out.getvalue()), self.main("owl", path)[:2])
-
-    def test_unmatched_words_get_one_line_and_a_field(self):
-        _, out, err = self.main(
-            "otter Heron owl", self.file("a.txt", "otters"), "--mode=none", "--json"
-        )
-        self.assertEqual(json.loads(out)["unmatched"], ["Heron", "owl"])
-        self.assertRegex(err, "^.*Heron, owl\n$")
-
-    def test_a_fallback_is_reported_once(self):
-        with mock.patch.object(LOG, "handlers", []), mock.patch("logging.root.handlers", []):
-            err = self.main("q", self.file("a.txt", "q"), "--mode=jev", "--passthrough-chars=0")[2]
-        self.assertRegex(err, "^contextfilter: .*TYPESAFE_API_KEY.*\n$")
-
-    def test_a_folder_skips_and_names_what_it_cannot_read(self):
-        for name in "b.txt", "a.txt", "sub/c.txt", ".hidden", ".git/x":
-            self.file(name, name)
-        self.file("scan.pdf", "%PDF-1.4")
-        skipped = [("scan.pdf", "PDF")]
-        with contextlib.suppress(OSError):  # Windows may not allow links.
-            (self.folder / "up").symlink_to(self.folder)
-            skipped.append(("up", "regular file"))
-        status, out, err = self.main("q", self.folder)
-        self.assertEqual(
-            (status, re.findall("Content: (.*)", out)), (0, ["a.txt", "b.txt", "sub/c.txt"])
-        )
-        note = r"file_skipped: .*[/\\](.*) was skipped: it is (?:not )?a ([\w ]*)"
-        self.assertEqual(re.findall(note, err), skipped)
-
-    def test_a_folder_that_cannot_be_listed_is_named(self):
-        with mock.patch("os.scandir", side_effect=PermissionError(13, "Permission denied", "shut")):
-            status, _, err = self.main("q", self.folder)
-        self.assertEqual((status, "shut was skipped: Permission denied" in err), (1, True))
-
-    def test_a_scorer_by_name(self):
-        path = self.file("p.json", json.dumps(PAGES))
-        options = "--mode=custom", f"--scorer={__name__}:by_length", "--scorer-threshold=10"
-        out = self.main("q", path, "--passthrough-chars=0", *options)[1]
-        self.assertEqual(re.findall("Content: (.*)", out), ["otter fish"])
-
-    def test_the_current_folder_gives_modules_but_a_dash_is_still_standard_input(self):
-        self.file("own_tokenizer.py", "split = str.split")
-        self.file("-/a.txt", "owl")
-        self.addCleanup(os.chdir, os.getcwd())
-        os.chdir(self.folder)
-        process = self.process("q", "-", "--tokenize=own_tokenizer:split")
-        out, _ = process.communicate(b"otter", PATIENCE)
-        self.assertEqual(out.split(), b"Source: Title: Content: otter".split())
-        _, err = self.process("q").communicate(b'["a"', PATIENCE)
-        self.assertIn(b"error: standard input: broken JSON", err)
-
-    def test_a_terminal_gets_progress_and_no_control_characters(self):
-        self.client(lambda request: answer(2))
-        os.environ.update(TYPESAFE_BASE_URL=self.server.url, COMPRESSION_THRESHOLD="0")
-        path = self.file("a.txt", "otter\x1b[2J")
-        _, out, err = self.main("q", path, stream=Terminal)
-        self.assertIn("otter\\u001b[2J", out)
-        self.assertTrue(err.endswith("scoring: 1 of 1\r\x1b[K"), err)
-        _, out, err = self.main("q", path)
-        self.assertEqual(("otter\x1b[2J" in out, err), (True, ""))
-
-    def test_progress_starts_at_once_and_follows_an_embedder(self):
-        self.client(embeddings)
-        os.environ.update(EMBEDDING="custom:m", OPENAI_BASE_URL=self.server.url)
-        path = self.file("p.json", json.dumps(PAGES))
-        err = self.main(
-            "otter", path, "--mode=embeddings", "--passthrough-chars=0", stream=Terminal
-        )[2]
-        shown = re.findall(r"scoring: (\d+ of \d+)", err)
-        self.assertEqual((shown[0], shown[-1]), ("0 of 4", "1 of 1"))
-
-    def test_process_reads_standard_input_and_survives_any_console(self):
-        for encoding, shown in ("ascii", b"\\u6c34"), ("", "水".encode()):
-            ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0"}
-            process = self.process("q", PYTHONIOENCODING=encoding, **ascii_locale)
-            out, _ = process.communicate('["水\\ud800"]'.encode(), PATIENCE)
-            self.assertEqual(
-                (process.returncode, out.splitlines()[2]), (0, b"Content: " + shown + b"\\ud800")
-            )
-
-    def test_process_writes_json_that_any_console_can_carry(self):
-        for encoding, shown in ("ascii", b"\\ud83e\\udda6"), ("utf-8", "🦦".encode()):
-            process = self.process("q", "--json", PYTHONIOENCODING=encoding)
-            out, _ = process.communicate("🦦".encode(), PATIENCE)
-            self.assertEqual((shown in out, json.loads(out)["passages"][0]["text"]), (True, "🦦"))
-
-    def test_process_survives_a_closed_pipe(self):
-        for words in 1, 100_000:  # The first fits in Python's buffer.
-            process = self.process("q", "--mode=none", PYTHONUNBUFFERED="")
-            process.stdout.close()
-            process.stdin.write(b"otters " * words)
-            process.stdin.close()
-            self.assertEqual((process.stderr.read(), process.wait(PATIENCE)), (b"", 0))
-
-    @unittest.skipUnless(os.name == "posix", "needs POSIX signals")
-    def test_process_ends_on_ctrl_c(self):
-        self.addCleanup(
-            signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
-        )
-        asked = threading.Event()
-        self.client(lambda request: asked.set() or request.hang())
-        path = self.file("a.txt", "otters")
-        process = self.process(
-            "q", path, TYPESAFE_BASE_URL=self.server.url, COMPRESSION_THRESHOLD="0"
-        )
-        self.assertTrue(asked.wait(PATIENCE))
-        process.send_signal(signal.SIGINT)
-        self.assertEqual((process.wait(PATIENCE), process.stderr.read()), (130, b""))
-
-
-class ManyQuestions(FilesCase):
-    def setUp(self):
-        super().setUp()
-        self.pages = self.file("p.json", json.dumps(PAGES))
-
-    def ask(self, lines, *arguments):
-        options = "--questions", self.file("q.txt", lines), "--passthrough-chars=0"
-        status, out, _ = self.main(self.pages, *options, *arguments)
-        return status, [json.loads(line) for line in out.splitlines()]
-
-    def test_each_answer_is_that_of_a_single_run_less_what_was_dropped(self):
-        lines = {
-            "otter": ["otter"],
-            '{"query": "otter", "budget": 40}': ["otter", "--budget=40"],
-            '{"query": "eel", "also": ["run"]}': ["eel", "--also=run"],
-            '{"query": "otter", "budget": null}': ["otter"],
-            "{den} of\u2028an [otter]": ["{den} of\u2028an [otter]"],
-        }
-        expected = []
-        for arguments in lines.values():
-            out = self.main(*arguments, self.pages, "--json", "--passthrough-chars=0")[1]
-            expected.append({k: x for k, x in json.loads(out).items() if k != "dropped"})
-        for start, gap in ("", "\n"), ("\ufeff", "\r\n \r\n"):
-            self.assertEqual(self.ask(start + gap.join(lines)), (0, expected))
-        self.assertEqual(self.ask("\n"), (0, []))
-
-    def test_a_bad_line_gets_an_error_and_the_rest_go_on(self):
-        bad = [
-            b'{"query": "otter"',
-            b"{'query': 'otter'}",
-            b"{}",
-            b'["otter"]',
-            b'{"query": 5}',
-            b'{"query": " "}',
-            b'{"query": "a", "budget": 0}',
-            b'{"query": "a", "budgte": 9}',
-            b"caf\xe9",
-            b"x" * 10_001,
-            b'{"query": ' + b"[" * 100_000,
-        ]
-        status, (*errors, last) = self.ask(b"\n".join([b"", *bad, b"owl"]))
-        self.assertEqual([e["line"] for e in errors if e["error"]], list(range(2, len(bad) + 2)))
-        self.assertEqual((status, last["passages"][0]["text"]), (2, "owl nest"))
-
-    def test_bad_usage(self):
-        for arguments in (
-            ["--questions=-"],
-            ["--questions=-", "-"],
-            ["--questions", self.pages, self.pages, "--explain"],
-            ["--questions", self.folder / "gone", self.pages],
-        ):
-            self.assertEqual(self.main(*arguments)[:2], (2, ""))
-
-    def test_process_answers_each_line_as_it_arrives_from_pages_read_once(self):
-        process = self.process("--questions=-", self.pages, PYTHONUNBUFFERED="")
-        watchdog = threading.Timer(PATIENCE, process.kill)
-        watchdog.start()
-        self.addCleanup(watchdog.cancel)
-        for query in "otter", "owl":
-            process.stdin.write(f"{query}\n".encode())
-            process.stdin.flush()
-            answered = json.loads(process.stdout.readline())
-            self.assertEqual((answered["query"], len(answered["passages"])), (query, 4))
-            self.file("p.json", "[]")
-        self.assertEqual((process.communicate()[0], process.returncode), (b"", 0))
-
-
-def html_text(markup):
-    return cf.read_html(markup)["raw_content"]
-
-
-class Html(Case):
-    PART = 4
-
-    def test_read_html(self):
-        page = cf.read_html("\ufeff<title>Den</title><pre>a\r\nb</pre>", "u")
-        self.assertEqual(page, {"url": "u", "title": "Den", "raw_content": "```\na\nb\n```"})
-        self.assertEqual(cf.read_html(""), {"url": "", "title": "", "raw_content": ""})
-        self.assertRaises(ValueError, cf.read_html, b"<p>a")
-        self.assertRaises(ValueError, cf.read_html, "<p>a", None)
-
-    def test_furniture_goes(self):
-        article = "<main><p>Otters eat fish and crabs.</p></main>"
-        for markup in [
-            "<nav><div><nav>a</nav></div>b</nav>",
-            "<header><h2>Site</h2></header>",
-            "<footer><table><tr><td>a<td>b</table></footer>",
-            "<aside>a</aside>",
-            *(f"<div role={x}>a</div>" for x in ("navigation", "banner", "contentinfo", "search")),
-            "<div class='left sidebar'>a</div>",
-            "<div id=site-footer>a</div>",
-            "<dialog>a</dialog>",
-            "<ol class=breadcrumb><li>a</ol>",
-            "<p hidden>a</p>",
-            "<div style='color: red; DISPLAY : none'>a</div>",
-            "<span style=visibility:hidden>a</span>",
-        ]:
-            self.assertEqual(html_text(markup + article + markup), html_text(article), markup)
-
-    def test_what_an_article_or_a_manual_puts_there_stays(self):
-        self.assert_kept(
-            "<article><header>otter</header></article>",
-            "<main><aside>otter</aside></main>",
-            "<section><footer>otter</footer></section>",
-            "<main>a</main><aside class=footnote>otter</aside>",
-            "<main>a</main><aside class='admonition warning'>otter</aside>",
-            "<div role=tabpanel hidden>otter</div>",
-            "<div class=collapse style=display:none>otter</div>",
-            "<div hidden=until-found>otter</div>",
-            "<section id=navigation>otter</section>",
-            "<aside>otter</aside>",
-            "<body class=sidebar hidden>otter</body>",
-            "<div hidden><main>otter</main></div>",
-            "<header><h1>otter</h1></header><main>a</main>",
-            "<nav>never closed<p>otter",
-            "<h1>Plans</h1><div><header>otter</header>5 euro</div>",
-            "<main><h1>Ship</h1><section class=navigation>otter</section></main>",
-            "<div class=banner>otter</div><main>a</main>",
-            "<div class=has-sidebar><article><h1>A</h1>otter</article></div><h1>B</h1>",
-            "<main><h1>Lunch</h1><ul class=menu><li>otter</ul></main>",
-        )
-
-    def test_beside_the_article_with_the_title_an_aside_is_a_sidebar(self):
-        page = "<main><article><h1>A</h1>b</article><aside>c</aside></main>"
-        self.assertEqual(html_text(page), "# A\n\nb")
-
-    def test_a_hidden_row_cell_or_heading_goes_and_shifts_no_column(self):
-        rows = [
-            "<th>Plan<th>Price",
-            "<td>New<td style=display:none>999<td>7",
-            "<td style=visibility:hidden>Pro<td>9",
-        ]
-        table = f"<table><tr>{'<tr>'.join(rows)}<tr hidden><td>Old<td>5</table>"
-        self.assertEqual(html_text(table), "| Plan | Price |\n| New | 7 |\n| Pro | 9 |")
-        self.assertEqual(html_text("<h1>Fees</h1><h2 hidden>Old</h2><p>7"), "# Fees\n\n7")
-
-    def assert_kept(self, *pages):
-        self.assert_each(lambda page: "otter" in html_text(page), dict.fromkeys(pages, True))
-
-    def test_a_value_stays_under_its_column(self):
-        self.assert_each(
-            lambda rows: html_text(f"<table>{rows}</table>").split("\n")[-1],
-            {
-                "<tr><td>a<td colspan=2>b<td>c": "| a | b | b | c |",
-                "<tr><td>a<td rowspan=2>b<td>c<tr><td>d<td>e": "| d | b | e |",
-                "<tr><td>a<td rowspan=2>b<tr><td>c": "| c | b |",
-                "<tr><td rowspan=2 colspan=2>a<td>b<tr><td>c": "| a | a | c |",
-                "<tr><td rowspan=300>a<td>b" + "<tr><td>c" * 299: "| a | c |",
-                "<tr><td rowspan=0>a<td>b<tr><td>c<tr><td>d": "| a | d |",
-                "<tbody><tr><td rowspan=5>a<td>b</tbody><tbody><tr><td>c<td>d": "| c | d |",
-                "<tr><td rowspan=3>a<td>b<tr><td><pre>1\n2</pre><tr><td>c": "| a | c |",
-                "<tr><td rowspan=2>a<td>b<tr><td><pre>1\n2</pre><tr><td>c<td>d": "| c | d |",
-                "<tr><td colspan=x>a<td colspan=-3 rowspan=''>b": "| a | b |",
-            },
-        )
-
-    def test_numbered_lists_keep_their_numbers(self):
-        self.assert_each(
-            lambda markup: " ".join(html_text(markup).split()),
-            {
-                "<ol><li>x<li><p>y</ol>z": "1. x 2. y z",
-                "<ol start=4><li>x<li value=9>y<li>z</ol>": "4. x 9. y 10. z",
-                "<ol><li>w<ol type=a><li>x</ol><ul><li>y</ul><li>z</ol>": "1. w a. x y 2. z",
-                "<ol type=I start=13><li>x<li>y</ol>": "XIII. x XIV. y",
-                "<ol reversed start=3><li>x<li>y</ol>": "3. x 2. y",
-                "<ol><li><pre>x</pre><li></li><li>y</ol>": "1. ``` x ``` 3. y",
-            },
-        )
-
-    def test_text_that_looks_like_markdown_makes_no_heading(self):
-        text = html_text("<h1>Den</h1><p># reboot<p>a<br>===<p>```<h2>Food</h2>otter")
-        self.assertEqual(otter(text, "a.html").section, ("Den", "Food"))
-
-    def test_an_article_is_not_lost_to_the_class_or_style_of_what_holds_it(self):
-        self.assert_kept(
-            "<div class='layout sidebar'><article><h2>A</h2><p>otter</p></article></div>",
-            "<div id=app style=display:none><h2>A</h2><p>otter</p></div>",
-            "<div class='content search'><p>An otter eats fish.</div><article>a</article>",
-        )
-
-    def test_folded_answers_tab_labels_and_credits_stay(self):
-        self.assert_kept(
-            "<main>Who eats the fish?<div class=faq-body hidden>otter</div></main>",
-            "<main><ul class='nav nav-tabs'><li>otter</ul><div class=tab-pane>Fish.</div></main>",
-            "<blockquote>Fish are for eating.<footer>otter</footer></blockquote>",
-        )
-
-    def test_the_header_is_what_the_markup_says_it_is(self):
-        def header(top):
-            rows = "<tr><td>eel<td>4<td>9" * 20 + "<tr><td>otter<td>4<td>9"
-            return otter(html_text(f"<table>{top}{rows}</table>"), "a.html", 80).header
-
-        self.assert_each(
-            header,
-            {
-                "<tr><th>Kind<th colspan=2>Mass<tr><th>Name<th>Low<th>High": (
-                    "| Kind | Mass | Mass |\n| Name | Low | High |"
-                ),
-                "<tr><th rowspan=2>Kind<th colspan=2>Age<tr><th>1<th>5": (
-                    "| Kind | Age | Age |\n| Kind | 1 | 5 |"
-                ),
-                "<tr><th>A<th>B<th>C<tr><td>x<td>1<td>2<tr><th>D<th>E<th>F": "| D | E | F |",
-            },
-        )
-
-
-class Folders(FilesCase):
-    def skipped(self, *arguments):
-        """Return the message of each note on a skipped file, and the lines that summarise them."""
-        _, out, err = self.main("q", self.folder, "--json", *arguments)
-        notes = [x["message"] for x in json.loads(out)["notes"] if x["code"] == "file_skipped"]
-        return notes, [line for line in err.splitlines() if "file_skipped" in line]
-
-    def test_generated_files_are_skipped_with_a_note_unless_named(self):
-        generated = {
-            "searchindex.js": "Search.setIndex({})",
-            "search/search_index.json": '["otter"]',
-            "lib.min.js": "/* licence */\n" + "a=1;" * 300,
-            "_sources/use/den.rst.txt": "twin",
-        }
-        others = {"use/den.html": "den", "_sources/b.rst.txt": "b", "a.js": "a", "c.txt": "c" * 999}
-        paths = {name: self.file(name, text) for name, text in {**generated, **others}.items()}
-        self.assertCountEqual(self.contents(self.folder), others.values())
-        self.assertIn("twin", self.contents(self.folder, exclude="*.html"))
-        notes = "\n".join(self.skipped()[0])
-        for name in generated:
-            self.assertIn(paths[name], notes)
-            self.assertTrue(self.contents(paths[name]))
-
-    def test_skipped_files_make_one_line_for_each_cause_with_a_remedy(self):
-        for n in range(13):
-            self.file(f"{n}.pdf", "%PDF-1.5"), self.file(f"{n}.txt", b"caf\xe9")
-            self.file(f"{n}.png", b"\x89PNG" + bytes(40)), self.file(f"{n}.json", "\n" * n + "{")
-        notes, lines = self.skipped()
-        with self.assertLogs(LOG, "WARNING") as logs:
-            cf.read_pages(self.folder)
-        self.assertEqual(len(set(notes)), 52)
-        patterns = r"\.json", r"\.pdf.*--convert", r"\.png.*--exclude", "--include.*--encoding"
-        for summary in lines, logs.output:
-            self.assertEqual(len(summary), len(patterns))
-            for line, pattern in zip(summary, patterns):
-                self.assertRegex(line, rf"\b13\b.*{pattern}")
-
-    def test_a_small_file_needs_little_memory(self):
-        paths = [self.file(name, '["otter"]') for name in ("a.html", "a.json", "a.txt", "a", "a.x")]
-        tracemalloc.start()
-        self.addCleanup(tracemalloc.stop)
-        cf.read_pages(*paths, convert={"*.x": bytes.decode})
-        self.assertLess(tracemalloc.get_traced_memory()[1], 10_000_000)
-
-    def assert_read_whole(self, *records):
-        """Each value that starts with a capital or is a number must be in the text."""
-
-        def lost(record):
-            text = "\n".join(self.contents(self.file("a.json", record)))
-            words = re.findall(r"\w+", text)
-            return [x for x in re.findall(r"\b[A-Z\d]\w*", record) if x not in words]
-
-        self.assert_each(lost, {json.dumps(record): [] for record in records})
-
-    def test_json_records_are_read_whole(self):
-        ticket = {"id": 31, "subject": "Leak", "description": "It drips", "status": "Open"}
-        self.assert_read_whole(
-            [ticket, {**ticket, "id": 32}],
-            {"tickets": [ticket]},
-            [{"part": "Seal", "stock": 0, "bins": [4, 7], "maker": {"town": "Leeds"}}],
-            {"description": "Rules", "chapters": [{"text": "Dogs stay outside"}]},
-            {"url": "u", "body": "Leak", "fix": "Replace the seal and then tighten it"},
-        )
-        records = self.file("a.jsonl", '{"part": "seal", "stock": 3}\n{"part": "nut", "bin": null}')
-        self.assertEqual(self.contents(records), ["part: seal\nstock: 3", "part: nut"])
-
-    def test_a_record_is_read_whole_though_it_has_comments_an_address_or_a_text(self):
-        self.assert_read_whole(
-            [{"key": 7, "status": "Open", "subject": "Leak", "comments": [{"body": "Seen"}]}],
-            [{"url": "https://a.example/7", "body": "Leak", "state": "Closed", "team": "Night"}],
-            [{"url": "https://a.example/8", "body": "Leak", "due_date": "Friday"}],
-            [{"source": "phone", "body": "Leak", "priority": "High"}],
-            [{"text": "Order of 15", "boxes": 5}],
-            [{"text": "Leak", "tags": ["Urgent"], "owner": {"team": "Night"}}],
-        )
-
-    def test_a_comment_is_no_title(self):
-        self.assertEqual(self.read("pumprc", "# Do not edit.\nport 22")[0][0], "pumprc")
-
-    def test_a_function_converts_the_files_that_match(self):
-        self.file("a.PDF", "%PDF-otter"), self.file("b.txt", "owl")
-        convert = {"*.pdf": lambda data: f"# Den\n\n{data[5:].decode()}", "a.*": repr}
-        found = [
-            (p["title"], p["raw_content"]) for p in cf.read_pages(self.folder, convert=convert)
-        ]
-        self.assertEqual(found, [("Den", "# Den\n\notter"), ("b", "owl")])
-        for bad in {"*.pdf": "pdftotext"}, {"*.pdf": ["pdftotext"]}, 5:
-            self.assertRaises(ValueError, cf.read_pages, self.folder, convert=bad)
-
-    def test_a_function_that_fails_loses_only_its_file(self):
-        path, _ = self.file("a.pdf", "%PDF-"), self.file("b.txt", "owl")
-        for function, cause in (
-            (lambda data: 1 / 0, "ZeroDivisionError"),
-            (lambda data: " \f", "OCR"),
-            (lambda data: data, "text"),
-        ):
-            with self.assertLogs(LOG, "WARNING") as logs:
-                self.assertEqual(self.contents(self.folder, convert={"*.pdf": function}), ["owl"])
-            self.assertRegex(logs.output[0], f"a.pdf.*{cause}")
-            with self.refuses(f"a.pdf.*{cause}"):
-                cf.read_pages(path, convert={"*.pdf": function})
-
-    def test_a_program_converts_the_files_that_match(self):
-        needs(4, formats=True)
-        path = self.file("a b;$c.pdf", "%PDF-otter")
-        self.file("d.pdf.gz", gzip.compress(b"%PDF-owl"))
-        program = f"'{sys.executable}' -IS -c 'import sys; print(open(sys.argv[1]).read()[5:])'"
-        out = self.main("q", self.folder, f"--convert=*.pdf={program} {{}}")[1]
-        self.assertEqual(re.findall("Content: (.*)", out), ["otter", "owl"])
-        notes, (line,) = self.skipped(f"--convert=*.pdf='{self.folder / 'no-such-tool'}'")
-        self.assertEqual((len(notes), "no-such-tool" in line), (2, True))
-        for option in "*.pdf", "*.pdf=", "*.pdf='tool":
-            self.assertEqual(self.main("q", path, "--convert", option)[:2], (2, ""))
-
-    def test_a_wrapped_file_is_read_by_its_own_type(self):
-        needs(4, formats=True)
-        for name, content in {
-            "a.html": b"<title>Den</title><p>otter",
-            "a.jsonl": b'"otter"\n"owl"',
-            "a.md": b"# Den\r\notter",
+    def test_what_is_missing_is_named_at_once_even_for_small_input(self):
+        for call, missing in {
+            "ContextFilter(['a'], Settings(mode='contextual'))": "contextfilter_extras",
+            "ContextFilter(['a'], Settings(rerank=len))": "contextfilter_extras",
+            "ContextFilter(['a'], Settings(sections=True))": "contextfilter_extras",
+            "select_context('a', ['a'], also=['b'])": "contextfilter_extras",
+            "read_pages('zoo.txt')": "contextfilter_extras",
+            "read_html('a')": "contextfilter_extras",
+            "Settings.from_env(mode='embeddings')": "jev_client.py",
         }.items():
-            self.assertEqual(
-                self.read(f"{name}.GZ", gzip.compress(content)), self.read(name, content)
-            )
-        latin = self.read("a.txt.gz", gzip.compress(b"caf\xe9"), "--encoding=cp1252")
-        self.assertEqual(latin, [("a", "café")])
+            err = self.python("-c", f"from contextfilter import *; {call}")[2]
+            self.assertRegex(err, f"ValueError: .*{missing}: copy")
 
-    def test_a_mail_gives_its_body_and_each_attachment_or_a_note(self):
-        needs(4, formats=True)
-        mail = EmailMessage()
-        mail["Subject"] = "Census"
-        mail.set_content("Otters: 12, café.", cte="base64")
-        for name, data in ("n.html.gz", gzip.compress(b"<p>owl")), ("scan.pdf", b"%PDF-"):
-            mail.add_attachment(data, "application", "octet-stream", filename=name)
-        path = self.file("a.eml", bytes(mail))
-        body, attached = cf.read_pages(path)
-        self.assertEqual((body["title"], "12, café." in body["raw_content"]), ("Census", True))
-        self.assertEqual((attached["url"], attached["raw_content"]), (f"{path}#n.html.gz", "owl"))
-        self.assertRegex(*self.skipped()[0], "a.eml#scan.pdf.*--convert")
-        self.assertEqual(self.contents(path, convert={"*.pdf": bytes.decode})[2], "%PDF-")
+    def test_a_package_of_another_release_is_refused(self):
+        (self.folder / "contextfilter_extras").mkdir()
+        (self.folder / "contextfilter_extras/__init__.py").write_text("__version__ = '0.0.1'")
+        status, _, err = self.python("contextfilter.py", "otter", "zoo.txt")
+        self.assertEqual((status, "0.0.1" in err, __version__ in err), (2, True, True))
 
-    def test_a_damaged_or_endless_wrapping_loses_only_itself(self):
-        needs(4, formats=True)
-        data = b"otter"
-        for _ in range(9):
-            data = gzip.compress(data)
-        self.file("a" + ".gz" * 9, data), self.file("owl.txt", "owl")
-        for name in "b.gz", "c.docx", "d.xlsx":
-            self.file(name, data[:20])
-        self.assertEqual((self.contents(self.folder), len(self.skipped()[0])), (["owl"], 4))
-
-    def test_without_the_folder_of_formats_the_note_names_it(self):
-        self.enter(mock.patch.dict(sys.modules, {f"{PACKAGE}contextfilter_formats": None}))
-        for name in "a.gz", "b.eml", "c.docx", "d.xlsx":
-            path = self.file(name, "otter")
-        notes, (line,) = self.skipped()
-        self.assertEqual((len(notes), "contextfilter_formats" in line), (4, True))
-        self.assertEqual(self.contents(path, convert={"*.xlsx": bytes.decode}), ["otter"])
+    def test_the_method_loads_no_network_code(self):
+        code = """if True:
+            import sys
+            from contextfilter import *
+            embed = lambda texts: [[1]] * len(texts)
+            for mode in "keyword", "none", "embeddings":
+                chosen = Settings(mode=mode, embed=embed, passthrough_chars=0)
+                assert select_passages("a", ["a"], chosen).explain()
+                assert build_context([("a", ["a"])], chosen)
+            print({"socket", "_socket", "ssl", "http", "subprocess"} & sys.modules.keys())
+        """
+        self.assertEqual(self.python("-c", code), (0, "set()\n", ""))
 
 
 if __name__ == "__main__":

@@ -37,8 +37,7 @@ TESTS = "test_contextfilter"
 WORKERS = 1 + (os.cpu_count() or 1)  # Many tests wait on a server.
 SLOW = 0.6  # seconds under the tracer. Slower tests are left out, or a run would take hours.
 CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
-# A section's name. What stands between a part's banner and its first section goes by "Part N".
-BANNER = re.compile(r"(?m)^# [-=]{4} ([^:.\n]*?)(?:[:.]| -)")
+BANNER = re.compile(r"(?m)^# ---- ([^:.\n]*?)(?:[:.]| -)")  # a section's name
 
 
 class Mutant(NamedTuple):
@@ -163,7 +162,7 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
         intact.mkdir()
         for name in *MODULES, TESTS:
             shutil.copy(ROOT / f"{name}.py", intact)
-        shutil.copytree(ROOT / "contextfilter_formats", intact / "contextfilter_formats")
+        shutil.copytree(ROOT / "contextfilter_extras", intact / "contextfilter_extras")
         tests = _profile(intact)
         control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), "")
         queue, killed_at = [], dict[str, int]()

@@ -95,6 +95,9 @@ def save(url):
         "from_env": {mode: cf.Settings.from_env(mode=mode) for mode in ("jev", "keyword")},
         "filters": filters(url) if cf.__version__ != "0.1.0" else {},  # Its filters held a lock.
     }
+    if kinds["filters"]:
+        prepared = cf.ContextFilter(PAGES, cf.Settings.from_env(mode="keyword"))
+        kinds["nested"] = {"filter": {"kept": [prepared, prepared]}}
     stored = {
         kind: {(name, p): pickle.dumps(x, p) for name, x in objects.items() for p in PROTOCOLS}
         for kind, objects in kinds.items()

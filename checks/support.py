@@ -9,6 +9,7 @@ from test_contextfilter import VARIABLES
 
 ROOT = Path(__file__).parents[1]
 MODULES = ["contextfilter.py", "bm25.py", "jev_client.py"]
+EXTRAS = "contextfilter_extras"
 BARE = [sys.executable, "-S"]  # no site-packages
 
 

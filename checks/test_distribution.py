@@ -11,10 +11,10 @@ import zipfile
 from pathlib import Path
 
 import contextfilter
-from checks.support import BARE, MODULES, ROOT, run
+from checks.support import BARE, EXTRAS, MODULES, ROOT, run
 
-FORMATS = "contextfilter_formats"
 FILES = [*MODULES, "test_contextfilter.py"]
+SHIPPED = [*ROOT.glob("*.py"), *ROOT.glob(f"{EXTRAS}/**/*.py")]
 QUESTION = ["What causes spring tides?", str(ROOT / "examples" / "pages")]
 NETWORK = {"socket", "ssl", "http", "urllib.request", "ftplib", "smtplib", "asyncio"}
 
@@ -61,8 +61,8 @@ def importers(modules):
     """Return the shipped files, tests aside, that import one of these."""
     return {
         path.relative_to(ROOT).as_posix()
-        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]
-        if not path.name.startswith("test_")
+        for path in SHIPPED
+        if not (path.name.startswith("test_") or path.parent.name == "tests")
         and any(f"{name}.".startswith(f"{module}.") for name in imports(path) for module in modules)
     }
 
@@ -75,56 +75,73 @@ class Distribution(unittest.TestCase):
         target = self.folder.joinpath(*inside)
         target.mkdir(parents=True, exist_ok=True)
         for name in names:
-            (shutil.copytree if name == FORMATS else shutil.copy)(ROOT / name, target / name)
+            (shutil.copytree if name == EXTRAS else shutil.copy)(ROOT / name, target / name)
         return target
 
     def run_here(self, *command, **variables):
         return run(self.folder, *command, **variables).stdout
 
     def zipped(self):
-        """Return a question about a file that only the folder of formats can read."""
+        """Return a question about a file that only the package can read."""
         (self.folder / "zoo.txt.gz").write_bytes(gzip.compress(b"Otters eat fish."))
         return "otters", "zoo.txt.gz"
 
     def test_the_top_level_is_four_files_with_a_licence_and_one_version(self):
         self.assertEqual(sorted(path.name for path in ROOT.glob("*.py")), sorted(FILES))
-        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]:
+        for path in SHIPPED:
             source = path.read_text("utf-8")
             self.assertTrue(source.startswith("# SPDX-License-Identifier: MIT\n"), path)
-            if path.name in (*FILES, "__init__.py"):
+            if path.name in FILES or path == ROOT / EXTRAS / "__init__.py":
                 self.assertIn(f'\n__version__ = "{contextfilter.__version__}"\n', source, path)
 
     def test_imports_are_of_the_standard_library_and_point_one_way(self):
         siblings = {
             "contextfilter.py": {"bm25"},
             "test_contextfilter.py": {"bm25", "contextfilter"},
+            f"{EXTRAS}/core.py": {"bm25", "contextfilter"},
+            f"{EXTRAS}/tests/support.py": {"test_contextfilter"},
         }
-        for path in [*ROOT.glob("*.py"), *ROOT.glob(f"{FORMATS}/*.py")]:
-            names = imports(path)
-            if path.parent != ROOT:  # One dot stays inside the folder.
-                names = {name for name in names if not re.match(r"\.\w", name)}
+        for path in SHIPPED:
+            inside = path.relative_to(ROOT)
+            stays_inside = re.compile(
+                rf"\.{{1,{len(inside.parts) - 1}}}\w" if inside.parts[1:] else "$"
+            )
+            names = {name for name in imports(path) if not stays_inside.match(name)}
             others = {name.lstrip(".").split(".")[0] for name in names} - sys.stdlib_module_names
-            self.assertLessEqual(others, siblings.get(path.name, set()), path)
+            self.assertLessEqual(others, siblings.get(inside.as_posix(), set()), path)
 
     def test_one_file_has_the_network_code_and_one_starts_programs(self):
         self.assertEqual(importers(NETWORK), {"jev_client.py"})
         starters = {"subprocess", "multiprocessing", "pty", "ctypes", "webbrowser"}
-        self.assertEqual(importers(starters), {f"{FORMATS}/convert.py"})
+        self.assertEqual(importers(starters), {f"{EXTRAS}/reading/convert.py"})
         for name in MODULES:
             source = (ROOT / name).read_text("utf-8")
             self.assertNotRegex(source, r"\bos\.(system|popen|fork|exec|spawn|posix_spawn)")
 
     def test_loose(self):
-        self.copy(FILES)
+        self.copy([*FILES, EXTRAS])
         self.run_here(*BARE, "test_contextfilter.py", "Layout", "Keyword", "JevWire")
         self.assertIn("new moon", self.run_here(*BARE, "contextfilter.py", *QUESTION))
 
+    def test_the_files_tests_skip_only_for_a_file_that_is_absent(self):
+        self.copy([*MODULES[:2], "test_contextfilter.py"])
+        command = *BARE, "-m", "unittest", "-v", "test_contextfilter"
+        report = run(self.folder, *command).stderr
+        self.assertGreater(report.count(" ... ok\n"), 100)
+        why = set(re.findall(r" \.\.\. skipped '(.*)'", report))
+        self.assertEqual(why, {"this copy leaves out jev_client.py"})
+        self.copy(MODULES[2:])
+        report = run(self.folder, *command[:-1], "test_contextfilter.Configuration").stderr
+        self.assertNotIn("skipped", report)
+
     def test_vendored_beside_another_bm25(self):
-        vendor = self.copy([*FILES, FORMATS], "yourapp", "_vendor")
+        vendor = self.copy([*FILES, EXTRAS], "yourapp", "_vendor")
         for package in vendor, vendor.parent:
             (package / "__init__.py").touch()
-        self.run_here(sys.executable, "-m", "mypy", "--strict", "--exclude=test_", "yourapp")
-        for name in *MODULES, f"{FORMATS}.py":
+        self.run_here(
+            sys.executable, "-m", "mypy", "--strict", "--exclude=test_|/tests/", "yourapp"
+        )
+        for name in *MODULES, f"{EXTRAS}.py":
             (self.folder / name).write_text("raise SystemExit('the wrong module')")
         decoys = {"PYTHONPATH": str(self.folder)}
         self.run_here(*BARE, "-m", "unittest", "discover", "-s", vendor, "-t", ".", **decoys)
@@ -138,10 +155,8 @@ class Distribution(unittest.TestCase):
         self.copy(MODULES[:2])
         query, name = self.zipped()
         command = *BARE, "contextfilter.py", query
-        self.assertIn(FORMATS, run(self.folder, *command, name, status=2).stderr)
-        done = run(self.folder, *command, ".", "--include=*.gz", "--include=bm25.py")
-        self.assertRegex(done.stderr, f"file_skipped: .*{name}.*{FORMATS}")
-        self.copy([FORMATS])
+        self.assertIn(EXTRAS, run(self.folder, *command, name, status=2).stderr)
+        self.copy([EXTRAS])
         self.assertIn("eat fish", self.run_here(*command, name))
 
     def test_two_files_work_alone(self):
@@ -157,17 +172,17 @@ class Distribution(unittest.TestCase):
             (self.folder / name).unlink()
 
     def test_offline_modes_load_no_network_code_even_with_a_key(self):
-        self.copy([*MODULES, FORMATS])
+        self.copy([*MODULES, EXTRAS])
         out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, self.zipped()[1], **SERVER)
         self.assertEqual(out.splitlines()[-1], "set() True")
 
-    def test_offline_use_needs_two_files_and_a_server_names_the_third(self):
-        self.copy(MODULES[:2])
+    def test_offline_use_needs_no_client_and_a_server_names_it(self):
+        self.copy([*MODULES[:2], EXTRAS])
         out = self.run_here(*BARE, "-c", OFFLINE, *QUESTION, **SERVER)
         self.assertRegex(out.splitlines()[-1], r"^set\(\) .*jev_client\.py")
 
     def test_bm25_without_its_last_section_gives_the_same_selection(self):
-        self.copy(MODULES[:2])
+        self.copy([*MODULES[:2], EXTRAS])
         command = *BARE, "-B", "contextfilter.py", *QUESTION, "--mode=contextual", "--json"
         whole = self.run_here(*command)
         plain, _ = (ROOT / "bm25.py").read_text("utf-8").split("# ---- A faster index")
@@ -175,7 +190,7 @@ class Distribution(unittest.TestCase):
         self.assertEqual(self.run_here(*command), whole)
 
     def test_no_module_uses_anothers_private_names(self):
-        for path in [*ROOT.glob("*.py"), *ROOT.glob("evals/**/*.py"), *ROOT.glob("examples/*.py")]:
+        for path in [*SHIPPED, *ROOT.glob("evals/**/*.py"), *ROOT.glob("examples/*.py")]:
             source = re.sub("`.*?`", "", path.read_text("utf-8"))
             self.assertNotRegex(source, r"\b(bm25|jev_client|contextfilter|cf|search)\._[A-Za-z]")
 
@@ -200,7 +215,8 @@ class Distribution(unittest.TestCase):
         (wheel,) = (self.folder / "dist").glob("*.whl")
         with zipfile.ZipFile(wheel) as archive:
             shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
-        folder = {f"{FORMATS}/{path.name}" for path in ROOT.glob(f"{FORMATS}/*.py")}
+        tracked = run(ROOT, "git", "ls-files", EXTRAS).stdout.split()
+        folder = {name for name in tracked if "/tests/" not in name}
         self.assertEqual(shipped, {*MODULES, *folder})
         for name, source in ("a", str(wheel)), ("b", f"git+{(self.folder / 'clone').as_uri()}"):
             self.run_here(sys.executable, "-m", "venv", "--without-pip", name)

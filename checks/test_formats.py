@@ -16,7 +16,6 @@ import docx
 import html5lib
 import openpyxl
 import xlsxwriter
-
 from contextfilter_formats import test_formats as made
 from contextfilter_formats import unwrap
 

@@ -13,11 +13,13 @@ from unittest import mock
 import contextfilter as cf
 import test_contextfilter as shared
 from checks import release_probe as probe
-from checks.support import BARE, MODULES, ROOT, run
+from checks.support import BARE, EXTRAS, MODULES, ROOT, run
+from contextfilter_extras import old_pickles
 
 RELEASES = {
     "0.1.0": "43ac2019289938d6e696e8c833507898ef2c3c9d",
     "0.2.0": "7a7e020e0a31c4bff85b5b7342ba41e9ca8aa801",
+    "0.3.0": "e49dbde44161be028f064bfa3462e4dcd6abb5aa",
 }
 # Examples in released docs whose result has been corrected since. None of them may raise.
 # (version, page, the example's first line) -> why its result is different now
@@ -70,14 +72,26 @@ def private_names(data):
     """Return each class or function in a pickle whose name starts with an underscore."""
     found = set()
 
+    class Anything(dict):
+        def __init__(self, *arguments):
+            pass
+
+        def __setstate__(self, state):
+            pass
+
     class Unpickler(pickle.Unpickler):
         def find_class(self, module, name):
-            if f"{module}.py" in MODULES and re.search(r"(^|\.)_", name):
+            if module.startswith(("contextfilter", "bm25", "jev_client")):
                 found.add(f"{module}.{name}")
+                return Anything
             return super().find_class(module, name)
 
     Unpickler(io.BytesIO(data)).load()
-    return found
+    return {name for name in found if "._" in name}
+
+
+def open_filter(label, data):
+    return old_pickles.loads(data) if "0.2.0" in label else pickle.loads(data)
 
 
 class Releases(shared.Case):
@@ -103,7 +117,7 @@ class Releases(shared.Case):
         found = [
             (f"{name} from {version}, protocol {protocol}", name, data)
             for version, stored in self.stored.items()
-            for (name, protocol), data in stored[kind].items()
+            for (name, protocol), data in stored.get(kind, {}).items()
         ]
         self.assertTrue(found)
         return found
@@ -111,7 +125,9 @@ class Releases(shared.Case):
     def test_the_releases_themselves_wrote_the_pickles(self):
         for version, stored in self.stored.items():
             self.assertEqual(stored["source"], (version, str(self.top / version)))
-        held = set().union(*(private_names(data) for _, _, data in self.each("filters")))
+        held = set().union(
+            *(private_names(data) for _, _, data in self.each("filters") if data[0] == 128)
+        )
         self.assertLessEqual({"contextfilter._Corpus", "bm25._SearchIndex"}, held)
 
     def test_settings_select_as_new_ones_do(self):
@@ -127,9 +143,10 @@ class Releases(shared.Case):
 
     def test_settings_from_the_environment_can_still_ask_jev(self):
         self.enter(mock.patch.dict("os.environ", self.variables))
-        for label, _, data in self.each("from_env"):
+        for label, name, data in self.each("from_env"):
             with self.subTest(label):
-                settings = replace(pickle.loads(data), mode="jev", passthrough_chars=0)
+                loads = pickle.loads if name == "jev" or "0.1.0" in label else old_pickles.loads
+                settings = replace(loads(data), mode="jev", passthrough_chars=0)
                 self.assertEqual(
                     cf.select_passages("fish", ["It eats fish."], settings).mode, "jev"
                 )
@@ -167,17 +184,29 @@ class Releases(shared.Case):
                 pages = probe.WITH_BLANKS if state == "blanks" else probe.PAGES
                 fresh[name, state] = answers(cf.ContextFilter(pages, settings[name]), queries)
             with self.subTest(label):
-                opened = pickle.loads(data)
+                opened = open_filter(label, data)
                 again = pickle.dumps(opened)
                 self.assertEqual(answers(opened, queries), fresh[name, state])
                 self.assertEqual(private_names(again), set())
                 passages = pickle.loads(again).select(queries[0]).passages
                 self.assertEqual(passages, fresh[name, state][0].passages)
 
+    def test_old_pickles_opens_every_pickle_and_those_that_hold_others(self):
+        for kind in "settings", "selections", "clients", "filters", "nested":
+            for label, _, data in self.each(kind):
+                with self.subTest(label):
+                    opened = old_pickles.loads(data)
+                    self.assertEqual(private_names(pickle.dumps(opened)), set())
+                    if kind == "selections":
+                        self.assertEqual(opened, pickle.loads(data))
+                    elif kind == "nested":
+                        self.assertIs(opened["kept"][0], opened["kept"][1])
+                        self.assertIn("eats fish", opened["kept"][0].select("fish").context)
+
     def test_stored_vectors_are_not_embedded_again(self):
         for label, (name, state), data in self.each("filters"):
             if name == "function":
-                opened = pickle.loads(data)
+                opened = open_filter(label, data)
                 for prepared in pickle.loads(pickle.dumps(opened)), opened:
                     with self.subTest(label):
                         probe.embedded.clear()
@@ -195,7 +224,10 @@ class Releases(shared.Case):
                     self.assertEqual(private_names(pickle.dumps(prepared, protocol)), set())
 
     def test_saved_pages_load(self):
-        folder = self.top / "0.2.0"  # the first with the flag
+        for version in list(RELEASES)[1:]:  # 0.2.0 was the first with the flag.
+            self.check_saved_pages(self.top / version)
+
+    def check_saved_pages(self, folder):
         run(folder, *BARE, "contextfilter.py", *QUESTION, "--save-pages", "saved.jsonl")
         saved = [json.loads(line) for line in (folder / "saved.jsonl").read_bytes().splitlines()]
         self.assertGreater(len(saved), 5)
@@ -239,12 +271,14 @@ class Releases(shared.Case):
             self.assertLessEqual({".passages[].signals[].weight", ".notes[].code"}, old)
             self.assertEqual(old - new, set(), version)
 
-    def test_the_released_docs_hold_for_todays_three_files(self):
+    def test_the_released_docs_hold_after_an_upgrade(self):
         failed = {}
         for version, commit in RELEASES.items():
             unpack(commit, folder := self.top / f"{version}-upgraded")
             for name in MODULES:
                 shutil.copy(ROOT / name, folder)
+            shutil.rmtree(folder / "contextfilter_formats", ignore_errors=True)
+            shutil.copytree(ROOT / EXTRAS, folder / EXTRAS)
             pages = [folder / "README.md", *folder.glob("docs/*.md")]
             pages = [page for page in pages if ">>>" in page.read_text("utf-8")]
             self.assertGreater(len(pages), 5)

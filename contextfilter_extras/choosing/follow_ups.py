@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""With sections, what goes right behind the best passage, whatever its own score."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from itertools import takewhile
+
+from ..core import Chunk, Index, Note, Query, Ranking, above_threshold
+from ..guessing.code import LIST_MARK
+
+
+def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
+    """Right behind the best passage, put what finishes it and one for each part of the query."""
+    if ranking.mode == "none":
+        return ranking
+    # A price list can look like a contents page, and an address can be the answer.
+    if hidden := ", ".join(filter(query.index.unscored.holds, query.unscored_words())):
+        where = "link addresses, contents lists or text past the page cap"
+        note = Note("unscored_words", f"only {where}, which earn no score, hold: {hidden}")
+        ranking = replace(ranking, notes=[*ranking.notes, note])
+    if not ranking.wanted:
+        return ranking
+    best, *rest = ranking.wanted
+    run = _run_from(best, query.index)
+    first = [best, *_example(run), *_best_for_each_part(ranking, query)]
+    # A list is long, and may be a changelog. So under a budget, the next three go before it.
+    wanted = [*first, *rest[:3], *_rest_of_list(run), *rest[3:]]
+    return replace(ranking, wanted=list(dict.fromkeys(wanted)))
+
+
+_NEXT_QUESTION = re.compile(
+    r"""
+      [?;؟]\s | ？                                          # One question ends at a mark,
+    | ,[ ](?:and|und|et|y|и)[ ]                             # at an "and" after a comma,
+    | [ ]and[ ](?=(?:wh[aeioy]\w*|how|is|are|do|does|can)\b)  # or before a word that asks.
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def _best_for_each_part(ranking: Ranking, query: Query) -> list[int]:
+    """Of the chunks that BM25 puts near the top for a part, take the one that the mode prefers."""
+    parts = [part for part in _NEXT_QUESTION.split(query.text) if part.strip()]
+    chosen = []
+    for part in parts[:5] if len(parts) > 1 else []:
+        near_top = above_threshold(query.index.search.scores(part), 0.8)
+        scored = {i: score for i in near_top if (score := ranking.scores[i]) is not None}
+        chosen += sorted(scored, key=lambda i: -scored[i])[:1]
+    return chosen
+
+
+def _run_from(number: int, index: Index) -> list[Chunk]:
+    """Return a chunk, and up to four that follow it in its section."""
+    chunk = index.copies[number][0]
+    later = index.chunks[index.chunks.index(chunk) :][:5]
+    return list(takewhile(lambda c: c.page is chunk.page and c.section == chunk.section, later))
+
+
+def _example(run: list[Chunk]) -> list[int]:
+    """Return the next chunk if it is code, or follows a colon. It may hold no query term."""
+    introduces = run[0].text.endswith(":")
+    return [c.number for c in run[1:2] if introduces or c.text.startswith(("```", "~~~"))]
+
+
+def _rest_of_list(run: list[Chunk]) -> list[int]:
+    """Return the chunks in which the first one's list goes on, if it ends within three."""
+
+    def goes_on(before: Chunk, chunk: Chunk) -> bool:
+        is_next_line = chunk.page.text.count("\n", before.end, chunk.start) == 1
+        return is_next_line or before.text.endswith(":") or bool(re.match(LIST_MARK, chunk.text))
+
+    count = sum(takewhile(bool, map(goes_on, run, run[1:])))
+    has_list = re.search(rf"(?m)^ *{LIST_MARK}|:\r?$", run[0].text)
+    return [chunk.number for chunk in run[1 : count + 1]] if has_list and count <= 3 else []

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""The command's flags, and the settings that they make."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import Field, fields
+from typing import Any
+
+from .. import __version__
+from ..choosing.rewordings import check_wordings
+from ..core import Settings, check_query, setting_kind
+from ..reading.text import JSON
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    options = _parser().parse_intermixed_args(argv)
+    _check_options(options)
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="contextfilter",
+        usage="%(prog)s [options] (QUERY | --questions FILE) [PATH ...]",
+        description="Print the parts of some pages that are worth reading for a query.",
+        epilog="Exit status: 0 with context, 1 with none, 2 for bad usage or input.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    repeatable = functools.partial(add, action="append", default=[])
+    add("query", metavar="QUERY", nargs="?", help="the question")
+    add("paths", metavar="PATH", nargs="*", default=[], help="a file, a folder, or - for a pipe")
+    repeatable("--also", metavar="TEXT", help="another wording of the question")
+    add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
+    add("--json", action="store_true", help="print the whole selection as JSON")
+    add("--explain", action="store_true", help="show why each passage was kept or dropped")
+    add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
+    repeatable("--include", metavar="GLOB", help="read only files that match")
+    repeatable("--exclude", metavar="GLOB", help="leave out files that match")
+    about = "read files that match through a program that prints text; {} is the file"
+    repeatable("--convert", metavar="GLOB=COMMAND", type=_converter, help=about)
+    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+    group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
+    for setting in fields(Settings):
+        _add_flag(group.add_argument, setting)
+    return parser
+
+
+def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
+    name, kind, text = (
+        setting.name.replace("_", "-"),
+        setting_kind(setting),
+        setting.metadata.get("help"),
+    )
+    if kind is bool and setting.default:
+        add(f"--no-{name}", dest=setting.name, action="store_false", help=f"do not {text}")
+    elif kind is bool:
+        add(f"--{name}", action="store_true", help=text)
+    elif kind is not object:
+        if setting.default and name != "max-page-chars":  # See `settings_of`.
+            text = f"{text} ({setting.default})"
+        add(f"--{name}", type=kind, metavar="TEXT" if kind is str else "N", help=text)
+    elif text:
+        add(f"--{name}", type=_import, metavar="MODULE:NAME", help=text)
+
+
+def _converter(option: str) -> tuple[str, list[str]]:
+    from ..reading import convert  # Only now is `subprocess` loaded.
+
+    glob, _, command = option.partition("=")
+    try:
+        if not glob.strip():
+            raise ValueError("the glob is empty")
+        return glob.strip(), convert.parse(command)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{option!r} is no GLOB=COMMAND: {error}") from None
+
+
+def _import(name: str) -> Any:
+    """Return the object that MODULE:NAME stands for, looking in the current folder too."""
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:  # Importing runs the caller's code.
+        raise argparse.ArgumentTypeError(f"cannot load {name}: {error!r:.500}") from None
+
+
+def _check_options(options: argparse.Namespace) -> None:
+    """Refuse what can be refused before the reading, which may take long."""
+    if not options.questions:
+        check_query(options.query or "")
+    elif options.query is not None:
+        options.paths = [options.query, *options.paths]
+    check_wordings(options.also)
+    if options.explain and (options.json or options.questions):
+        raise ValueError("choose one of --json, --explain and --questions")
+    _check_paths(options.paths, options.questions, options.save_pages)
+
+
+def _check_paths(paths: list[str], questions: str | None, saved: str | None) -> None:
+    if not paths and os.isatty(0):
+        raise ValueError("name a file or folder after the query, or pipe text in")
+    if questions == "-" and "-" in (paths or ["-"]):
+        raise ValueError("standard input can give the pages or the questions, not both")
+    if saved and not saved.lower().endswith(JSON):
+        raise ValueError("--save-pages needs a name that ends in .jsonl, to be read back")
+
+
+def settings_of(options: argparse.Namespace) -> Settings:
+    given = {f.name: getattr(options, f.name) for f in fields(Settings) if f.name in options}
+    if not os.environ.get("MAX_CONTENT_CHARS", "").strip():  # Whoever names a file means all of it.
+        given.setdefault("max_page_chars", None)
+    settings = Settings.from_env(**given)
+    for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
+        if name in given and settings.mode != mode:
+            raise ValueError(f"--{name} needs --mode {mode}")
+    return settings

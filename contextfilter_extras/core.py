@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""All that the package takes from the three files. No other module imports those."""
+
+import logging
+from typing import TYPE_CHECKING
+
+# The files lie beside this package's folder: on the path if it is, or else in the same package.
+if TYPE_CHECKING or "." not in __spec__.parent:
+    import bm25  # type: ignore[import-not-found, unused-ignore]
+    import contextfilter  # type: ignore[import-not-found, unused-ignore]
+else:
+    from .. import bm25, contextfilter
+
+log = logging.getLogger(contextfilter.__name__)  # One logger has all the notes.
+
+BM25 = bm25.BM25
+TermScore = bm25.TermScore
+above_threshold = bm25.above_threshold
+
+# What users have too
+ContextFilter = contextfilter.ContextFilter
+Note = contextfilter.Note
+Passage = contextfilter.Passage
+Selection = contextfilter.Selection
+Settings = contextfilter.Settings
+Signal = contextfilter.Signal
+setting_kind = contextfilter.setting_kind
+
+# The records
+Page = contextfilter.Page
+Chunk = contextfilter.Chunk
+Index = contextfilter.Index
+Query = contextfilter.Query
+Ranking = contextfilter.Ranking
+Ranker = contextfilter.Ranker
+Progress = contextfilter.Progress
+
+# What a new way to cut or to rank builds on
+Layout = contextfilter.Layout
+Model = contextfilter.Model
+Cut = contextfilter.Cut
+ModelError = contextfilter.ModelError
+Extras = contextfilter.Extras
+no_match = contextfilter.no_match
+
+# The steps
+layout_for = contextfilter.layout_for
+prepare = contextfilter.prepare
+ranker_for = contextfilter.ranker_for
+make_query = contextfilter.make_query
+ask = contextfilter.ask
+log_notes = contextfilter.log_notes
+
+# What a page is
+TEXT_KEYS = contextfilter.TEXT_KEYS
+EXCERPT_KEYS = contextfilter.EXCERPT_KEYS
+URL_KEYS = contextfilter.URL_KEYS
+page_fields = contextfilter.page_fields
+plain_key = contextfilter.plain_key
+is_html = contextfilter.is_html
+
+# Limits
+MAX_CHARS = contextfilter.MAX_CHARS
+MAX_QUERY_CHARS = contextfilter.MAX_QUERY_CHARS
+MAX_TITLE_CHARS = contextfilter.MAX_TITLE_CHARS
+check_chunks = contextfilter.check_chunks
+check_query = contextfilter.check_query
+
+# Text
+printable = contextfilter.printable
+shorten = contextfilter.shorten

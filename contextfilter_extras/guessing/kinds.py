@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""What kind of text a page is, by its name and by its look."""
+
+from __future__ import annotations
+
+import os
+import re
+
+_MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
+CODE_FILES = """.conf .cfg .cnf .ini .env .properties .toml .yaml .yml .service .allow .deny .tf
+    .sh .bash .zsh .ps1 .bat .py .rb .pl .php .js .ts .c .h .go .rs .java .sql .log""".split()
+NEVER_UNDERLINED = ".pdf", ".eml", ".adoc"  # There a rule is a table's, a quotation's or code's.
+
+_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")
+_SETTINGS_NAME = re.compile(r"(?:_config|rc|dockerfile|makefile|tab|sudoers)$|(?:^|/)etc/")
+
+
+def suffix_of(url: str) -> str:
+    """Return the suffix that says what a page is.
+
+    >>> [suffix_of(url) for url in ["A.md.gz", "https://a.sh", "a.ini.sample", "sshd_config"]]
+    ['.md', '', '.ini', '.conf']
+    """
+    path = _AROUND_A_PATH.sub("", url.lower())
+    is_settings = "://" not in url and _SETTINGS_NAME.search(path)
+    return os.path.splitext(path)[1] or (".conf" if is_settings else "")
+
+
+_ANY_FENCE = re.compile(r"(?s)\n *(```|~~~).*?\n *\1")
+_LIKE_A_HEADING = re.compile(
+    r"""
+    \n(?! \#[ ][a-z./]\S*[ ]\S )    # no command, such as "# mount /mnt"
+    (\#{1,6})[ \t] .*[^.\s][ \r]*$  # no sentence
+    (?! \n\1\s | \n[\w.-]+[ ]?= )   # and not above more of a comment, or above a setting
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+def is_markdown(text: str, url: str) -> bool:
+    """Go by the page's name. If that does not tell, most lines with a # must look like headings.
+
+    Scrapers give Markdown, but few other files are. So a file must also open with a heading, or
+    have one of the second level.
+    """
+    suffix = suffix_of(url)
+    if suffix in _MARKDOWN_FILES or suffix in CODE_FILES or "#" not in text:
+        return suffix in _MARKDOWN_FILES
+    text = _ANY_FENCE.sub("\n", "\n" + text)
+    is_file = "\f" in text or (url and "://" not in url)
+    if is_file and not ("\n## " in text or re.match(r"\s*# .*\n\r?\n", text)):
+        return False
+    return 2 * len(_LIKE_A_HEADING.findall(text)) > text.count("\n#")

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""The records and the header of a CSV or TSV file."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import re
+from collections import Counter
+from itertools import accumulate
+
+from .tables import header_height, names_columns
+
+# In quotes from the start of a cell, with "" for a quote inside.
+_QUOTED_CELL = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"')
+_AFTER_A_BLANK = re.compile(r"\n[ ,;\t]*\n(.*\w.*)")
+
+
+def read_csv(text: str, suffix: str) -> tuple[str, list[tuple[int, int, str]]]:
+    """Return the text with one line for each record, and its table unless the header is in doubt.
+
+    The table ends at a blank line if what follows could be another's header.
+    """
+    one_a_line = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), text)
+    lines = one_a_line[:100_000].split("\n")[:50]
+    separator, rows = _separate(lines)
+    is_tsv = suffix == ".tsv" or (separator == "\t" and sum(len(row) > 1 for row in rows) > 5)
+    # A tab is white space, so an empty first cell would be stripped from its chunk.
+    to_cut = one_a_line.replace("\t", ",") if is_tsv else one_a_line
+    first = _csv_header(rows)
+    if first is None:
+        return to_cut, []
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    end = starts[first + header_height(rows[first:])] - 1
+    later = _AFTER_A_BLANK.finditer(one_a_line, end + 1)
+    others = (line.start() for line in later if names_columns(line[1].split(separator)))
+    return to_cut, [(end, next(others, len(text)), text[starts[first] : end].rstrip(" "))]
+
+
+def _csv_header(rows: list[list[str]]) -> int | None:
+    """Return the header's place, if just one of the first ten rows is like a header.
+
+    It reaches as far as most rows do, and holds no number. It is the first such row or follows a
+    blank line. The row above it is no header with an unnamed last column.
+    """
+    reach = list(map(_reach, rows))
+    usual = max(filter(None, reach), key=reach.count, default=1)
+    full = [n for n, cells in enumerate(reach[:10]) if cells >= usual]
+    found = [n for n in full if (n == full[0] or not reach[n - 1]) and names_columns(rows[n])]
+    if len(found) != 1:
+        return None
+    n = found[0]
+    return None if n and reach[n - 1] > 1 and len(rows[n - 1]) >= usual else n
+
+
+def _reach(row: list[str]) -> int:
+    """Count the cells up to the last one that is not blank."""
+    return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _separate(lines: list[str]) -> tuple[str, list[list[str]]]:
+    """Return the separator that gives the most lines one width, and the cells that it gives."""
+    plain = [re.sub("[\0\r]", " ", line) for line in lines]  # csv refuses these
+    cells: dict[str, list[list[str]]] = {}
+    for separator in "\t;,":  # A line at a time, so that a stray quote takes no others with it.
+        split = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        cells[separator] = [next(split([line])) for line in plain]
+
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in cells[separator] if row[1:])
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    best = max(cells, key=agreement)
+    return best, cells[best]

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""What contextfilter.py asks of this package. Each part is loaded only when it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .core import Extras, Index, Layout, Progress, Query, Ranker
+
+if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
+    from . import hooks
+
+    _: Extras = hooks
+
+
+def sections() -> Layout:
+    from .choosing.sections import Sections
+
+    return Sections()
+
+
+def ranker(index: Index, progress: Progress | None) -> Ranker:
+    from .choosing.contextual import Contextual
+    from .choosing.rerank import Rerank
+
+    return Rerank(index.settings.rerank, progress) if index.mode == "rerank" else Contextual(index)
+
+
+def reword(query: Query, also: object) -> Query:
+    from .choosing import rewordings
+
+    return rewordings.reword(query, also)
+
+
+def read_pages(paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]:
+    from .reading import files
+
+    return files.read_pages(paths, encoding, *options)
+
+
+def read_html(markup: str, url: str) -> dict[str, str]:
+    from .reading import text
+
+    return text.read_html(markup, url)
+
+
+def main(argv: Sequence[str] | None) -> int:
+    from .command import run
+
+    return run.main(argv)

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Other wordings of a question."""
+
+import math
+
+from .support import Case, bm25, cf, codes, settings, texts
+
+
+class Rewordings(Case):
+    PART = 3
+    PAGES = [
+        "Annual leave is 25 days.",
+        "Boiler pressure must stay low.",
+        "Parking permits are blue.",
+        "You can get a locker.",
+        "Sick leave needs a note.",
+    ]
+
+    def ask(self, query, also, **changes):
+        return cf.select_passages(query, self.PAGES, settings(**changes), also=also)
+
+    def test_a_wording_that_agrees_moves_its_passage_up(self):
+        for mode in "keyword", "contextual":
+            self.assertEqual(
+                texts(self.ask("leave", [], mode=mode, max_passages=1)), self.PAGES[:1]
+            )
+            found = self.ask("leave", ["sick leave"], mode=mode, max_passages=1)
+            self.assertEqual((texts(found), found.also), (self.PAGES[4:], [("sick leave", 1.0)]))
+
+    def test_a_wrong_wording_changes_nothing(self):
+        for mode in "keyword", "contextual":
+            alone = self.ask("boiler pressure", [], mode=mode)
+            found = self.ask("boiler pressure", ["parking permits", "zebra"], mode=mode)
+            self.assertEqual(found.passages, alone.passages)
+            self.assertEqual(found.also, [("parking permits", 0.0), ("zebra", 0.0)])
+
+    def test_one_unmatched_word_of_three_lets_no_wrong_wording_in(self):
+        found = self.ask("What causes boiler pressure?", ["parking permits"])
+        self.assertEqual((texts(found), found.also), (self.PAGES[1:2], [("parking permits", 0.0)]))
+
+    def test_a_question_with_little_to_go_by_is_helped(self):
+        for query in "Wie viel Urlaub?", "Is that a must?", "What holiday do I get?":
+            for mode in "keyword", "contextual":
+                found = self.ask(query, ["annual leave"], mode=mode, allow_empty=True)
+                self.assertIn(self.PAGES[0], texts(found), (query, mode))
+                self.assertEqual(codes(found), [])
+        self.assertEqual(self.ask("Urlaub leave", ["annual zebra"]).unmatched, ["Urlaub"])
+
+    def test_many_wordings_weigh_two_together(self):
+        found = self.ask("leave", [f"sick leave {n}" for n in range(8)])
+        self.assertEqual([weight for _, weight in found.also], [0.25] * 8)
+
+    def test_keyword_scores_are_the_weighted_mean_of_shares_of_the_best(self):
+        index = bm25.BM25(self.PAGES)
+        columns = [index.scores(text) for text in ("leave", "sick leave")]
+        found = self.ask("leave", ["sick leave"], keyword_threshold=0)
+        for p in found.passages:
+            mean = sum(column[p.page_index] / max(column) for column in columns) / 2
+            self.assertAlmostEqual(p.score, mean)
+
+    def test_the_parts_of_a_score_sum_to_it(self):
+        for mode, parts in ("keyword", "terms"), ("contextual", "signals"):
+            found = self.ask("leave days", ["sick leave", "annual leave note"], mode=mode)
+            for p in found.passages + found.dropped:
+                self.assertEqual(math.fsum(x.contribution for x in getattr(p, parts)), p.score)
+            self.assertIn("1.00: sick leave", found.explain())
+
+    def test_a_model_judges_by_the_question_what_the_wordings_shortlist(self):
+        asked = []
+
+        def scorer(query, passages):
+            asked.append((query, passages))
+            return [1] * len(passages)
+
+        self.ask("Urlaub", ["annual days"], mode="custom", scorer=scorer, shortlist=1)
+        self.assertEqual(asked, [("Urlaub", self.PAGES[:1])])
+        found = self.ask("Urlaub", ["annual days"], mode="custom", scorer=lambda *_: 1 / 0)
+        self.assertEqual((texts(found), codes(found)), (self.PAGES[:1], ["fallback"]))
+
+    def test_odd_wordings(self):
+        for also in "sick leave", ["", " sick leave ", "sick leave"], iter(["sick leave"]):
+            self.assertEqual(self.ask("leave", also).also, [("sick leave", 1.0)])
+        self.assertEqual(self.ask("leave", [" "]), self.ask("leave", []))
+        for also in [1], b"a", {"a": 1}, 5, ["a" * 10_001], map(str, range(10**9)):
+            with self.refuses("also"):
+                self.ask("leave", also)
