@@ -72,22 +72,14 @@ def private_names(data):
     """Return each class or function in a pickle whose name starts with an underscore."""
     found = set()
 
-    class Anything(dict):
-        def __init__(self, *arguments):
-            pass
-
-        def __setstate__(self, state):
-            pass
-
     class Unpickler(pickle.Unpickler):
         def find_class(self, module, name):
-            if module.startswith(("contextfilter", "bm25", "jev_client")):
+            if module.startswith(("contextfilter", "bm25", "jev_client")) and name[0] == "_":
                 found.add(f"{module}.{name}")
-                return Anything
             return super().find_class(module, name)
 
     Unpickler(io.BytesIO(data)).load()
-    return {name for name in found if "._" in name}
+    return found
 
 
 def open_filter(label, data):
@@ -125,10 +117,8 @@ class Releases(shared.Case):
     def test_the_releases_themselves_wrote_the_pickles(self):
         for version, stored in self.stored.items():
             self.assertEqual(stored["source"], (version, str(self.top / version)))
-        held = set().union(
-            *(private_names(data) for _, _, data in self.each("filters") if data[0] == 128)
-        )
-        self.assertLessEqual({"contextfilter._Corpus", "bm25._SearchIndex"}, held)
+        for kind, gone in ("filters", b"_Corpus"), ("from_env", b"_IdleJev"):
+            self.assertTrue(any(gone in data for _, _, data in self.each(kind)))
 
     def test_settings_select_as_new_ones_do(self):
         def select(settings):

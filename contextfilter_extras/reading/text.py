@@ -7,6 +7,7 @@ from __future__ import annotations
 import re
 
 from ..core import MAX_TITLE_CHARS, is_html, shorten
+from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
 
@@ -28,7 +29,7 @@ def parse(text: str, suffix: str, url: str, title: str, stem: str) -> list[dict[
 
 
 def _page(url: str, title: str, text: str) -> dict[str, str]:
-    return {"url": url, "title": shorten(title, MAX_TITLE_CHARS), "raw_content": text}
+    return Document(url=url, title=shorten(title, MAX_TITLE_CHARS), raw_content=text)
 
 
 _TITLE_FIELD = re.compile(
