@@ -6,14 +6,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..outline import Outline
+
 
 class Part(NamedTuple):
-    """Decoded text, or the bytes of a file that is to be read by its own type."""
+    """A file's text, or the bytes of a file inside it that is to be read by its own type."""
 
     content: str | bytes
     suffix: str = ""  # how to read text: ".html", ".md" or ".txt"
     title: str = ""
     attachment: str = ""  # the name of a file; a gzip's content has none
+    outline: Outline | None = None  # of a text, if its reader knows the structure
 
 
 class Refused(ValueError):
