@@ -5,8 +5,12 @@
 from __future__ import annotations
 
 import copy
+from typing import TYPE_CHECKING
 
 from .outline import Outline
+
+if TYPE_CHECKING:
+    from .reading.sources import Source
 
 
 class Document(dict[str, str]):
@@ -19,6 +23,7 @@ class Document(dict[str, str]):
     remark = ""  # what each of its records must add to its title
     # What to put between the URL and a line's number, if the text's lines are those of the file.
     line_mark = ""
+    source: Source | None = None  # of a page that was saved: its file, as that was then
     _outline: Outline | None = None
     _outlined = ""  # the text that the outline is of
 

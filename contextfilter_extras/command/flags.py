@@ -7,16 +7,14 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import Field, fields
 from typing import Any
 
 from .. import __version__
-from ..choosing.rewordings import check_wordings
 from ..core import Settings, check_query, setting_kind
-from ..reading.text import JSON
+from .reading_flags import add_reading_flags
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -25,32 +23,48 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
+_DESCRIPTION = """\
+Print the parts of some files that are worth reading for a question.
+
+examples:
+  contextfilter "When is the lift due?" docs/
+  contextfilter "notice period" docs/ --budget 4000 --explain
+  contextfilter "notice period" docs/ --convert '*.pdf=pdftotext -layout {} -'
+  contextfilter --questions questions.txt docs/ > answers.jsonl
+  cat page.html | contextfilter "opening hours"
+"""
+_COMMON_SETTINGS = "budget", "mode"
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="contextfilter",
         usage="%(prog)s [options] (QUERY | --questions FILE) [PATH ...]",
-        description="Print the parts of some pages that are worth reading for a query.",
+        description=_DESCRIPTION,
         epilog="Exit status: 0 with context, 1 with none, 2 for bad usage or input.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+        add_help=False,
     )
-    add = parser.add_argument
-    repeatable = functools.partial(add, action="append", default=[])
+    add = parser.add_argument_group("common").add_argument
     add("query", metavar="QUERY", nargs="?", help="the question")
     add("paths", metavar="PATH", nargs="*", default=[], help="a file, a folder, or - for a pipe")
-    repeatable("--also", metavar="TEXT", help="another wording of the question")
-    add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
-    add("--json", action="store_true", help="print the whole selection as JSON")
-    add("--explain", action="store_true", help="show why each passage was kept or dropped")
-    add("--encoding", default="UTF-8", help="of the input files (UTF-8)")
-    repeatable("--include", metavar="GLOB", help="read only files that match")
-    repeatable("--exclude", metavar="GLOB", help="leave out files that match")
-    about = "read files that match through a program that prints text; {} is the file"
-    repeatable("--convert", metavar="GLOB=COMMAND", type=_converter, help=about)
-    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
-    add("--version", action="version", version=f"%(prog)s {__version__}")
-    group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
     for setting in fields(Settings):
-        _add_flag(group.add_argument, setting)
+        if setting.name in _COMMON_SETTINGS:
+            _add_flag(functools.partial(add, default=argparse.SUPPRESS), setting)
+    add("--also", metavar="TEXT", action="append", default=[], help="reword the question")
+    add("--explain", action="store_true", help="show why each passage was kept or dropped")
+    add("--json", action="store_true", help="print the whole selection as JSON")
+    add("-h", "--help", action="help", help="show this help")
+    add("--version", action="version", version=f"%(prog)s {__version__}", help="show the version")
+    add_reading_flags(parser)
+    add = parser.add_argument_group("asking many times").add_argument
+    add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
+    add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
+    group = parser.add_argument_group("other settings", argument_default=argparse.SUPPRESS)
+    for setting in fields(Settings):
+        if setting.name not in _COMMON_SETTINGS:
+            _add_flag(group.add_argument, setting)
     return parser
 
 
@@ -72,20 +86,10 @@ def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
         add(f"--{name}", type=_import, metavar="MODULE:NAME", help=text)
 
 
-def _converter(option: str) -> tuple[str, list[str]]:
-    from ..reading import convert  # Only now is `subprocess` loaded.
-
-    glob, _, command = option.partition("=")
-    try:
-        if not glob.strip():
-            raise ValueError("the glob is empty")
-        return glob.strip(), convert.parse(command)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{option!r} is no GLOB=COMMAND: {error}") from None
-
-
 def _import(name: str) -> Any:
     """Return the object that MODULE:NAME stands for, looking in the current folder too."""
+    import pkgutil
+
     if "" not in sys.path:
         sys.path.append("")
     try:
@@ -100,19 +104,33 @@ def _check_options(options: argparse.Namespace) -> None:
         check_query(options.query or "")
     elif options.query is not None:
         options.paths = [options.query, *options.paths]
-    check_wordings(options.also)
+    if options.also:
+        from ..choosing.rewordings import check_wordings
+
+        check_wordings(options.also)
     if options.explain and (options.json or options.questions):
         raise ValueError("choose one of --json, --explain and --questions")
-    _check_paths(options.paths, options.questions, options.save_pages)
+    _check_paths(options.paths, options.questions)
+    if options.save_pages:
+        _check_saving(options.save_pages, options.query, options.paths)
 
 
-def _check_paths(paths: list[str], questions: str | None, saved: str | None) -> None:
+def _check_paths(paths: list[str], questions: str | None) -> None:
     if not paths and os.isatty(0):
         raise ValueError("name a file or folder after the query, or pipe text in")
     if questions == "-" and "-" in (paths or ["-"]):
         raise ValueError("standard input can give the pages or the questions, not both")
-    if saved and not saved.lower().endswith(JSON):
+
+
+def _check_saving(target: str, query: str | None, paths: list[str]) -> None:
+    from ..reading.saving import earlier_pages
+    from ..reading.text import JSON
+
+    if not target.lower().endswith(JSON):
         raise ValueError("--save-pages needs a name that ends in .jsonl, to be read back")
+    if query and not paths and os.path.exists(query):
+        raise ValueError(f"{query} was taken for the question; put one before it, or - after it")
+    earlier_pages(target)
 
 
 def settings_of(options: argparse.Namespace) -> Settings:

@@ -4,14 +4,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from dataclasses import asdict
 from typing import Any
 
 from ..core import Note, Selection, printable
-from ..reading.files import summarise
+from ..reading.notes import summarise
 
 
 def as_data(selection: Selection) -> dict[str, Any]:
@@ -24,6 +23,8 @@ def as_data(selection: Selection) -> dict[str, Any]:
 
 
 def to_json(data: object, indent: int | None = None) -> str:
+    import json
+
     unicode = (sys.stdout.encoding or "").lower() == "utf-8"
     text = json.dumps(data, indent=indent, ensure_ascii=not unicode)
     # These escapes are JSON's too. Some readers would take the last two characters for line ends.

@@ -11,15 +11,15 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..core import Note, Selection, Settings, ask, layout_for, log, prepare, printable, ranker_for
-from ..reading.files import Reader
-from ..reading.saved import save_pages
+from ..document import Document
+from ..reading.files import read_all
 from . import flags
 from .output import as_data, show, silence, tell, tell_notes, to_json
-from .questions import answer_each
+from .reading_flags import reading_options
+from .signals import exit_on_signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     settings = flags.settings_of(options)
     if options.questions:
+        from .questions import answer_each
+
         source = 0 if options.questions == "-" else options.questions
         with open(source, encoding="utf-8-sig", errors="replace", closefd=source != 0) as lines:
             answer, notes = _read_input(options, settings)
@@ -69,16 +71,8 @@ def _read_input(
     options: argparse.Namespace, settings: Settings
 ) -> tuple[Callable[..., Selection], list[Note]]:
     """Read and prepare the pages. Return what answers a question, and the notes so far."""
-    reader = Reader(options.encoding, options.include, options.exclude, dict(options.convert))
-    reader.progress = show
-    try:
-        for path in options.paths or ["-"]:
-            reader.read_path(path)
-    finally:
-        show("")
-    if options.save_pages and reader.pages:
-        save_pages(reader, Path(options.save_pages).resolve(), options.paths)
-    index = prepare(reader.pages, settings, layout_for(settings))
+    pages, notes = _read_pages(options)
+    index = prepare(pages, settings, layout_for(settings))
     rank = ranker_for(index, lambda done, total: show(f"scoring: {done} of {total}"))
 
     def answer(query: Any, also: Any, budget: Any = None) -> Selection:
@@ -86,7 +80,23 @@ def _read_input(
             selection = ask(index, rank, query, also, budget)
         finally:
             show("")
-        selection.notes[:0] = reader.notes
+        selection.notes[:0] = notes
         return selection
 
-    return answer, reader.notes + index.notes
+    return answer, notes + index.notes
+
+
+def _read_pages(options: argparse.Namespace) -> tuple[list[Document], list[Note]]:
+    def progress(done: int, total: int) -> None:
+        show(f"reading: {done:,} of {total:,} files")
+
+    with exit_on_signals():  # Only here is there anything to clean up.
+        try:
+            read, notes = read_all(options.paths or ["-"], reading_options(options), progress)
+        finally:
+            show("")
+        if options.save_pages:
+            from ..reading.saving import save_pages
+
+            save_pages(read, options.save_pages)
+    return [document for contents in read for document in contents.documents], notes

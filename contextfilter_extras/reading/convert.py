@@ -12,18 +12,19 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-SECONDS = 60  # for each file
+from .foreign import NoProgram, Unconverted
+from .options import Command
 
 
-def parse(command: str) -> list[str]:
+def parse(command: str) -> Command:
     """Split a command into words, as a POSIX shell would.
 
     >>> parse("'my tool' --text {}")
-    ['my tool', '--text', '{}']
+    ('my tool', '--text', '{}')
     """
     try:
         words = shlex.split(command)
@@ -31,60 +32,76 @@ def parse(command: str) -> list[str]:
         raise ValueError("the command has an unclosed quote or ends in a backslash") from None
     if not words or not words[0] or "{}" in words[0]:
         raise ValueError("the command must start with the name of a program")
-    return words
+    return tuple(words)
 
 
-def run(command: list[str], name: str, data: bytes | None, most: int) -> bytes:
+class Limits(NamedTuple):
+    seconds: float
+    size: int  # of what is printed, in bytes
+    stop: threading.Event  # set once nobody waits for the result
+
+
+def run(command: Command, name: str, data: bytes | None, limits: Limits) -> bytes:
     """Return what the program prints for the file `name`, or for `data` if that is given.
 
     `{}` in an argument stands for the file; with none, the file goes to standard input.
-    Any failure raises ValueError.
+    Any failure raises Unconverted.
     """
     try:
         with contextlib.ExitStack() as stack:
-            path = Path(name).absolute()  # so that "-rf.pdf" cannot pass for an option
             if data is not None:
-                folder = stack.enter_context(tempfile.TemporaryDirectory())
-                # Whoever wrote a mail chose this name, so only a plain suffix is kept.
-                suffix = path.suffix if re.fullmatch(r"\.\w{1,20}", path.suffix) else ""
-                path = Path(folder, "input" + suffix).absolute()
-                path.write_bytes(data)
-            arguments = [word.replace("{}", str(path)) for word in command[1:]]
+                name = _write(stack.enter_context(tempfile.TemporaryDirectory()), name, data)
+            path = os.path.join(os.getcwd(), name)  # so that "-rf.pdf" cannot pass for an option
+            arguments = tuple(word.replace("{}", path) for word in command[1:])
             source = stack.enter_context(open(path if arguments == command[1:] else os.devnull))
-            return _output([command[0], *arguments], source, most)
+            return _output((command[0], *arguments), source, limits)
     except OSError as error:
-        raise ValueError(f"{command[0]} could not be run on it: {error.strerror}") from None
+        raise NoProgram(f"{command[0]} could not be run on it: {error.strerror}") from None
 
 
-def _output(command: list[str], source: IO[str], most: int) -> bytes:
+def _write(folder: str, name: str, data: bytes) -> str:
+    """Whoever wrote a mail chose the name, so only a plain suffix is kept."""
+    suffix = re.search(r"\.\w{1,20}\Z", name)
+    path = os.path.join(folder, "input" + (suffix[0] if suffix else ""))
+    with open(path, "xb", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
+        file.write(data)
+    return path
+
+
+def _output(command: Command, source: IO[str], limits: Limits) -> bytes:
     # Files, unlike pipes, never fill up, and a child that keeps one open cannot make us wait.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         process = subprocess.Popen(
             command, stdin=source, stdout=out, stderr=err, start_new_session=True
         )
         try:
-            _wait(process, command[0], [out, err], most)
+            _wait(process, command[0], [out, err], limits)
         finally:  # also on Ctrl-C, which does not reach another session
             _kill(process)
         if process.returncode:
             failure = f"{command[0]} failed with status {process.returncode}"
-            raise ValueError(": ".join([failure, *_last_line(err)]))
+            # A shell, `env` and `nice` give 127 for a program that they cannot find.
+            kind = NoProgram if process.returncode == 127 else Unconverted
+            raise kind(": ".join([failure, *_last_line(err)]))
         out.seek(0)
         printed = out.read()
     if not printed.strip():
-        raise ValueError(f"{command[0]} printed no text; if it is a scan, it needs OCR")
+        raise Unconverted(f"{command[0]} printed no text; if it is a scan, it needs OCR")
     return printed
 
 
-def _wait(process: subprocess.Popen[bytes], name: str, files: list[IO[bytes]], most: int) -> None:
-    deadline = time.monotonic() + SECONDS
+def _wait(
+    process: subprocess.Popen[bytes], name: str, files: list[IO[bytes]], limits: Limits
+) -> None:
+    deadline = time.monotonic() + limits.seconds
     while process.returncode is None:
-        if time.monotonic() > deadline:
-            raise ValueError(f"{name} did not finish within {SECONDS} seconds")
+        if time.monotonic() > deadline or limits.stop.is_set():
+            remedy = "raise --convert-timeout"
+            raise Unconverted(f"{name} did not finish within {limits.seconds:g} seconds; {remedy}")
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
-        if any(os.fstat(file.fileno()).st_size > most for file in files):
-            raise ValueError(f"{name} printed over {most:,} bytes")
+        if any(os.fstat(file.fileno()).st_size > limits.size for file in files):
+            raise Unconverted(f"{name} printed over {limits.size:,} bytes")
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

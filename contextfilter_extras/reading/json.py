@@ -1,125 +1,196 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""JSON and JSON Lines: search replies, scraped pages, and records."""
+"""JSON and JSON Lines. A record is read whole; only what was fetched is reduced to its text."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, TEXT_KEYS, URL_KEYS, page_fields, plain_key
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key, shorten
+from ..document import Document
+from ..outline import Outline
+from .json_values import values_in
+from .parts import Part, Refused
+from .text import document_of
 
 
-def read(text: str, file: str) -> list[tuple[str, str, str]]:
-    """Return the URL, title and text of each page."""
-    return [_json_page(value, file) for value in _parse_json(text)]
+def read(text: str, file: str, stem: str) -> list[Document]:
+    documents: list[Document] = []
+    room = MAX_CHARS
+    for line, value in values_in(text):
+        if pages := _pages_in(value):
+            for content, url, title in map(page_fields, pages):
+                documents.append(document_of(Part(content, title=title), url or file))
+        else:
+            content = _write_record(value, room)
+            room -= len(content)
+            outline = Outline(places=((0, f":{line}"),) if file else ())
+            part = Part(content, title=_title(value), outline=outline)
+            documents.append(document_of(part, file, stem))
+    return documents
 
 
-def _parse_json(text: str) -> list[object]:
-    """Read JSON and JSON Lines alike: each value is a page, a list of them, or a search reply."""
-    pages: list[object] = []
-    decoder, not_blank, position = json.JSONDecoder(), re.compile(r"\S"), 0
-    while start := not_blank.search(text, position):
-        try:
-            value, position = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            first = text.count("\n", 0, start.start()) + 1
-            within = f", in the value that starts on line {first}" * (first != error.lineno)
-            raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
-        except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
-        pages += _pages_in(value) or ([] if value == [] else [value])
-    return pages
+# ---- Pages --------------------------------------------------------------------------------------
+
+_TEXT = set(map(plain_key, TEXT_KEYS + EXCERPT_KEYS))
+_SCRAPED_TEXT = {"rawcontent", "pagecontent", "markdown"}
+_RANK = {"score", "rank", "position"}
+_QUERY = re.compile(r"quer(?:y|ies)(?:context)?|search(?:parameters|id|time)|\w*searchtype")
+_WRAPPERS = {"results", "pages", "data", "web"}
+_MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
 
 
-def _pages_in(value: object, depth: int = 4) -> list[object]:
-    """Return the pages that a list or a search reply holds, or none if `value` is itself a page.
+def _pages_in(value: object) -> list[Any]:
+    """Return the page that a value is, or those of the search reply that it is. A record has none.
 
-    >>> _pages_in({"web": {"results": ["a"]}, "hints": [{"kind": "x"}]}), _pages_in({"text": "a"})
-    (['a'], [])
+    >>> _pages_in({"query": "q", "hits": [{"url": "u", "text": "t", "age": 3}]})
+    [{'url': 'u', 'text': 't', 'age': 3}]
+    >>> _pages_in({"tickets": [{"url": "u", "text": "t", "age": 3}]})
+    []
     """
-    pages: list[object] = []
-    if depth and isinstance(value, list):
-        for item in value:
-            pages += (isinstance(item, dict) and _pages_in(item, depth - 1)) or [item]
-    elif depth and isinstance(value, dict) and not _getter(value)("markdown"):
-        pages = _pages_of_reply(value, depth)
-    return pages
-
-
-def _pages_of_reply(value: dict[str, object], depth: int) -> list[object]:
-    """Return the pages inside a dict, unless it has words of its own that would be lost."""
-    get = _getter(value)
-    if named := [x for x in (get("results"), get("pages")) if isinstance(x, list)]:
-        return _pages_of_parts(named, depth)
-    if str in map(type, map(get, TEXT_KEYS + EXCERPT_KEYS + URL_KEYS)):
+    if _is_page(value):
+        return [value]
+    if not isinstance(value, dict):
         return []
-    parts = list(filter(_holds_dicts, value.values()))
-    pages = _pages_of_parts(parts, depth)
-    if len(pages) == 1 and pages[0] in parts:
-        return []  # One part has the text, and the others may have its URL and title.
-    # A ticket's comments have no URLs. A search's results do.
-    is_record = str in map(type, value.values()) and not any(page_fields(x)[1] for x in pages)
-    return [] if is_record else pages
+    fields = _fields(value)
+    if any(map(_QUERY.fullmatch, fields)):  # An engine's reply repeats what it was asked.
+        hits = list(_with_text(value, _MAX_DEPTH))
+        if any(page_fields(hit)[1] for hit in hits):
+            return hits
+    return _wrapped_pages(fields)
 
 
-def _pages_of_parts(parts: Sequence[object], depth: int) -> list[object]:
-    groups = [_pages_in(part, depth - 1) or [part] for part in parts]
-    return [page for group in groups if any(page_fields(x)[0] for x in group) for page in group]
+def _is_page(value: object) -> bool:
+    """A page is what a scraper wrote, or has nothing to lose but its rank."""
+    if isinstance(value, list):  # (page, score)
+        return (
+            len(value) == 2
+            and isinstance(value[1], float)
+            and _has_text(value[0])
+            and _is_page(value[0])
+        )
+    if not isinstance(value, dict):
+        return isinstance(value, str)
+    if not _has_text(value):
+        return False
+    kept = page_fields(value)
+    own = [x for key, x in value.items() if not (kept[1] and plain_key(key) in _RANK)]
+    return _is_scraped(value) or all(x in kept or x is None for x in _scalars(own))
 
 
-def _holds_dicts(value: object) -> bool:
-    return dict in map(type, value if isinstance(value, list) else [value])
+def _is_scraped(value: object) -> bool:
+    fields = _fields(value)
+    has_key = any(isinstance(fields.get(key), (str, dict)) for key in _SCRAPED_TEXT)
+    return has_key and bool(page_fields(value)[1])
 
 
-def _json_page(value: object, file: str) -> tuple[str, str, str]:
-    """Take a page's text, but write out all of a record that has fields of its own."""
-    text, url, title = page_fields(value)
-    scraped = "raw_content", "page_content", "markdown"
-    if isinstance(value, dict) and all(x is None for x in map(_getter(value), scraped)):
-        leaves = list(_leaves(value))
-        if not text or any(_is_own(path, url) for path, x in leaves if x not in (title, text, url)):
-            lines = [f"{' '.join(filter(None, path))}: {x}" for path, x in leaves]
-            return url or file, title, "\n".join(lines)
-    return url, title, text
+def _wrapped_pages(fields: dict[str, Any]) -> list[Any]:
+    """Return the pages in the likes of {"results": [...]}, unless the rest may be a record."""
+    items, others = [], []
+    for key, value in fields.items():
+        if key not in _WRAPPERS or not isinstance(value, (list, dict)):
+            others.append(key)
+        elif isinstance(value, dict) and _fields(value).keys() <= _WRAPPERS:
+            items += [item for inner in value.values() for item in _as_list(inner)]
+        else:
+            items += _as_list(value)
+    is_reply = set(others) <= {"query", "success"} or any(map(_is_scraped, items))
+    return items if is_reply and all(map(_is_page, items)) else []
 
 
-def _leaves(record: object) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Yield a record's values in order, each with the last few keys on the way to it.
+def _with_text(value: object, depth: int) -> Iterator[object]:
+    for item in value.values() if isinstance(value, dict) else _as_list(value):
+        if _has_text(item):
+            yield item
+        elif depth > 1 and isinstance(item, (dict, list)):
+            yield from _with_text(item, depth - 1)
 
-    >>> list(_leaves({"a": 1, "b": [{"c": "x"}], "d": None}))
-    [(('a',), '1'), (('b', '', 'c'), 'x')]
-    """
-    stack: list[tuple[tuple[str, ...], Any]] = [((), record)]
-    while stack:
-        path, value = stack.pop()
+
+def _has_text(value: object) -> bool:
+    return not _TEXT.isdisjoint(_fields(value))
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return {plain_key(key): x for key, x in value.items()} if isinstance(value, dict) else {}
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _scalars(values: list[Any]) -> Iterator[object]:
+    while values:
+        value = values.pop()
         if isinstance(value, (dict, list)):
-            items = value.items() if isinstance(value, dict) else [("", item) for item in value]
-            stack += reversed([((*path[-3:], key[:60]), item) for key, item in items])
-        elif value not in (None, ""):
-            yield path, str(value)
+            values += value.values() if isinstance(value, dict) else value
+        else:
+            yield value
 
 
-_ABOUT_A_PAGE = re.compile(r"id|score|success|pages?|meta.*|.*html.*|images?|embedding")
-_ABOUT_A_RESULT = re.compile(  # what search engines add
-    r"""
-      rank | positions? | engines? | template | kind | .*type | category | author | profile
-    | (?:pub.*)?date | (?:page)?age | language | .*url | .*links? | favicon | thumbnail | pagemap
-    | issource.* | islive | familyfriendly | highlightscores | snippethighlightedwords
-    """,
-    re.VERBOSE,
-)
+# ---- Records ------------------------------------------------------------------------------------
+
+_MAX_LABEL_CHARS = 120
 
 
-def _is_own(path: tuple[str, ...], url: str) -> bool:
-    """Say whether a field is a record's own, and no usual part of a page or a search result."""
-    key = plain_key(path[0])
-    is_usual = _ABOUT_A_RESULT.fullmatch(key) or key in map(plain_key, TEXT_KEYS + EXCERPT_KEYS)
-    return not (_ABOUT_A_PAGE.fullmatch(key) or (url and is_usual))
+def _title(record: object) -> str:
+    title = _fields(record).get("title")
+    return title if isinstance(title, str) else ""
 
 
-def _getter(record: dict[str, object]) -> Callable[[str], object]:
-    values = {plain_key(key): x for key, x in record.items()}
-    return lambda name: values.get(plain_key(name))
+def _write_record(record: object, most: int) -> str:
+    r"""Write each value on a line, after the keys that lead to it, so that any chunk has them.
+
+    >>> print(_write_record({"France": {"days": 25}, "by": [{"id": 1}, {"id": [2, None]}]}, 99))
+    France days: 25
+    <BLANKLINE>
+    by id: 1
+    <BLANKLINE>
+    by id: 2, null
+    """
+    lines: list[str] = []
+    for line in _lines(record):
+        most -= len(line) + 1
+        if most < 0:
+            raise Refused(f"it has over {MAX_CHARS:,} characters of text")
+        if line or (lines and lines[-1]):
+            lines.append(line)
+    return "\n".join(lines).removesuffix("\n")
+
+
+_BLANK_LINE = "", ""
+
+
+def _lines(record: object) -> Iterator[str]:
+    waiting: list[tuple[str, Any]] = [("", record)]  # The depth is the file's, so no recursion.
+    while waiting:
+        label, value = waiting.pop()
+        inside = _inside(value)
+        if not inside:
+            yield f"{label}: {_show(value)}" if label else _show(value)
+            continue
+        if len(label) > _MAX_LABEL_CHARS:  # Too long to repeat: it is given in full just once.
+            yield f"{label}:"
+            label = shorten(label, _MAX_LABEL_CHARS // 2)
+        for key, item in reversed(inside):
+            entry = f"{label} {key}".strip(), item
+            is_record = isinstance(value, list) and isinstance(item, dict)
+            waiting += [_BLANK_LINE, entry, _BLANK_LINE] if is_record else [entry]
+
+
+def _inside(value: object) -> list[tuple[str, Any]]:
+    """Return the parts that need lines of their own, each with its key."""
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value):
+        return [("", item) for item in value]
+    return []
+
+
+def _show(value: object) -> str:
+    if isinstance(value, list) and value:
+        return ", ".join(map(_show, value))
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return value if isinstance(value, str) else repr(value)

@@ -1,31 +1,108 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Saved pages: what a run read, as JSON Lines."""
+"""The format of saved pages: JSON Lines, with a document and a mark of its file on each line."""
 
 from __future__ import annotations
 
+import binascii
 import json
 import os
-import shutil
-from pathlib import Path
+import re
+from typing import Any
 
-from .files import Reader
-from .walk import SNAPSHOT
+from ..document import Document
+from ..outline import Heading, Outline, Table
+from .json_values import values_in
+from .parts import Refused
+from .sources import Source, remarks
+
+VERSION = 1
+_PAGE_KEYS = ["url", "title", "raw_content"]
+# Before there was a version, pages were marked only if they were saved inside their input.
+_MARKED = re.compile(r'\{\s*"(?:saved_pages|saved_inside_its_input)"\s*:')
 
 
-def save_pages(reader: Reader, target: Path, paths: list[str]) -> None:
-    """Write the whole file or none. Inside the input, mark it, so that the next run skips it."""
-    if target.exists() and target.stat()[1:3] in reader.inputs:
-        raise ValueError(f"--save-pages would overwrite {target}, which is part of the input")
-    lines = [json.dumps(page, ensure_ascii=False) + "\n" for page in reader.pages]
-    if any(Path(path).resolve() in target.parents for path in paths):
-        lines[0] = SNAPSHOT + lines[0].removeprefix("{")
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+def write(document: Document, source: Source | None, folder: str) -> str:
+    """Return a document's line, for a file in this folder."""
+    record = {
+        "saved_pages": VERSION,
+        **document,
+        "path": document.path,
+        "crc32": _checksum(document),
+        "line_mark": document.line_mark,
+        "outline": document.outline and document.outline._asdict(),
+        "file": source and {**source._asdict(), "saved_in": folder},
+    }
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def is_saved(text: str) -> bool:
+    """Say whether some release wrote this text.
+
+    Unmarked pages look like a scraper's, except that they cite files and not the web alone.
+    """
+    if _MARKED.match(text):
+        return True
+    if not text.startswith('{"url": "'):
+        return False
+    urls = []
     try:
-        with open(draft, "w", encoding="utf-8", errors="backslashreplace") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.writelines(lines)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        for _, record in values_in(text):
+            if not _is_bare_page(record):
+                return False
+            urls.append(record["url"])
+    except ValueError:
+        return False
+    return any("://" not in url for url in urls)
+
+
+def _is_bare_page(record: object) -> bool:
+    if not isinstance(record, dict) or list(record) != _PAGE_KEYS:
+        return False
+    return all(isinstance(value, str) for value in record.values())
+
+
+def read(text: str, name: str) -> list[Document]:
+    """Return the documents in the file of this name, with a remark on each that is out of date."""
+    folder = os.path.dirname(os.path.realpath(name))
+    documents = []
+    for line, record in values_in(text):
+        try:
+            documents.append(_document(record, folder))
+        except (TypeError, LookupError, AttributeError):
+            raise Refused(f"line {line} is not a saved page") from None
+    found = remarks(document.source for document in documents if document.source)
+    for document in documents:
+        document.remark = found[document.source] if document.source else ""
+    return documents
+
+
+def _document(record: dict[str, Any], folder: str) -> Document:
+    if record.get("saved_pages", VERSION) > VERSION:
+        raise Refused("a later release saved it; upgrade, or save the pages again")
+    document = Document({key: record[key] for key in _PAGE_KEYS})
+    if not _is_bare_page(document):
+        raise TypeError
+    document.path = str(record.get("path", ""))
+    if "crc32" in record and record["crc32"] == _checksum(document):
+        document.line_mark = str(record["line_mark"])
+        document.outline = record["outline"] and _outline(record["outline"])
+    if file := record.get("file"):
+        source = Source(file["name"], tuple(file["stat"]), file["sha256"])
+        document.source = source.moved(file["saved_in"], folder)
+    return document
+
+
+def _outline(fields: dict[str, Any]) -> Outline:
+    return Outline(
+        tuple(Heading(*heading) for heading in fields["headings"]),
+        tuple(Table(*table) for table in fields["tables"]),
+        tuple(map(tuple, fields["blocks"])),
+        tuple(map(tuple, fields["menus"])),
+        tuple(map(tuple, fields["places"])),
+    )
+
+
+def _checksum(document: Document) -> int:
+    """Tell if a script has edited the text, since its outline and its lines then no longer hold."""
+    return binascii.crc32(document["raw_content"].encode(errors="surrogatepass"))

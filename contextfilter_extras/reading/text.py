@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""From a file's text to its pages."""
+"""From a file's text to its documents."""
 
 from __future__ import annotations
 
@@ -10,26 +10,37 @@ from ..core import MAX_TITLE_CHARS, is_html, shorten
 from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
+from .parts import Part
 
 MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
 HTML, JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
 
 
-def parse(text: str, suffix: str, url: str, title: str, stem: str) -> list[dict[str, str]]:
+def parse(text: str, suffix: str, url: str, stem: str) -> list[Document]:
     """Go by the file's suffix, or by how it starts if it has none, as a pipe has not."""
     if suffix in JSON or (not suffix and re.match(r'\s*(\{\s*"|\[\s*[{"])', text)):
-        from .json import read
+        from . import json
 
-        return [_page(*page) for page in read(text, url)]
+        return json.read(text, url, stem)
     if suffix in HTML or (not suffix and is_html(text)):
-        own_title, text = _read_markup(text)
-    else:
-        own_title = _title(text, url)
-    return [_page(url, title or own_title or stem, text)]
+        from . import html
+
+        return [document_of(html.read(text), url, stem)]
+    if re.match(r"\s*[.']", text):  # as all roff opens
+        from . import man
+
+        if man.is_man_page(text):
+            return [document_of(man.read(text), url, stem)]
+    document = document_of(Part(text, title=_title(text, url)), url, stem)
+    document.line_mark = ":" if url else ""
+    return [document]
 
 
-def _page(url: str, title: str, text: str) -> dict[str, str]:
-    return Document(url=url, title=shorten(title, MAX_TITLE_CHARS), raw_content=text)
+def document_of(part: Part, url: str, stem: str = "") -> Document:
+    title = shorten(part.title or stem, MAX_TITLE_CHARS)
+    document = Document(url=url, title=title, raw_content=str(part.content))
+    document.outline = part.outline
+    return document
 
 
 _TITLE_FIELD = re.compile(
@@ -51,17 +62,12 @@ def _title(text: str, url: str) -> str:
     return heading[1].strip() if heading and suffix_of(url) not in CODE_FILES else ""
 
 
-def read_html(markup: str, url: str = "") -> dict[str, str]:
+def read_html(markup: str, url: str = "") -> Document:
     """Return a page with the title of this HTML, and its text as Markdown, less the furniture."""
+    from . import html
+
     if not (isinstance(markup, str) and isinstance(url, str)):
         raise ValueError("markup and url must be strings")
     if len(markup) > MAX_CHARS_READ:
         raise ValueError(f"the markup is over {MAX_CHARS_READ:,} characters")
-    return _page(url, *_read_markup(markup.removeprefix("\ufeff").replace("\r\n", "\n")))
-
-
-def _read_markup(markup: str) -> tuple[str, str]:
-    from .html import read
-
-    part = read(markup)
-    return part.title, str(part.content)
+    return document_of(html.read(markup), url)

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""The flags that say how files are read, for any program that reads them."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+
+from ..reading.options import Command, Options
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    repeatable = functools.partial(add, action="append", default=[])
+    repeatable("--include", metavar="GLOB", help="in folders, read only files that match")
+    repeatable("--exclude", metavar="GLOB", help="leave out files and folders that match")
+    about = "read files that match through a program that prints text; {} is the file"
+    repeatable("--convert", metavar="GLOB=COMMAND", type=_converter, help=about)
+    seconds, about = Options.convert_timeout, "for each file (%(default)s)"
+    add("--convert-timeout", metavar="SECONDS", type=float, default=seconds, help=about)
+    about = "of files that declare none (%(default)s)"
+    add("--encoding", metavar="NAME", default=Options.encoding, help=about)
+
+
+def reading_options(flags: argparse.Namespace) -> Options:
+    """Return what those flags said. A bad value raises ValueError."""
+    return Options(
+        flags.encoding,
+        tuple(flags.include),
+        tuple(flags.exclude),
+        tuple(dict(flags.convert).items()),
+        flags.convert_timeout,
+    )
+
+
+def _converter(option: str) -> tuple[str, Command]:
+    from ..reading import convert  # Only now is `subprocess` loaded.
+
+    glob, _, command = option.partition("=")
+    try:
+        if not glob.strip():
+            raise ValueError("the glob is empty")
+        return glob.strip(), convert.parse(command)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{option!r} is no GLOB=COMMAND: {error}") from None

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""What the caller says about reading: which files, in which encoding, through which converters."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Union
+
+Command = tuple[str, ...]  # a program and its arguments
+Converter = Union[Command, Callable[[bytes], str]]
+
+
+@dataclass(frozen=True)
+class Options:
+    encoding: str = "UTF-8"
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    convert: tuple[tuple[str, Converter], ...] = ()  # The first glob that matches counts.
+    convert_timeout: float = 60  # seconds for each run of a program
+
+    def __post_init__(self) -> None:
+        globs = *self.include, *self.exclude, *(glob for glob, _ in self.convert)
+        if not all(isinstance(glob, str) for glob in globs):
+            raise ValueError("each glob must be a string")
+        if not 0 < self.convert_timeout < math.inf:
+            raise ValueError("the converters' timeout must be a number of seconds over 0")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, TypeError):
+            raise ValueError(f"unknown encoding: {self.encoding}") from None
+
+
+def from_arguments(
+    encoding: str = "UTF-8",
+    include: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    convert: Mapping[str, Callable[[bytes], str]] | None = None,
+) -> Options:
+    """Return the options that the arguments of `read_pages` stand for."""
+    try:
+        converters = dict(convert or {})
+        if not all(map(callable, converters.values())):
+            raise ValueError("convert must map each glob to a function from bytes to text")
+        return Options(encoding, _globs(include), _globs(exclude), tuple(converters.items()))
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _globs(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
