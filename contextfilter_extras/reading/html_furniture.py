@@ -1,92 +1,132 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""What a site puts around its articles: menus, headers, footers and sidebars."""
+"""Take out of a page's tree what is hidden, and what a site puts around its articles.
+
+In doubt, it stays. Markup that is left open, or hidden until a script runs, costs some noise but
+not the article.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections.abc import Iterator
 
-from .html_element import BOXES, HEADINGS, Element
+from .html_tree import CELLS, HEADINGS, Node
+
+BOXES = {*"note tip warning caution important danger admonition".split()}  # They title no section.
 
 # By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
 _AROUND = {*"header footer banner contentinfo".split()}
 _BESIDE = {*"aside complementary sidebar search nav menu menubar dialog".split()}
-_MAIN = re.compile(r"""(?i)<main\b|role=["']?main""")
+_OUTER = _NAVIGATION | _AROUND | _BESIDE
+_ANY_NAME = re.compile("|".join(sorted(_OUTER)))
 _OWNS_ITS_PARTS = {*"article section blockquote figure details".split()}
 _OUT_OF_SIGHT = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
 _MANUALS_OWN = re.compile(  # boxes and footnotes, and what a click unfolds
     rf"""
-    (?<!tool) (?:{"|".join(BOXES)}) s?\b | callout
+    (?<!tool) (?:{"|".join(sorted(BOXES))}) s?\b | callout
     | \btab(?!le) | collaps | accordion | answer | faq | spoiler
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_ENDED_BY_THE_NEXT = "p", "li", "dt", "dd"
 
 
-def is_hidden(attrs: dict[str, str]) -> bool:
-    by_attribute = attrs.get("hidden", "until-found") != "until-found"
-    return by_attribute or bool(_OUT_OF_SIGHT.search(attrs.get("style", "")))
+def remove_furniture(root: Node, is_site: bool) -> None:
+    """Outside a site, as in a mail, only what is hidden goes."""
+    found = list(_Page(root, is_site).furniture(root, False, frozenset()))
+    if is_site and sum(node.size for _, node in found) == root.size:
+        return  # The page has nothing else.
+    gone = {node for _, node in found}
+    for parent in {parent for parent, _ in found}:
+        parent.children = [child for child in parent.children if child not in gone]
 
 
-class Furniture:
-    """Takes a site's menus, header, footer, sidebars and hidden elements back out of the text.
-
-    Invariant: text goes only at the end tag of the element that holds it, and never if that holds
-    <main>, an article's <h1> or the page's only one. So markup that is left open, or hidden until
-    a script runs, costs some noise but not the article.
-    """
-
-    def __init__(self, markup: str) -> None:
-        lower = markup.lower()
-        before_title, title, _ = lower.partition("<h1")
+class _Page:
+    def __init__(self, root: Node, is_site: bool) -> None:
+        self.size, self.is_site = root.size, is_site
+        articles, titles = list(_outermost(root, "article")), list(_outermost(root, "h1"))
+        self.has_one_title = len(titles) == 1
         # An <article> with the page's title in it is the page's own. Another may be a teaser.
-        in_article = title and before_title.rfind("<article") > before_title.rfind("</article")
-        self.is_marked = in_article or _MAIN.search(markup)
-        self.has_article = self.is_marked or "<article" in lower
-        self.has_one_title = lower.count("<h1") == 1
+        in_article = any(titles[0] in _outermost(node, "h1") for node in articles if titles)
+        self.is_marked = in_article or "main" in root.holds
+        self.has_article = self.is_marked or any(2 * node.size > root.size for node in articles)
         self.owning = _OWNS_ITS_PARTS if in_article else _OWNS_ITS_PARTS | {"main"}
         self.outer = _AROUND | (_BESIDE if self.has_article else set())
-        self.depth: Counter[str] = Counter()  # An open element goes by its tag and its depth in it.
-        self.open: dict[tuple[str, int], tuple[list[str], int]] = {}  # where each one's text starts
-        self.owners: set[tuple[str, int]] = set()  # Inside these, a header is their own.
-        self.taken = Element("")  # for a page that has nothing else
 
-    def start(self, tag: str, attrs: dict[str, str], parts: list[str]) -> None:
-        self.depth[tag] += tag not in _ENDED_BY_THE_NEXT
-        key, role = (tag, self.depth[tag]), attrs.get("role", "")
-        self.open.pop(key, None)
-        if tag in HEADINGS and not self.has_article:  # From here on, a header is not the site's.
-            self.outer.discard("header")
-            if tag != "h1":  # which may be the site's name
-                self.open.pop(("header", self.depth["header"]), None)
-        if "main" in (tag, role) or (tag == "h1" and (self.has_one_title or self.depth["article"])):
-            self.open.clear()
-        elif tag not in ("html", "body", "dd") and self.is_furniture(tag, attrs):
-            self.open[key] = parts, len(parts)
-        if self.owning & {tag, role}:
-            self.owners.add(key)
+    def furniture(
+        self, parent: Node, is_owned: bool, unclosed: frozenset[str]
+    ) -> Iterator[tuple[Node, Node]]:
+        """Yield each piece with its parent. `unclosed` has the tags above that never end."""
+        for node in parent.elements():
+            if node.tag in HEADINGS and not self.has_article:
+                self.outer.discard("header")  # From here on, a header is not the site's.
+            is_unwanted = _is_hidden(node) or self.is_around(node, parent, is_owned)
+            if is_unwanted and not self.is_in_doubt(node, unclosed):
+                yield parent, node
+            elif node.children:
+                owns = is_owned or node.tag in self.owning or node.attrs.get("role") in self.owning
+                still_open = unclosed if node.is_closed else unclosed | {node.tag}
+                yield from self.furniture(node, owns, still_open)
 
-    def is_furniture(self, tag: str, attrs: dict[str, str]) -> bool:
+    def is_around(self, node: Node, parent: Node, is_owned: bool) -> bool:
+        attrs = node.attrs
         role, given = attrs.get("role", ""), f"{attrs.get('class', '')} {attrs.get('id', '')}"
-        classes = set() if tag in self.owning else set(attrs.get("class", "").split())
-        is_menu = {tag, role, *classes} & _NAVIGATION
-        # A name may be that of a wrapper around everything, so only a marked article is safe from
-        # it. A "banner" by name is often a warning.
-        words = set(re.findall("[a-z]+", given.lower())) - {"banner"}
-        names = words if self.is_marked else {"footer"}.intersection(given.split())
-        is_outside = {tag, role, *names} & self.outer and not self.owners
-        if not (is_menu or is_outside or is_hidden(attrs)):
+        if not (self.is_site and _ANY_NAME.search(f"{node.tag} {role} {given.lower()}")):
             return False
-        return tag == "nav" or not _MANUALS_OWN.search(f"{role} {given}")
+        classes = [] if node.tag in self.owning else attrs.get("class", "").split()
+        if _NAVIGATION & {node.tag, role, *classes}:
+            return True
+        kinds = {node.tag, role, *self.names(given)} & self.outer
+        return bool(kinds) and not is_owned and not self.is_part_of_a_card(node, parent, kinds)
 
-    def end(self, tag: str) -> None:
-        key = tag, self.depth[tag]
-        self.depth[tag] -= tag not in _ENDED_BY_THE_NEXT
-        self.owners.discard(key)
-        if key in self.open:
-            parts, length = self.open.pop(key)
-            self.taken.parts += parts[length:]
-            del parts[length:]
+    def names(self, given: str) -> set[str]:
+        """A name may be that of a wrapper around everything, so only a marked article is safe."""
+        if self.is_marked:  # A "banner" by name is often a warning.
+            return set(re.findall("[a-z]+", given.lower())) - {"banner"}
+        return {"footer"}.intersection(given.split())
+
+    def is_part_of_a_card(self, node: Node, parent: Node, kinds: set[str]) -> bool:
+        """Say whether a header or footer belongs to something less than the page."""
+        if kinds == {"header"} and not self.has_article and node.holds & (HEADINGS - {"h1"}):
+            return True
+        is_page = parent.tag in ("", "html", "body") or parent.holds & {"h1", "main", "article"}
+        has_text = parent.size > node.size and (parent.holds & HEADINGS or not self.is_marked)
+        return kinds <= {"header", "footer"} and bool(has_text) and not is_page
+
+    def is_in_doubt(self, node: Node, unclosed: frozenset[str]) -> bool:
+        if node.tag in ("html", "body", "dd") or not node.is_closed or self.has_the_article(node):
+            return True
+        # Its end tag may be the one that an element above it lacks.
+        if node.tag in unclosed and (2 * node.size > self.size or _has_a_section(node)):
+            return True
+        names = " ".join(node.attrs.get(name, "") for name in ("role", "class", "id"))
+        return node.tag != "nav" and bool(_MANUALS_OWN.search(names))
+
+    def has_the_article(self, node: Node) -> bool:
+        if "main" in (node.tag, node.attrs.get("role")) or "main" in node.holds:
+            return True
+        has_title = node.tag == "h1" or "h1" in node.holds
+        in_article = node.tag == "article" or "article" in node.holds
+        return has_title and (self.has_one_title or in_article)
+
+
+def _has_a_section(node: Node) -> bool:
+    return "p" in node.holds or bool(node.holds & HEADINGS)
+
+
+def _is_hidden(node: Node) -> bool:
+    if node.attrs.get("hidden", "until-found") != "until-found":
+        return True
+    style = node.attrs.get("style")
+    if not style or (node.tag in CELLS and "visibility" in style):  # That cell keeps its column.
+        return False
+    return bool(_OUT_OF_SIGHT.search(style))
+
+
+def _outermost(parent: Node, tag: str) -> Iterator[Node]:
+    for node in parent.elements():
+        if node.tag == tag:
+            yield node
+        elif tag in node.holds:
+            yield from _outermost(node, tag)

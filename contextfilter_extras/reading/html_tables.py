@@ -1,76 +1,256 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""An HTML table as rows, with every cell under its column."""
+"""An HTML table as runs of rows, each with its header and with every cell under its column."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from .html_element import HEADINGS, Element, integer, tidy
+from .html_lines import Line, integer
+from .html_tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
+from .parts import Refused
 
+MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
 _MAX_COLUMNS = 250  # Spans reach no further, so that time stays linear.
+_MAX_HEADER_ROWS = 4
+_SHORT, _LONG = 200, 2_000  # characters in a cell that is a name, and in one that is a page
+_FIGURE = re.compile(r"[-+−$€£<>~ ]*\d[\d.,:/% -]*(?:[^\W\d]{1,3}|[$€£])?")
+_YEAR = re.compile(r"(?:19|20)\d\d")  # which may name a column
+_BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
 
 
-def table_rows(table: Element) -> Iterator[str]:
-    """Write each row as | a | b |, with every cell under its column."""
-    reaching: dict[int, tuple[str, float]] = {}
-    header = lost_header = ""
-    has_values = False
-    one_column = all(len(row.children) < 2 for row in table.children)
-    for row in table.children:
-        if row.tag == "group":
-            reaching.clear()  # No span crosses into another group.
-            continue
-        texts = list(map(tidy, row.children))
-        cells = _place_cells(row, texts, reaching)
-        yield from filter(None, [tidy(row)])
-        if one_column or _lays_out_the_page(row, texts, table):
-            yield "\n" + "\n\n".join(texts) + "\n"
-            lost_header = header  # Without it, the next row would look like one.
-        elif any(cells):
-            line = "| " + " | ".join(cells) + " |"
-            yield f"{lost_header}\n{line}".lstrip()
-            header, lost_header = header or line * ("td" not in row.holds), ""
-            if has_values and "td" not in row.holds and cells[1:]:
-                yield "|---" * len(cells) + "|"  # The rows below have this header.
-            has_values = "td" in row.holds
+class Row(NamedTuple):
+    cells: list[Node]
+    values: list[str]  # one for each column
+    group: str  # thead, tbody, tfoot or table
+    anchor: str
+    is_menu: bool
 
 
-def _lays_out_the_page(row: Element, texts: list[str], table: Element) -> bool:
+class Run(NamedTuple):
+    header: list[Row]
+    rows: list[Row]
+
+
+class Tables:
+    """Reads the tables of one page, which share a limit."""
+
+    def __init__(self) -> None:
+        self.room = MAX_CHARS
+
+    def read(self, table: Node) -> Iterator[Run | Node]:
+        """Yield runs of rows and, between them, elements to be read as the rest of the page is."""
+        yield _strays(table)
+        found = list(_rows(table))
+        is_grid = any(len(_cells(row)) > 1 for _, row in found)
+        header: list[Row] = []
+        rows: list[Row] = []
+        reaching: dict[int, tuple[str, float]] = {}
+        for n, (group, node) in enumerate(found):
+            if n and group is not found[n - 1][0]:
+                reaching.clear()  # No span crosses into another group.
+            if not is_grid or _lays_out_the_page(node, table):
+                _place([(cell, "") for cell in _cells(node)], reaching)
+                yield from self.runs(header, rows)
+                rows = []
+                yield node
+            elif any((row := self.row(node, group, reaching)).values):
+                rows.append(row)
+        yield from self.runs(header, rows)
+
+    def row(self, node: Node, group: Node, reaching: dict[int, tuple[str, float]]) -> Row:
+        cells = _cells(node)
+        lines = [Line() for _ in cells]
+        for cell, line in zip(cells, lines):
+            line.note_anchor(cell)
+            line.walk(cell)
+        texts = list(map(_value, cells, lines))
+        values = _place(list(zip(cells, texts)), reaching)
+        self.spend(values)
+        anchors = [node.anchor, *(anchor for line in lines for _, anchor in line.anchors)]
+        is_menu = all(line.points_elsewhere(True) for line, text in zip(lines, texts) if text)
+        return Row(cells, values, group.tag, next(filter(None, anchors), ""), is_menu)
+
+    def spend(self, values: list[str]) -> None:
+        self.room -= sum(map(len, values)) + 3 * len(values)
+        if self.room < 0:
+            raise Refused(f"its tables make over {MAX_CHARS:,} characters")
+
+    def runs(self, header: list[Row], rows: list[Row]) -> Iterator[Run]:
+        """Cut rows at each header. `header` is the one in force, and is kept up to date."""
+        start = 0 if header and not _starts_anew(rows, 0) else _header_height(rows)
+        if start:
+            header[:] = rows[:start]
+        else:
+            self.spend([value for row in header for value in row.values])  # It is said again.
+        n = start + 1
+        while n < len(rows):
+            if _starts_anew(rows, n):
+                yield Run(header.copy(), rows[start:n])
+                start = n + _header_height(rows[n : n + _MAX_HEADER_ROWS + 1])
+                header[:] = rows[n:start]
+                n = start
+            n += 1
+        if rows:
+            yield Run(header.copy(), rows[start:])
+
+
+def _rows(table: Node) -> Iterator[tuple[Node, Node]]:
+    """Yield each row, after its group."""
+    for child in table.elements():
+        if child.tag == "tr":
+            yield table, child
+        elif child.tag in ROW_GROUPS:
+            yield from ((child, row) for row in child.elements() if row.tag == "tr")
+
+
+def _cells(row: Node) -> list[Node]:
+    return [cell for cell in row.elements() if cell.tag in CELLS]
+
+
+def _strays(node: Node) -> Node:
+    """Gather a table's caption and whatever else is in no cell. Browsers show that above it."""
+    strays = Node("div", {})
+    for child in node.children:
+        if isinstance(child, Node) and (child.tag == "tr" or child.tag in ROW_GROUPS):
+            strays.children += _strays(child).children
+        elif isinstance(child, str) or child.tag not in CELLS:
+            strays.children.append(child)
+    return strays
+
+
+def _lays_out_the_page(row: Node, table: Node) -> bool:
     """Say whether a row holds more than values. Under headers, code and long text are values."""
-    if "table" in row.holds or (row.holds & HEADINGS and "td" in row.holds):
-        return True
-    has_code = "pre" in row.holds and any(text.count("\n") > 2 for text in texts)
-    return "th" not in table.holds and (has_code or max(map(len, texts), default=0) > 2_000)
+    cells, has_header = _cells(row), "th" in table.holds
+    if "table" in row.holds:
+        return not has_header or any(c.size > _SHORT for c in cells if "table" in c.holds)
+    if row.holds & HEADINGS:
+        return _has_sections(cells, has_header)
+    if has_header:
+        return False
+    code = (block for cell in cells if cell.holds & CODE for block in cell.find("pre"))
+    return any(cell.size > _LONG for cell in cells) or any(map(_has_several_lines, code))
 
 
-def _place_cells(
-    row: Element, texts: list[str], reaching: dict[int, tuple[str, float]]
-) -> list[str]:
+def _has_sections(cells: list[Node], has_header: bool) -> bool:
+    """Short headings side by side name columns, and one under a header names its row."""
+    titled = [cell for cell in cells if cell.holds & HEADINGS]
+    if sum(cell.size > 0 for cell in cells) < 2 or any(cell.size > _SHORT for cell in titled):
+        return len(titled) > 1 or not all(cell.tag == "th" for cell in titled) or len(cells) == 1
+    return len(titled) == 1 and not has_header
+
+
+def _has_several_lines(code: Node) -> bool:
+    text = "".join(piece for piece in code.descendants() if isinstance(piece, str))
+    return "\n" in text.strip()
+
+
+def _value(cell: Node, line: Line) -> str:
+    text = " ".join([line.text(), ", ".join(line.choices)]).strip()
+    if cell.holds & CODE and text.count("\n") > 2:
+        text = re.sub("\n[\n ]*", "<br>", text)  # In code, the end of a line has a meaning.
+    return " ".join((text or _name_of_icon(cell)).split())
+
+
+def _name_of_icon(cell: Node) -> str:
+    icons = (node for node in cell.descendants() if isinstance(node, Node))
+    names = (icon.attrs.get(name) for icon in icons for name in ("alt", "aria-label", "title"))
+    return next(filter(None, names), "")
+
+
+def _place(row: list[tuple[Node, str]], reaching: dict[int, tuple[str, float]]) -> list[str]:
     """Return a row's value in each column. One that spans columns or rows is repeated in each.
 
     `reaching` maps a column to the value that a cell above puts there, and for how many rows more.
     """
-    cells = {column: text for column, (text, rows) in reaching.items() if rows}
-    reaching.update({column: (text, reaching[column][1] - 1) for column, text in cells.items()})
-    is_title = len(texts) == 1 and not cells  # Said once, it is in no column's way.
+    values = {column: text for column, (text, rows) in reaching.items() if rows}
+    reaching.update({column: (text, reaching[column][1] - 1) for column, text in values.items()})
+    is_title = len(row) == 1 and not values  # Said once, it is in no column's way.
     column = 0
-    for cell, text in zip(row.children, texts):
-        text = _on_one_line(cell, text)
-        width = integer(cell.attrs.get("colspan", ""))
-        height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
-        while column in cells:
+    for cell, text in row:
+        while column in values:
             column += 1
-        for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
-            cells[other] = text if len(text) <= 200 else text[:197] + "..."
-            reaching[other] = cells[other], max(height - 1, 0)
-        cells[column] = text
-    return [cells.get(i, "") for i in range(1 if is_title else max(cells, default=-1) + 1)]
+        if "colspan" in cell.attrs or "rowspan" in cell.attrs:
+            _spread(cell, text, column, values, reaching)
+        values[column] = text
+    return [values.get(i, "") for i in range(1 if is_title else max(values, default=-1) + 1)]
 
 
-def _on_one_line(cell: Element, text: str) -> str:
-    if "pre" in cell.holds and text.count("\n") > 2:
-        text = re.sub("\n+", "<br>", text)  # In code, the end of a line has a meaning.
-    return " ".join((text or cell.attrs.get("alt", "")).split()).replace("|", "\\|")
+def _spread(
+    cell: Node,
+    text: str,
+    column: int,
+    values: dict[int, str],
+    reaching: dict[int, tuple[str, float]],
+) -> None:
+    width = integer(cell.attrs.get("colspan", ""))
+    height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
+    for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
+        values[other] = text if len(text) <= _SHORT else text[: _SHORT - 3] + "..."
+        reaching[other] = values[other], max(height - 1, 0)
+
+
+def _is_marked(row: Row) -> bool:
+    """Say whether the markup makes a row a header. Its corner may be an ordinary cell."""
+    cells = row.cells[1:] or row.cells
+    kinds = {cell.tag == "th" or bool(cell.holds & HEADINGS) for cell in cells if cell.size}
+    return row.group == "thead" or (kinds == {True} and row.group != "tfoot")
+
+
+def _starts_anew(rows: list[Row], n: int) -> bool:
+    """Below the top, a header is told from a subtitle or a total by its words and its rows."""
+    if n + 1 >= len(rows) or len(rows[n].cells) < 2:
+        return False
+    return _is_marked(rows[n]) and _has_names(rows[n]) and len(set(rows[n].values) - {""}) > 1
+
+
+def _header_height(rows: list[Row]) -> int:
+    """Count the rows of the header that these start with. A title above it is a part of it."""
+    top = rows[:_MAX_HEADER_ROWS]
+    height = 0
+    for n, row in enumerate(top):
+        is_title = len(row.values) == 1
+        if _is_marked(row) and not is_title:
+            height = n + 1
+        elif height or not is_title:
+            return height or _unmarked_height(rows, n)
+    return height
+
+
+def _unmarked_height(rows: list[Row], n: int) -> int:
+    """Row n is a header if it alone is bold, or if it is words above a column of figures."""
+    first, below = rows[n], rows[n + 1 : n + 21]
+    if not below or (first.cells[:1] and first.cells[0].tag == "th"):
+        return 0
+    is_bold = all(map(_is_bold, first.cells)) and not all(map(_is_bold, below[-1].cells))
+    has_spans = len(set(first.values)) < len(first.values)
+    has_two_rows = has_spans and len(below) > 1 and _has_names(below[0])
+    if is_bold or (_has_names(first) and _is_above_figures(first, below[has_two_rows:])):
+        return n + 1 + (has_two_rows and (not is_bold or all(map(_is_bold, below[0].cells))))
+    return 0
+
+
+def _is_above_figures(header: Row, rows: list[Row]) -> bool:
+    for column, name in enumerate(header.values[:_MAX_COLUMNS]):
+        values = [value for row in rows for value in row.values[column : column + 1] if value]
+        figures = sum(bool(_FIGURE.fullmatch(value)) for value in values)
+        if name and values and figures >= 0.8 * len(values):
+            return True
+    return False
+
+
+def _has_names(row: Row) -> bool:
+    """Say whether a row has no figure. Years name columns only if there are several."""
+    figures = [value for value in row.values if _FIGURE.fullmatch(value)]
+    return not figures or (len(figures) > 1 and all(map(_YEAR.fullmatch, figures)))
+
+
+def _is_bold(node: Node | str) -> bool:
+    if isinstance(node, str):
+        return not node.strip()
+    if node.tag in ("b", "strong") or _BOLD.search(node.attrs.get("style", "")):
+        return True
+    return all(map(_is_bold, node.children))

@@ -1,20 +1,26 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""A mail as one text (subject, sender, date and body), followed by its attachments."""
+"""A mail as one text (its head and body), followed by its attachments. MHTML is read alike."""
 
 from __future__ import annotations
 
 import base64
+import codecs
 import contextlib
 import email.policy
-import html
 import re
 from collections.abc import Iterator
 from email import errors
 from email.message import Message
-from typing import Any
+from typing import Any, Union
 
+from . import charsets, html, invitation, mail_headers
+from .html_blocks import write_page
+from .html_tree import Tree
 from .parts import Part, Refused
+from .writer import Writer
+
+_Piece = Union[str, Tree, Message]  # of a plain body, of an HTML body, or an attachment
 
 _MAX_LINES, _MAX_PARTS, _MAX_DEPTH, _MAX_HEADER_CHARS = 1_000_000, 1_000, 20, 5_000
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
@@ -26,35 +32,50 @@ _DAMAGE = (
 )
 _SUFFIXES = {
     "plain": ".txt",
+    "rfc822-headers": ".txt",
+    "delivery-status": ".txt",
+    "disposition-notification": ".txt",
+    "enriched": ".txt",
+    "calendar": ".ics",
     "markdown": ".md",
     "gzip": ".gz",
     "rfc822": ".eml",
     "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
     "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
 }
+_NEVER_SHOWN = "css", "javascript", "x-javascript"  # among the parts that an HTML body refers to
+
+
+class _Undecodable(Refused):
+    """A body is not in its charset. Another alternative may be."""
 
 
 def read(data: bytes, most: int) -> list[Part]:
     message = _parse(data, most)
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
-    fields = {name: _words(message.get(name, "")) for name in ("Subject", "From", "Date")}
+    fields = mail_headers.shown(message)
     head = "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
-
-    texts = [Part(head, ".txt")]
-    attachments: list[Part] = []
-    for part in _leaves(message):
-        if _is_body(part):
-            texts.append(_body(part))
-        else:
-            attachments.append(_attachment(part, len(attachments) + 1))
-
+    pieces = list(_pieces(message))
+    files = [piece for piece in pieces if isinstance(piece, Message)]
     # A body comes in several pieces when an attachment was dropped into the middle of it.
-    if any(text.suffix == ".html" for text in texts):
-        suffix, whole = ".html", "\n".join(map(_as_html, texts))
-    else:
-        suffix, whole = ".txt", "\n\n".join(str(text.content) for text in texts).lstrip("\n")
-    return [Part(whole, suffix, fields["Subject"]), *attachments]
+    texts = [head, *(piece for piece in pieces if not isinstance(piece, Message))]
+    attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
+    return [_joined(texts, fields["Subject"]), *attachments]
+
+
+def _joined(texts: list[str | Tree], title: str) -> Part:
+    if all(isinstance(text, str) for text in texts):
+        return Part("\n\n".join(map(str, texts)).lstrip("\n"), ".txt", title)
+    writer = Writer()
+    for text in texts:
+        if isinstance(text, str):
+            writer.paragraph(text)
+        else:
+            write_page(text.root, writer)
+            title = title or text.title
+    writer.places.clear()  # No link leads to an anchor inside a mail.
+    return writer.finish(title)
 
 
 def _parse(data: bytes, most: int) -> Message:
@@ -86,55 +107,88 @@ def _parse(data: bytes, most: int) -> Message:
 def _header(name: str, value: str) -> str:
     """Leave a header as it was written. The full parser is slow, and fails on odd addresses."""
     # Splitting a header at its semicolons can take quadratic time.
-    if len(value) > _MAX_HEADER_CHARS or value.count(";") > 50:
+    is_split = name.lower().startswith("content-")
+    if is_split and (len(value) > _MAX_HEADER_CHARS or value.count(";") > 50):
+        raise Refused(f"its {name} header is too long")
+    if name.lower() == "subject" and len(value) > _MAX_HEADER_CHARS:  # Every record repeats it.
         raise Refused(f"its {name} header is too long")
     return value.strip()
 
 
-def _words(header: str) -> str:
-    """Decode words such as =?utf-8?q?caf=C3=A9?=, and keep to one line."""
-    return " ".join(email.policy.default.header_factory("Subject", header).split())
-
-
-def _leaves(part: Any) -> Iterator[Message]:
-    """Yield the pieces of the body and the attachments. Of alternatives, one body is enough."""
+def _pieces(part: Any) -> Iterator[_Piece]:
+    """Yield the pieces of the body and the attachments."""
     kind = part.get_content_type()
     _check(part)
-    if not kind.startswith("multipart/"):
-        yield part
-        return
-    groups = [list(_leaves(child)) for child in part.get_payload()]
+    if kind == "multipart/alternative":
+        yield from _best_alternative(part.get_payload())
+    elif kind.startswith("multipart/"):
+        for child in part.get_payload():
+            if kind != "multipart/related" or child.get_content_subtype() not in _NEVER_SHOWN:
+                yield from _pieces(child)
+    else:
+        yield _body(part) if _is_body(part) else part
+
+
+def _best_alternative(children: list[Message]) -> Iterator[_Piece]:
+    """Yield one body, and what no other stands for: an invitation, and files with names."""
+    groups, causes, invitations = [], [], []
+    for child in children:
+        try:
+            pieces = list(_pieces(child))
+        except _Undecodable as cause:
+            causes.append(cause)
+            continue
+        if child.get_content_type() == "text/calendar":
+            invitations += pieces
+        else:
+            groups.append(pieces)
     chosen = max(groups, key=_preference, default=[])
+    if causes and not _preference(chosen):
+        raise causes[0]
     for group in groups:
-        if kind == "multipart/alternative" and group is not chosen:
-            group = [leaf for leaf in group if leaf.get_filename()]
-        yield from group
+        files = (piece for piece in group if isinstance(piece, Message) and piece.get_filename())
+        yield from group if group is chosen else files
+    yield from invitations
 
 
-def _preference(leaves: list[Message]) -> int:
+def _preference(pieces: list[_Piece]) -> int:
     """HTML comes first: it keeps tables, and its plain twin may say only "view this online"."""
-    bodies = [leaf for leaf in leaves if _is_body(leaf) and _content(leaf).strip()]
-    return max((2 if leaf.get_content_subtype() == "html" else 1 for leaf in bodies), default=0)
+    if any(isinstance(piece, Tree) and piece.root.text() for piece in pieces):
+        return 3
+    if any(isinstance(piece, str) and piece.strip() for piece in pieces):
+        return 2
+    return any(isinstance(piece, Tree) for piece in pieces)  # Its pictures may have alt text.
 
 
 def _is_body(part: Message) -> bool:
     is_file = part.get_filename() or part.get_content_disposition() == "attachment"
-    return not is_file and part.get_content_type() in ("text/plain", "text/html")
+    return not is_file and part.get_content_type() in ("text/plain", "text/html", "text/calendar")
 
 
-def _body(part: Message) -> Part:
-    charset = part.get_content_charset("utf-8")
-    try:
-        text = _content(part).decode(charset).replace("\r\n", "\n")
-    except (LookupError, UnicodeError):
-        raise Refused(f"its body cannot be read as {charset[:40]!r}") from None
+def _body(part: Message) -> str | Tree:
+    text, kind = _text(part), part.get_content_subtype()
     if text.lstrip().startswith("-----BEGIN PGP MESSAGE-----"):
         raise Refused("it is encrypted")
-    if part.get_content_subtype() == "html":
-        return Part(text, ".html")
+    if kind == "html":
+        return html.parse(text, is_site=False)
+    if kind == "calendar":
+        return invitation.read(text)
     if str(part.get_param("format")).lower() == "flowed":
-        text = _unflow(text, str(part.get_param("delsp")).lower() == "yes")
-    return Part(text, ".txt")
+        return _unflow(text, str(part.get_param("delsp")).lower() == "yes")
+    return text
+
+
+def _text(part: Message) -> str:
+    data, label = _content(part), part.get_content_charset()
+    try:
+        if not label and part.get_content_subtype() == "html":
+            text = html.decode(data, "utf-8")
+        else:
+            text = charsets.decode(data, label or "utf-8")
+    except Refused:
+        cause = f"as {label[:40]!r}" if label else "as UTF-8, and the mail names no charset"
+        raise _Undecodable(f"its body cannot be read {cause}") from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def _unflow(text: str, delete_space: bool) -> str:
@@ -153,7 +207,7 @@ def _unflow(text: str, delete_space: bool) -> str:
 
 
 def _attachment(part: Message, number: int) -> Part:
-    name = re.split(r"[/\\]", _words(part.get_filename("")))[-1]
+    name = re.split(r"[/\\]", mail_headers.words(part.get_filename("")))[-1]
     name = "".join(filter(str.isprintable, name)) or f"attachment-{number}"
     kind = part.get_content_subtype()
     suffix = _SUFFIXES.get(kind, f".{kind}" if kind.isalnum() else ".bin")
@@ -161,9 +215,12 @@ def _attachment(part: Message, number: int) -> Part:
         name += suffix
     content = _content(part)
     # The mail alone knows the charset. If that is false, the file's own reader will object.
-    if part.get_content_maintype() == "text":
-        with contextlib.suppress(LookupError, UnicodeError):
-            content = content.decode(part.get_content_charset("utf-8")).encode()
+    label = part.get_content_charset()
+    if label and part.get_content_maintype() == "text":
+        with contextlib.suppress(Refused, UnicodeError):
+            content = charsets.decode(content, label).removeprefix("\ufeff").encode()
+            if re.search(r"(?i)\.x?html?$", name):  # The mark overrules the page's own <meta>.
+                content = codecs.BOM_UTF8 + content
     return Part(content, attachment=name)
 
 
@@ -180,10 +237,3 @@ def _content(part: Any) -> bytes:
 def _check(part: Message) -> None:
     if any(isinstance(defect, _DAMAGE) for defect in part.defects):
         raise Refused("it is damaged or cut short")
-
-
-def _as_html(part: Part) -> str:
-    text = str(part.content)
-    if part.suffix == ".html":
-        return text
-    return "<p>" + html.escape(text, quote=False).replace("\n", "<br>") + "</p>"
