@@ -1,4 +1,4 @@
-"""contextfilter_formats against other writers and readers, and bombs under a memory cap."""
+"""Word files and workbooks against other writers and readers, and bombs under a memory cap."""
 
 import datetime
 import gzip
@@ -17,8 +17,9 @@ import html5lib
 import openpyxl
 import xlsxwriter
 
-from contextfilter_formats import test_formats as made
-from contextfilter_formats import unwrap
+from contextfilter_extras.reading.unwrap import unwrap
+from contextfilter_extras.tests.test_word import package
+from contextfilter_extras.tests.test_workbook import declared, xlsx
 
 ROOT = Path(__file__).parents[1]
 MOST = 250_000_000
@@ -29,27 +30,19 @@ def phrase(rng):
     return " ".join(rng.choices(WORDS, k=rng.randint(1, 4)))
 
 
-def word_tree(data):
+def word(data):
     (part,) = unwrap(".docx", data, MOST)
-    return html5lib.parse(part.content, namespaceHTMLElements=False).find("body")
+    return part
+
+
+def cells(lines):
+    """Return the cells of some rows, one after another."""
+    rows = [line[2:-2].split(" | ") for line in lines.strip().splitlines()]
+    return [cell.replace("\\|", "|") for row in rows for cell in row]
 
 
 def text(element):
-    return " ".join(" ".join(element.itertext()).split())
-
-
-def grid(table):
-    """Lay a table out as a browser would, with a merged cell in each of its places."""
-    places = {}
-    for y, row in enumerate(table.iter("tr")):
-        x = 0
-        for cell in row:
-            while (y, x) in places:
-                x += 1
-            for down in range(int(cell.get("rowspan", 1))):
-                for across in range(int(cell.get("colspan", 1))):
-                    places[y + down, x + across] = text(cell)
-    return [places[place] for place in sorted(places)]
+    return " ".join("".join(element.itertext()).split())
 
 
 def saved(document):
@@ -65,17 +58,28 @@ class PythonDocx(unittest.TestCase):
         for _ in range(200):
             document.add_paragraph(phrase(rng), rng.choice(["Normal", "Heading 1", "Heading 3"]))
         data = saved(document)
-        tags = {"Normal": "p", "Heading 1": "h1", "Heading 3": "h3"}
-        theirs = [(tags[p.style.name], p.text) for p in docx.Document(io.BytesIO(data)).paragraphs]
-        self.assertEqual([(block.tag, text(block)) for block in word_tree(data)], theirs)
-        self.assertEqual(unwrap(".docx", data, MOST)[0].title, "Tides")
+        part, theirs = word(data), docx.Document(io.BytesIO(data)).paragraphs
+        headings = [(p.style.name, p.text) for p in theirs if p.style.name != "Normal"]
+        self.assertEqual([(f"Heading {h.level}", h.name) for h in part.outline.headings], headings)
+        marks = {"Normal": "", "Heading 1": "# ", "Heading 3": "### "}
+        ours = [block.removeprefix("\\") for block in part.content.split("\n\n")]
+        self.assertEqual(ours, [marks[p.style.name] + p.text for p in theirs])
+        self.assertEqual(part.title, "Tides")
 
     def test_lists_through_styles(self):
         document = docx.Document()
         for style in "List Number", "List Bullet", "List Number":
             document.add_paragraph("x", style)
-        items = [text(item) for item in word_tree(saved(document)).iter("li")]
-        self.assertEqual(items, ["1. x", "- x", "2. x"])
+        self.assertEqual(word(saved(document)).content, "1. x\n- x\n2. x")
+
+    def test_page_headers_and_comments(self):
+        document = docx.Document()
+        document.sections[0].header.paragraphs[0].text = "Superseded"
+        document.add_comment(document.add_paragraph("20 days").runs, "Now 25", "Ann")
+        self.assertEqual(
+            word(saved(document)).content,
+            "[Page header: Superseded]\n\n20 days\n\n[Comment by Ann: Now 25]",
+        )
 
     def test_merged_cells(self):
         rng, document = random.Random(0), docx.Document()
@@ -90,7 +94,9 @@ class PythonDocx(unittest.TestCase):
         data = saved(document)
         tables = docx.Document(io.BytesIO(data)).tables
         theirs = [[cell.text for row in table.rows for cell in row.cells] for table in tables]
-        self.assertEqual([grid(table) for table in word_tree(data).iter("table")], theirs)
+        part = word(data)
+        ours = [cells(t.header) + cells(part.content[t.start : t.end]) for t in part.outline.tables]
+        self.assertEqual(ours, theirs)
 
 
 def pandoc(data, *options):
@@ -103,18 +109,21 @@ class Pandoc(unittest.TestCase):
         source = b"\n\n".join(page.read_bytes() for page in sorted(ROOT.glob("docs/*.md")))
         data = pandoc(re.sub(rb"!\[.*", b"", source), "-f", "gfm", "-t", "docx", "-o", "-")
         markup = pandoc(data, "-f", "docx", "-t", "html", "--no-highlight").decode()
-        ours, theirs = word_tree(data), html5lib.parse(markup, namespaceHTMLElements=False)
-        for tag in "h1", "h2", "h3", "th":
-            self.assertEqual(list(map(text, ours.iter(tag))), list(map(text, theirs.iter(tag))))
-        for item in ours.iter("li"):  # HTML leaves the markers to the browser.
-            item.text = item.text.partition(" ")[2]
-        self.assertEqual(*("".join(text(tree).split()) for tree in (ours, theirs)))
+        ours, theirs = word(data), html5lib.parse(markup, namespaceHTMLElements=False)
+        headings = [(x.tag, text(x)) for x in theirs.iter() if re.fullmatch(r"h\d", x.tag)]
+        self.assertEqual([(f"h{h.level}", h.name) for h in ours.outline.headings], headings)
+        names = [name for table in ours.outline.tables for name in cells(table.header)]
+        self.assertEqual(
+            list(filter(None, names)), list(filter(None, map(text, theirs.iter("th"))))
+        )
+        # HTML leaves the numbers of items to the browser.
+        self.assertEqual(*(re.sub(r"[\W\d]", "", x) for x in (ours.content, text(theirs))))
 
     def test_numbers_notes_and_tracked_changes(self):
         source = "3. a\n    i. b\n    ii. c\n4. d\n\ne[^n] [f]{.deletion}[g]{.insertion}\n\n"
         source += "(a) h\n\n[^n]: note"
-        tree = word_tree(pandoc(source.encode(), "-t", "docx", "-o", "-"))
-        self.assertEqual(text(tree), "3. a i. b ii. c 4. d e[^1] g [^1]: note (a) h")
+        ours = word(pandoc(source.encode(), "-t", "docx", "-o", "-")).content
+        self.assertEqual(ours, "3. a\ni. b\nii. c\n4. d\n\ne[^1] g\n\n[^1]: note\n\n(a) h")
 
 
 class XlsxWriter(unittest.TestCase):
@@ -169,13 +178,35 @@ class XlsxWriter(unittest.TestCase):
             part.content,
             "# Fees & dates\n\nFees\n\n| Item | Due | Fee |\n|---|---|---|\n"
             "| Goods lift | 17-Apr-31 | 6 |\n|  |  | =SUM(C4) |\n\n"
-            "| Room | Use |\n|---|---|\n| Attic | store |\n",
+            "| Room | Use |\n|---|---|\n| Attic | store |",
+        )
+
+    def test_a_declared_table_a_comment_and_drawings(self):
+        buffer = io.BytesIO()
+        with xlsxwriter.Workbook(buffer) as book:
+            sheet = book.add_worksheet("Loads")
+            sheet.write("B1", "rough")
+            columns = [{"header": "Van"}, {"header": "10"}]
+            sheet.add_table("A2:B3", {"columns": columns, "data": [["Blue", 7]]})
+            sheet.write_comment("B3", "Weighed twice", {"author": "Ann"})
+            sheet.insert_textbox("D5", "Ask first")
+            sheet.set_footer("&LInternal&R&P")
+            chart = book.add_chart({"type": "bar"})
+            chart.add_series({"values": "=Loads!B3:B3", "name": "Tons"})
+            chart.set_title({"name": "By van"})
+            book.add_chartsheet("Plot").set_chart(chart)
+        (part,) = unwrap(".xlsx", buffer.getvalue(), MOST)
+        self.assertEqual(
+            part.content,
+            "# Loads\n\n[Page footer: Internal #]\n\nrough\n\n| Van | 10 |\n|---|---|\n"
+            "| Blue | 7 [Comment on B3 by Ann: Weighed twice] |\n\nAsk first\n\n"
+            "# Plot\n\n[Chart: By van; Tons]",
         )
 
 
 def bombs():
     def body(xml):
-        return made.package(f"<document><body>{xml}</body></document>")
+        return package(f"<document><body>{xml}</body></document>")
 
     yield "a swelling gzip", ".gz", gzip.compress(bytes(10**7)) * 1000
     swollen = body(" " * 101_000_000)
@@ -187,16 +218,21 @@ def bombs():
     yield "a long tag", ".docx", body("<p " + 'a="" ' * 4_000_000 + "/>")
     strings = f"<sst><si><t>{'x' * 30_000}</t></si></sst>"
     rows = ["<row>" + '<c t="s"><v>0</v></c>' * 1000 + "</row>"] * 1000
-    yield "a repeated string", ".xlsx", made.xlsx(rows, sharedStrings=strings)
+    yield "a repeated string", ".xlsx", xlsx(rows, sharedStrings=strings)
     rows = [list("x" * 5000), *[["x"]] * 5000]
-    yield "a huge merge", ".xlsx", made.xlsx(rows, ["A1:XFD1048576"])
+    yield "a huge merge", ".xlsx", xlsx(rows, ["A1:XFD1048576"])
+    row = '<tr><tc><tcPr><gridSpan val="1000"/></tcPr><p><t>x</t></p></tc></tr>'
+    yield "wide spans", ".docx", body(f"<tbl>{row * 100_000}</tbl>")
+    tables = declared(*['ref="A1:XFD5000"'] * 100)
+    yield "huge tables", ".xlsx", xlsx([["x"]] * 5000, **tables)
+    yield "a long name", ".xlsx", xlsx([[1, 2]] * 5000, sheet=f'name="{"x" * 10**6}"')
     yield "many lines", ".eml", b"a: b\n" * 5_000_000
 
 
 @unittest.skipUnless(sys.platform == "linux", "needs a limit on address space")
 class Bombs(unittest.TestCase):
     def test_each_is_refused_before_memory_runs_out(self):
-        code = """import resource, sys, contextfilter_formats as formats
+        code = """import resource, sys, contextfilter_extras.reading.unwrap as formats
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 try:
     formats.unwrap(sys.argv[1], sys.stdin.buffer.read(), 250_000_000)

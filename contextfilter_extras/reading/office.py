@@ -7,7 +7,7 @@ from __future__ import annotations
 import io
 import posixpath
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -16,10 +16,13 @@ from .parts import Refused
 
 _MAX_CHARS = 25_000_000  # of text produced
 _MAX_TAGS = 6_000_000  # in all the parts; this bounds time
+_TAGS_PER_PART = 20  # Opening one takes about as long, and many links may name the same.
 _MAX_HELD = 2_000_000  # elements and attributes kept at once; this bounds memory
 _MAX_DEPTH = 100
 _PIECE = 1 << 22  # bytes parsed at a time, and the length of a tag that is always allowed
 _OLE = bytes.fromhex("d0cf11e0a1b11ae1")  # how Office wraps a zip that it has encrypted
+
+Links = dict[str, str]  # the names of parts, each under its link's id and under its link's type
 
 
 class Allowance:
@@ -41,7 +44,7 @@ class Package:
         if data.startswith(_OLE):
             raise Refused("it is password-protected, or is an old .doc or .xls file")
         self.zip = zipfile.ZipFile(io.BytesIO(data))
-        self.entries = {entry.filename.lower(): entry for entry in self.zip.infolist()}
+        self.entries = {_key(entry.filename): entry for entry in self.zip.infolist()}
         self.bytes = Allowance(most, "bytes")
         self.chars = Allowance(min(most, _MAX_CHARS), "characters")
         self.tags = Allowance(_MAX_TAGS, "tags")
@@ -50,35 +53,46 @@ class Package:
         self.main = self.top["officeDocument"]
         self.parts = self.links(self.main)
 
-    def links(self, name: str) -> dict[str, str]:
-        """Return the parts that a part links to, each under the link's id and under its type."""
+    def links(self, name: str) -> Links:
+        """Return the parts that a part links to, less those that the file does not hold."""
         folder, file = posixpath.split(name)
         listing = posixpath.join(folder, "_rels", file + ".rels")
         found = {}
-        for link in self.xml(listing if listing.lower() in self.entries else None):
-            target = posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))
-            kind = link.attrib["Type"].rpartition("/")[2]
-            found[link.attrib["Id"]] = found[kind] = target.lstrip("/")
+        for link in self.xml(listing if _key(listing) in self.entries else None):
+            path = posixpath.join("/", folder, link.get("Target", "").replace("\\", "/"))
+            target = posixpath.normpath(path).lstrip("/")
+            if _key(target) in self.entries and link.get("TargetMode") != "External":
+                kind = link.get("Type", "").rpartition("/")[2]
+                found[link.get("Id", kind)] = found[kind] = target
         return found
+
+    def content_types(self) -> dict[str, str]:
+        """Return the types of parts, by their names from "/" on and by their extensions."""
+        name = "[content_types].xml"
+        return {
+            item.get("PartName", item.get("Extension", "")).lower(): item.get("ContentType", "")
+            for item in self.xml(name if name in self.entries else None)
+        }
 
     def title(self) -> str:
         return " ".join(self.xml(self.top.get("core-properties")).findtext("title", "").split())
 
     def xml(
-        self, name: str | None, record: str = "", take: Callable[[Element], object] = id
+        self, name: str | None, records: Container[str] = (), take: Callable[[Element], object] = id
     ) -> Element:
         """Return a part's tree, which is empty for no part.
 
-        Each element named `record` goes to `take` as it ends, and is emptied to save memory.
+        Each element named in `records` goes to `take` as it ends, and is emptied to save memory.
         """
         if name is None:
             return Element("")
         data = self.unpack(name)
         self.tags.spend(data.count(b"<"))
-        return _parse(data, self.held, record, take)
+        return _parse(data, self.held, records, take)
 
     def unpack(self, name: str) -> bytes:
-        entry = self.entries.get(name.lower()) or self.entries[unquote(name).lower()]
+        entry = self.entries[_key(name)]
+        self.tags.spend(_TAGS_PER_PART)
         if entry.flag_bits & 1:
             raise Refused("it is password-protected")
         # zipfile unpacks the other methods without a bound, and Office uses none of them.
@@ -89,24 +103,37 @@ class Package:
             return file.read(entry.file_size + 1)  # If that size is false, the checksum fails.
 
 
-def _parse(data: bytes, held: Allowance, record: str, take: Callable[[Element], object]) -> Element:
+def _key(name: str) -> str:
+    """Writers differ in how they spell the name of one part."""
+    return unquote(name).replace("\\", "/").lstrip("/").lower()
+
+
+def _parse(
+    data: bytes, held: Allowance, records: Container[str], take: Callable[[Element], object]
+) -> Element:
     builder = TreeBuilder()
-    held_before: list[int] = []  # for each open element
+    opened: list[tuple[Element, int]] = []  # each with what was held before it
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(held_before) >= _MAX_DEPTH:
+        if len(opened) >= _MAX_DEPTH:
             raise Refused("its XML is nested too deeply")
-        held_before.append(held.used)
+        local = {}
+        for name in attributes:
+            if not name.startswith("xmlns"):
+                local[name.rpartition(":")[2]] = attributes[name]
+        opened.append((builder.start(tag.rpartition(":")[2], local), held.used))
         held.spend(1 + len(attributes))
-        local = {k.rpartition(":")[2]: v for k, v in attributes.items() if k[:5] != "xmlns"}
-        builder.start(tag.rpartition(":")[2], local)
 
-    def end(tag: str) -> None:
-        element, before = builder.end(tag.rpartition(":")[2]), held_before.pop()
-        if element.tag == record:
+    def end(_: str) -> None:
+        element, before = opened.pop()
+        tag = element.tag
+        builder.end(tag)
+        if tag in records:
             take(element)
             element.clear()
             held.used = before + 1
+        elif tag == "AlternateContent":
+            opened[-1][0][-1:] = _one_alternative(element)
 
     def doctype(*_: object) -> None:  # Without one, no entity can be declared.
         raise Refused("its XML has a DOCTYPE, which could declare entities")
@@ -121,6 +148,17 @@ def _parse(data: bytes, held: Allowance, record: str, take: Callable[[Element], 
         parser.Parse(data[offset : offset + _PIECE])
     parser.Parse(b"", True)
     return builder.close()
+
+
+def _one_alternative(alternatives: Element) -> list[Element]:
+    """Choose among forms of one thing, for newer and for older programs: the first with text.
+
+    A chart counts as text, since its alternative only says that it cannot be shown.
+    """
+    for form in alternatives:
+        if any(element.tag in ("t", "graphicFrame") for element in form.iter()):
+            return list(form)
+    return [child for form in alternatives[:1] for child in form]
 
 
 def value(element: Element, path: str) -> str | None:

@@ -3,8 +3,8 @@
 """Unwrap gzip, mail, Word and workbook files into text, or into the files that they hold.
 
 >>> import gzip
->>> unwrap(".gz", gzip.compress(b"Otters eat fish."), 1000)
-[Part(content=b'Otters eat fish.', suffix='', title='', attachment='')]
+>>> unwrap(".gz", gzip.compress(b"Otters eat fish."), 1000)[0].content
+b'Otters eat fish.'
 """
 
 from __future__ import annotations
@@ -14,7 +14,9 @@ from importlib import import_module
 from .parts import Part, Refused
 
 # Each is loaded when first needed: `email`, for one, may import `socket`.
-MODULES = {".gz": ".gz", ".eml": ".mail", ".docx": ".word", ".xlsx": ".workbook"}
+MODULES = {".gz": ".gz", ".eml": ".mail"}
+MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word")
+MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook")
 _MAX_BYTES = 100_000_000
 
 

@@ -15,8 +15,10 @@ from .parts import Refused
 Properties = dict[str, str]
 
 _MAX_DEFINITIONS = 50_000  # of styles, and of lists; each costs far more than its XML
-_PROPERTIES = {"outlineLvl", "numId", "ilvl", "vanish", "vertAlign", "strike", "dstrike"}
+_PROPERTIES = {"outlineLvl", "numId", "ilvl", "vanish", "vertAlign", "strike", "dstrike", "b"}
 _CODE_STYLES = {"source code", "code", "html preformatted", "preformatted text", "macro"}
+_KINDS = dict.fromkeys(_CODE_STYLES, "code") | {"quote": "quote", "intense quote": "quote"}
+_MENU_STYLES = re.compile(r"toc \d|index \d|table of figures")
 
 
 def properties(element: Element) -> Properties:
@@ -27,6 +29,17 @@ def properties(element: Element) -> Properties:
             for item in chain(group, *group.findall("numPr")):
                 if item.tag in _PROPERTIES:
                     found[item.tag] = item.get("val", "1")[:20]
+                elif item.tag == "rFonts":
+                    found |= _fonts(item)
+    return found
+
+
+def _fonts(fonts: Element) -> Properties:
+    """Return the fonts for ASCII and for other letters. A theme's font overrides a named one."""
+    found = {}
+    for script in "ascii", "hAnsi":
+        if font := fonts.get(script + "Theme") or fonts.get(script):
+            found[script] = font[:20]
     return found
 
 
@@ -37,21 +50,28 @@ def styles(tree: Element) -> dict[str | None, Properties]:
     parents: dict[str | None, str] = {}
     for style in tree.findall("style"):
         key = style.get("styleId")
-        own[key] = _by_name(value(style, "name") or "") | properties(style)
-        parents[key] = value(style, "basedOn") or ""
-        if "numId" in own[key]:
-            own[key]["numbered_style"] = key or ""
+        own[key], parents[key] = _own_properties(style), value(style, "basedOn") or ""
         if style.get("type") == "paragraph" and is_on(style.get("default")):
             own[None], parents[None] = own[key], parents[key]
 
     whole = {}
     for key in own:
-        found, ancestor = own[key], key
+        found, ancestor = own[key], parents[key]
         for _ in range(20):  # A chain may loop.
-            ancestor = parents.get(ancestor, "")
-            found = own.get(ancestor, {}) | found
+            if ancestor not in own:
+                break
+            found, ancestor = own[ancestor] | found, parents[ancestor]
         whole[key] = found | {"name": own[key]["name"]}
     return whole
+
+
+def _own_properties(style: Element) -> Properties:
+    found = _by_name(value(style, "name") or "") | properties(style)
+    if any(part.get("type") == "firstRow" for part in style.findall("tblStylePr")):
+        found["marks_first_row"] = "1"
+    if "numId" in found:
+        found["numbered_style"] = style.get("styleId", "")
+    return found
 
 
 def _check_size(tree: Element) -> None:
@@ -64,8 +84,8 @@ def _by_name(name: str) -> Properties:
     found = {"name": name.lower()}
     if heading := re.fullmatch("heading ([1-9])", name.lower()):
         found["outlineLvl"] = str(int(heading[1]) - 1)
-    if name.lower() in _CODE_STYLES:
-        found["code"] = "1"
+    if kind := "menu" if _MENU_STYLES.fullmatch(name.lower()) else _KINDS.get(name.lower()):
+        found["kind"] = kind
     return found
 
 
@@ -154,8 +174,9 @@ def _marker(counters: dict[int, int], levels: dict[int, _Level], depth: int) -> 
         in_digits = levels[depth].legal and level.form != "decimalZero"
         return numeral(counters.get(other, level.start), "decimal" if in_digits else level.form)
 
-    if levels[depth].form == "bullet":  # Its own sign is a code in a symbol font.
-        return "-" if levels[depth].text.strip() else ""
+    if levels[depth].form == "bullet":  # Its own sign means nothing, unless it is a box to tick.
+        sign = levels[depth].text.strip()
+        return sign if sign in ("", "☐", "☑", "☒") else "-"
     return re.sub("%([1-9])", number, levels[depth].text).strip()
 
 

@@ -8,6 +8,7 @@ import functools
 import re
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
+from typing import NamedTuple
 
 # Formats that a file names only by number. Where the reader's country decides, we use ISO 8601.
 BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"}
@@ -33,6 +34,15 @@ _TOKEN = re.compile(
 Tokens = list[tuple[str, str]]  # each is a kind and a text
 
 
+class _Section(NamedTuple):
+    """A format has one for positive numbers, and may have one for negative ones and for zero."""
+
+    tokens: Tokens
+    patterns: list[str]  # its runs of digits
+    is_time: bool
+    is_plain: bool  # Fractions, exponents, and thousands that are shown as "k" are not.
+
+
 def show(stored: str, code: str, from_1904: bool) -> str:
     """Return the number as shown.
 
@@ -42,23 +52,29 @@ def show(stored: str, code: str, from_1904: bool) -> str:
     '15 Mar 2023 18:00'
     """
     number = Decimal(f"{float(stored):.15g}")  # A workbook shows 15 digits; the rest is noise.
-    first, *others = _sections(code[:255])
+    positive, negative, zero = _sections(code[:255])
     try:
-        if any(kind == "time" for kind, _ in first):
-            shown = _date(float(stored), first, from_1904)
+        if positive.is_time:
+            shown = _date(float(stored), positive.tokens, from_1904)
+        elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero.tokens)):
+            shown = _number(abs(number), zero)  # One that is shown as a blank or a dash stays a 0.
         else:
-            shown = _number(abs(number), first)
+            shown = _number(abs(number), positive)
         if shown and number < 0:
-            # The second section is for negatives, but may mark them by colour alone.
-            negative = _number(abs(number), others[0]) if others else ""
-            return negative if set(negative) - set(shown + "0123456789., ") else "-" + shown
+            return _negative(shown, _number(abs(number), negative))
     except ArithmeticError:  # too large for its format
         shown = ""
     return shown or _in_full(number)
 
 
+def _negative(unsigned: str, own: str) -> str:
+    """The section for negative numbers may mark them by colour alone."""
+    is_marked = set(own) - set(unsigned + "0123456789., ")
+    return own if is_marked or own.isalpha() else "-" + unsigned
+
+
 @functools.lru_cache(1024)
-def _sections(code: str) -> list[Tokens]:
+def _sections(code: str) -> list[_Section]:
     sections: list[Tokens] = [[]]
     for match in _TOKEN.finditer(code):
         if match["end"]:
@@ -67,17 +83,48 @@ def _sections(code: str) -> list[Tokens]:
             sections[-1].append((kind, match[kind].lower() if kind == "time" else match[kind]))
     kinds = {kind for kind, _ in sections[0]}
     if "unknown" in kinds or {"time", "digits"} <= kinds:
-        return _sections("yyyy-mm-dd" if "time" in kinds and "digits" not in kinds else "")
-    return sections
+        return _sections("yyyy-mm-dd" if kinds & {"time", "digits"} == {"time"} else "")
+    return list(map(_section, (sections + [[], []])[:3]))
 
 
-def _number(size: Decimal, tokens: Tokens) -> str:
-    """Fill in one run of digits. Fractions, telephone numbers and thousands as "k" need more."""
+def _section(tokens: Tokens) -> _Section:
+    kinds = {kind for kind, _ in tokens}
     patterns = [text for kind, text in tokens if kind == "digits"]
-    if len(patterns) != 1 or patterns[0].endswith(","):
+    is_fraction = len(patterns) > 1 and ("sign", "/") in tokens
+    is_odd = "".join(patterns).endswith(",") or "".join(patterns[:-1]).strip("#0?")
+    is_plain = not (is_fraction or is_odd or kinds & {"time", "unknown"})
+    return _Section(tokens, patterns, "time" in kinds, is_plain)
+
+
+def _number(size: Decimal, section: _Section) -> str:
+    """Fill in a section, or return "" if it needs more than we know."""
+    tokens, patterns, _, is_plain = section
+    if not is_plain or not tokens:
         return ""
-    digits = _digits(size.scaleb(2 * tokens.count(("percent", "%"))), patterns[0])
-    return "".join(digits if kind == "digits" else text for kind, text in tokens).strip()
+    if not patterns:  # Words may stand for the number.
+        words = "".join(text for _, text in tokens).strip()
+        return words if any(map(str.isalnum, words)) else ""
+    digits = _digits(size.scaleb(2 * tokens.count(("percent", "%"))), "".join(patterns))
+    runs = iter(_parted(digits, patterns) if patterns[1:] else [digits])
+    return "".join([next(runs) if kind == "digits" else text for kind, text in tokens]).strip()
+
+
+def _parted(digits: str, patterns: list[str]) -> list[str]:
+    """Share digits out from the right. The first run takes all that are left.
+
+    >>> _parted("12345.50", ["#", "##0.00"])
+    ['12', '345.50']
+    """
+    whole, point, fraction = digits.partition(".")
+    runs = []
+    for pattern in reversed(patterns[1:]):
+        width = len(pattern.partition(".")[0])
+        cut = max(0, len(whole) - width)
+        runs.append(whole[cut:])
+        whole = whole[:cut]
+    runs.append(whole)
+    runs[0] += point + fraction
+    return runs[::-1]
 
 
 def _digits(size: Decimal, pattern: str) -> str:
@@ -87,7 +134,8 @@ def _digits(size: Decimal, pattern: str) -> str:
     size = size.quantize(Decimal(10) ** -len(after), ROUND_HALF_UP)
     whole, _, fraction = format(size, ",f" if "," in before else "f").partition(".")
     fraction = fraction.rstrip("0").ljust(after.count("0"), "0")
-    return f"{whole.zfill(before.count('0'))}.{fraction}".rstrip(".")
+    width = len(before.replace(",", "").lstrip("#?"))  # from the first 0 on
+    return f"{whole.zfill(width)}.{fraction}".rstrip(".")
 
 
 def _in_full(number: Decimal) -> str:

@@ -14,8 +14,8 @@ from ..reading import mail, office
 from ..reading.parts import Part
 from ..reading.unwrap import unwrap
 from .test_mail import letter
-from .test_word import MOST, docx, p, package, tc, word
-from .test_workbook import lines, xlsx
+from .test_word import MOST, docx, p, package, repacked, tc, word
+from .test_workbook import declared, lines, xlsx
 
 PACKAGE = mail.__spec__.parent
 
@@ -52,6 +52,27 @@ class BadFiles(unittest.TestCase):
                     continue
                 self.assertEqual(parts, unwrap(suffix, data, MOST))
 
+    def test_macro_and_template_files_are_the_same_formats(self):
+        for suffix, others in (".docx", ".docm .dotx .dotm"), (".xlsx", ".xlsm .xltx .xltm"):
+            data = self.FILES[suffix]
+            for other in others.split():
+                self.assertEqual(unwrap(other, data, MOST), unwrap(suffix, data, MOST))
+
+    def test_names_as_other_programs_zip_them(self):
+        for suffix in ".docx", ".xlsx":
+            data = self.FILES[suffix]
+            for rename in str.upper, "/".__add__, lambda name: name.replace("/", "\\"):
+                renamed = repacked(data, rename)
+                self.assertEqual(unwrap(suffix, renamed, MOST), unwrap(suffix, data, MOST))
+
+    def test_a_missing_part_is_damage_only_if_it_is_a_sheet_or_the_body(self):
+        def without(part):
+            data = xlsx([["otter"]], styles="<s/>", comments="<c/>")
+            return unwrap(".xlsx", repacked(data, lambda name: name * (part not in name)), MOST)
+
+        self.assertIn("otter", without("comments")[0].content)
+        self.assertRaises(ValueError, without, "/a.xml")
+
     def test_a_password_is_named(self):
         for suffix in ".docx", ".xlsx":
             with self.assertRaisesRegex(ValueError, "password"):
@@ -67,10 +88,15 @@ class BadFiles(unittest.TestCase):
         strings = f"<sst><si><t>{'x' * 30_000}</t></si></sst>"
         diagonal = [[""] * n + ["x", "y"] for n in range(20)]
         span = tc("x", '<gridSpan val="999999999"/>')
+        wide = tc("x", '<gridSpan val="900"/>')
         for suffix, data in [
             (".docx", docx("<sdt>" * 500 + "</sdt>" * 500)),
             (".docx", docx(f"<tbl><tr>{span}</tr></tbl>")),
             (".xlsx", xlsx([['<c t="s"><v>0</v></c>'] * 10], sharedStrings=strings)),
+            (".docx", docx("<tbl>" + f"<tr>{wide}{tc('x')}</tr>" * 100 + "</tbl>")),
+            (".docx", docx(p('<r><pict><chart id="c"/></pict></r>') * 99, c=p("x" * 2_000))),
+            (".xlsx", xlsx([[1, 2]] * 100, sheet=f'name="{"x" * 2_000}"')),
+            (".xlsx", xlsx([[1]] * 600, **declared('ref="A1:ZZZ600"'))),
             (".xlsx", xlsx([["x" * 10_000], *diagonal], ["A1:Z30"])),
         ]:
             self.assertRaises(ValueError, unwrap, suffix, data, 100_000)
@@ -87,7 +113,7 @@ class BadFiles(unittest.TestCase):
 
     def test_rows_are_not_held(self):
         with mock.patch.object(office, "_MAX_HELD", 100):
-            self.assertEqual(len(lines([[1] * 10] * 30)), 31)
+            self.assertEqual(len(lines([[1] * 10] * 30)), 30)
 
     def test_nothing_loads_what_could_connect_or_start_a_program(self):
         files = {suffix: data for suffix, data in self.FILES.items() if suffix != ".eml"}
