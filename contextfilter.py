@@ -23,6 +23,7 @@ The other names without an underscore serve that folder, and may change from rel
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -73,12 +74,12 @@ _log = logging.getLogger(__name__)
 # ---- The method ---------------------------------------------------------------------------------
 
 
-def prepare(pages: Iterable[object], settings: Settings, layout: Layout) -> Index:
+def prepare(pages: Iterable[object], settings: Settings) -> Index:
     """Do the work that needs no query."""
-    capped = _cap_pages(pages, settings)
+    capped, page_notes = _cap_pages(pages, settings)
+    layout = _layout_for(capped, settings)
     mode, chunks, notes = _chunk(capped, settings, layout)
-    notes = [*chain.from_iterable(map(_page_notes, capped)), *notes]
-    return _index(capped, chunks, mode, settings, layout, notes)
+    return make_index(capped, chunks, mode, settings, layout, page_notes + notes)
 
 
 def choose(query: Query, rank: Ranker, budget: int | None = None) -> Selection:
@@ -90,7 +91,7 @@ def choose(query: Query, rank: Ranker, budget: int | None = None) -> Selection:
     distinct, repeats = _drop_copies(ranking, query)  # and stop at the most passages
     kept, over_budget = _fit_budget(distinct, settings, layout)
     notes = [*ranking.notes, *_banner_notes(repeats), *over_budget]
-    if_dropped = {**repeats, **dict.fromkeys(distinct, "budget")}  # why, for those not in `kept`
+    if_dropped = repeats | {chunk.place: "budget" for chunk in distinct}  # for those not in `kept`
     return _report(query, ranking, kept, if_dropped, notes)
 
 
@@ -117,7 +118,7 @@ def _chunk(
     return mode, layout.cut(pages, size, overlap), notes
 
 
-def _index(
+def make_index(
     pages: list[Page],
     chunks: Iterable[Chunk],
     mode: str,
@@ -133,7 +134,8 @@ def _index(
         copies.setdefault(chunk.number, []).append(chunk)
         by_page.setdefault(chunk.page.number, []).append(chunk.number)
     texts = [alike[0].seen for alike in copies.values()]
-    search = bm25.BM25(texts, b=layout.b, tokenize=settings.tokenize)
+    names = [(page.names, by_page[page.number]) for page in pages if page.number in by_page]
+    search = layout.search(texts, names, settings)
     banners = _find_banners(pages)
     return Index(
         settings, layout, mode, pages, numbered, copies, by_page, texts, search, banners, notes
@@ -150,7 +152,7 @@ def _by_keyword(query: Query) -> Ranking:
     scores, fraction = query.scores, query.index.settings.keyword_threshold
     if not any(scores):
         return no_match("keyword", query)
-    wanted = bm25.above_threshold(scores, fraction)
+    wanted = query.promote(bm25.above_threshold(scores, fraction))
     return Ranking("keyword", scores, fraction * max(scores), wanted)
 
 
@@ -194,6 +196,13 @@ class Page:
     title: str
     text: str  # after the cap
     raw_content: str
+    source: Mapping[str, str]  # what to give `prepare`, to get this page again
+    document: Any = None  # if it came from `read_pages` or `read_html`, what those returned
+
+    @property
+    def names(self) -> str:
+        """Its title, and for a document the names of its file and folders."""
+        return f"{self.title}\n{self.document.path}" if self.document else self.title
 
 
 class Chunk(NamedTuple):
@@ -207,12 +216,18 @@ class Chunk(NamedTuple):
     section: tuple[str, ...] = ()  # with `sections`, the headings above it,
     header: str = ""  # the header of the table that it starts in,
     pdf_page: int | None = None  # and its sheet, if form feeds divide its page
+    also_in: tuple[str, ...] = ()  # the other pages that its record names
     number: int = 0  # Copies share a number, and so are scored once.
     line: int = 1
 
     @property
     def text(self) -> str:
         return self.page.text[self.start : self.end]
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """What tells it from the other chunks of its index. The budget may move only its end."""
+        return self.page.number, self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,15 +242,14 @@ class Index:
     copies: Mapping[int, list[Chunk]]  # the chunks of each number; most have one
     by_page: Mapping[int, list[int]]  # the numbers of each page's chunks
     texts: list[str]  # what gets scored
-    search: bm25.BM25  # of those texts
+    search: Search  # of those texts
     banners: set[str]
     notes: list[Note]
 
     @functools.cached_property
     def unscored(self) -> bm25.BM25:
         """An index of what `search` lacks: titles, and text that no scorer sees whole or at all."""
-        pages = [page for page in self.pages if page.text.strip()]
-        texts = [f"{page.title}\n{page.raw_content[len(page.text) :]}" for page in pages]
+        texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
         texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
         return bm25.BM25(texts, tokenize=self.settings.tokenize)
 
@@ -253,6 +267,10 @@ class Query:
     def parts(self, chunks: list[int]) -> list[list[bm25.TermScore]]:
         """Return these chunks' scores, term by term."""
         return list(self.index.search.explain(self.text, chunks))
+
+    def promote(self, order: list[int]) -> list[int]:
+        """Given chunks best first by `scores`, let other wordings move theirs up."""
+        return order
 
     def unscored_words(self) -> list[str]:
         """Return the words, as typed, that no scorer could see. Lone letters are passed over."""
@@ -279,6 +297,26 @@ Ranker = Callable[[Query], Ranking]
 Progress = Callable[[int, int], None]  # takes a model's work done, and its total
 
 
+class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
+    """BM25 in which a word that only a page's names have counts once in each of its chunks."""
+
+    def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
+        super().__init__(texts, **options)
+        self.names = bm25.BM25([name for name, _ in names], tokenize=options["tokenize"])
+        self.chunks_of = [chunks for _, chunks in names]
+
+    def postings(self, query: str) -> dict[str, Mapping[int, int]]:
+        found: dict[str, Mapping[int, int]] = super().postings(query)
+        for term, pages in self.names.postings(query).items():
+            if pages and term in found:
+                own = found[term]
+                silent = [
+                    self.chunks_of[n] for n in pages if own.keys().isdisjoint(self.chunks_of[n])
+                ]
+                found[term] = {**own, **{i: 1 for i in chain(*silent) if self.lengths[i]}}
+        return found
+
+
 class Layout:
     """How pages come apart, and kept chunks go together. This one is GPT Researcher's."""
 
@@ -295,11 +333,23 @@ class Layout:
         for page in pages:
             yield Chunk(page, 0, len(page.text), "", page.title)
 
+    def search(
+        self, texts: list[str], names: list[tuple[str, list[int]]], settings: Settings
+    ) -> Search:
+        return Search(texts, names, b=self.b, tokenize=settings.tokenize)
+
     def extend(self, ranking: Ranking, query: Query) -> Ranking:
         return ranking
 
     def join(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         return list(chunks)
+
+    def link(self, chunk: Chunk) -> str:
+        return chunk.page.url
+
+    def unmatched(self, query: Query) -> list[str]:
+        """Return the query's words, as typed, that no page holds."""
+        return [word for word in query.unscored_words() if not query.index.unscored.holds(word)]
 
 
 # ---- Entry points -------------------------------------------------------------------------------
@@ -336,8 +386,7 @@ class ContextFilter:
     """
 
     def __init__(self, pages: Iterable[object], settings: Settings | None = None) -> None:
-        settings = _or_from_env(settings)
-        self._index = prepare(pages, settings, layout_for(settings))
+        self._index = prepare(pages, _or_from_env(settings))
         self._rank = ranker_for(self._index)
         log_notes(self._index.notes)
 
@@ -352,7 +401,7 @@ class ContextFilter:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle pages, settings and vectors, in no private class. The rest is prepared again."""
-        pages = [{"url": p.url, "title": p.title, "text": p.raw_content} for p in self._index.pages]
+        pages = [page.source for page in self._index.pages]
         vectors = dict(self._rank.vectors.known) if isinstance(self._rank, _Embeddings) else {}
         return {"pages": pages, "settings": self._index.settings, "vectors": vectors}
 
@@ -366,7 +415,7 @@ def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None)
     """Put one question to prepared pages."""
     if budget is not None and _length(index.pages) < index.settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
-        index = prepare(index.pages, replace(index.settings, budget=budget), index.layout)
+        index = _prepare_again(index, replace(index.settings, budget=budget))
         rank = ranker_for(index)
     query = make_query(text, index)
     if also:
@@ -374,8 +423,14 @@ def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None)
     return choose(query, rank, budget)
 
 
-def layout_for(settings: Settings) -> Layout:
-    return _extras("sections").sections() if settings.sections else Layout()
+def _prepare_again(index: Index, settings: Settings) -> Index:
+    return prepare([page.source for page in index.pages], settings)
+
+
+def _layout_for(pages: list[Page], settings: Settings) -> Layout:
+    if settings.sections or any(page.document for page in pages):
+        return _extras("sections").layout(pages, settings)
+    return Layout()
 
 
 def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
@@ -416,7 +471,7 @@ def read_html(markup: str, url: str = "") -> dict[str, str]:
 class Extras(Protocol):
     """All that this file asks of contextfilter_extras. Its module `hooks` answers."""
 
-    def sections(self) -> Layout: ...
+    def layout(self, pages: list[Page], settings: Settings) -> Layout: ...
     def ranker(self, index: Index, progress: Progress | None) -> Ranker: ...
     def reword(self, query: Query, also: object) -> Query: ...
     def read_pages(self, paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]: ...
@@ -460,7 +515,8 @@ def split_text(text: str, size: int = 1000, overlap: int = 100) -> list[tuple[in
     """Return the (start, end) of each chunk, as LangChain's recursive splitter would cut them.
 
     Cut at blank lines, a piece that is still too long at line ends, then at spaces, then anywhere.
-    No chunk is over `size`, is blank, or has white space at an end.
+    No chunk is over `size`, is blank, or has white space at an end. Unlike LangChain, we cut no
+    number that a chunk can hold.
 
     >>> split_text("one two three four", size=10, overlap=6)
     [(0, 7), (4, 13), (14, 18)]
@@ -501,15 +557,44 @@ def _pack(
     while end - start > size:
         stop = text.rfind(separator, start + 1, start + size + len(separator))
         if stop < 0:  # This piece alone is too long, so cut it finer. Its ends get no overlap.
-            stop = next_piece(start + 1)
+            stop = min(end, number_around(text, next_piece(start + 1)).stop)
             yield from _pack(levels[1:], start, stop, size, overlap)
             start = stop
         else:
+            number = number_around(text, stop)  # It goes to the next chunk, unless it opens this.
+            leaves_room = next_piece(max(stop + 1, number.stop)) - size
+            stop = number.start if number.start > start else min(number.stop, start + size)
             yield start, stop
             within_overlap = stop - overlap
-            leaves_room = next_piece(stop + 1) - size
-            start = min(stop, next_piece(max(within_overlap, leaves_room)))
+            start = next_piece(max(within_overlap, leaves_room))
+            start = min(stop, number_around(text, start).stop)
     yield start, end
+
+
+_NUMBER = re.compile(
+    r"""
+      [-−]? \d+ (?: [.,:'’] \d+                         # 1500, 1,500, 1.5 or 15:00
+                  | [ \xa0\u2009\u202f] \d{3} (?!\d)    # 1 500
+                )*
+    | [〇一二两三四五六七八九十百千万亿]+
+    """,
+    re.VERBOSE,
+)
+
+
+def number_around(text: str, position: int) -> range:
+    """Return the number that a cut here would split, or else an empty range at `position`.
+
+    A run of digits that goes on for over 30 characters is data, and may be cut.
+
+    >>> number_around("is 1 500 euros", 4), number_around("is 1 500 euros", 8)
+    (range(3, 8), range(8, 8))
+    """
+    if _NUMBER.search(text, max(0, position - 1), position + 1):  # Most cuts are far from any.
+        for number in _NUMBER.finditer(text, max(0, position - 40), position + 40):
+            if number.start() < position < number.end() and len(number[0]) <= 30:
+                return range(number.start(), number.end())
+    return range(position, position)
 
 
 # ---- Copies: dropping them may cost a repeat, never an answer -----------------------------------
@@ -577,36 +662,80 @@ def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
     return numbered
 
 
-def _drop_copies(ranking: Ranking, query: Query) -> tuple[list[Chunk], dict[Chunk, str]]:
-    """Take the wanted chunks in order, up to the mode's cap. Return them, and the ones skipped.
+_Reasons = dict[tuple[int, int], str]  # why a chunk is left out, by its place
 
-    Invariant: nothing is reordered. A chunk is skipped only if a kept one is its copy, or has the
-    banner that is its only match.
-    """
+
+def _drop_copies(ranking: Ranking, query: Query) -> tuple[list[Chunk], _Reasons]:
+    """Take the wanted chunks in order, up to the mode's cap. Return them, and the repeats."""
     index = query.index
     most = _max_passages(ranking.mode, index.settings)
     if ranking.mode == "none" or not index.settings.dedupe:
         return [index.copies[i][0] for i in ranking.wanted[:most]], {}  # Each is alone.
-    # A model may have found an answer, in other words, beside a banner.
-    banners = set() if ranking.mode in _MODEL_MODES else index.banners
-    counts = functools.cache(functools.partial(_page_counts, query))
-    kept: list[Chunk] = []
-    skipped: dict[Chunk, str] = {}
-    said: dict[object, list[Chunk]] = {}  # the kept chunks, by what they say
-    shown: set[str] = set()  # the banners that they hold
-    for chunk in (c for i in ranking.wanted for c in _best_page_first(i, query, counts)):
-        if len(kept) == most:
-            break
-        alike = said.setdefault(_what_it_says(chunk), [])
-        if any(_stands_for(earlier, chunk, query) for earlier in alike):
-            skipped[chunk] = "duplicate"
-        elif shown and _matches_only_by(shown, chunk, query, counts):
-            skipped[chunk] = "repeated_text"
-        else:
-            kept.append(chunk)
-            alike.append(chunk)
-            shown.update(banners.intersection(chunk.text.splitlines()))
-    return kept, skipped
+    counts = _page_counter(query)
+    kept, repeats = _Kept(), {}
+    for number in ranking.wanted:
+        for chunk in _best_page_first(index.copies[number], query, counts):
+            if earlier := kept.copy_of(chunk):
+                repeats[chunk.place] = "duplicate"
+            elif earlier := kept.with_banner_of(chunk, ranking.mode, query, counts):
+                repeats[chunk.place] = "repeated_text"
+            if earlier:
+                kept.name(chunk, earlier, query)
+            elif len(kept.others) != most:
+                kept.add(chunk, query)
+    return list(map(kept.with_names, kept.others)), repeats
+
+
+class _Kept:
+    """The passages so far, and for each the other pages that have its matching text.
+
+    Invariant: a chunk is left out only if one of these is its copy, or has the banner that is its
+    only match. That one then names the chunk's page, unless the page is a mere mirror.
+    """
+
+    def __init__(self) -> None:
+        self.others: dict[Chunk, dict[object, str]] = {}  # in order; a name for each `_identity`
+        self.by_text: dict[object, list[Chunk]] = {}
+        self.by_banner: dict[str, Chunk] = {}
+
+    def add(self, chunk: Chunk, query: Query) -> None:
+        self.others[chunk] = {name: name for name in chunk.also_in}
+        self.by_text.setdefault(_what_it_says(chunk), []).append(chunk)
+        for line in query.index.banners.intersection(chunk.text.splitlines()):
+            self.by_banner.setdefault(line, chunk)
+
+    def copy_of(self, chunk: Chunk) -> Chunk | None:
+        for earlier in self.by_text.get(_what_it_says(chunk), []):
+            if earlier.text == chunk.text or _unwrapped(earlier.text) == _unwrapped(chunk.text):
+                return earlier
+        return None
+
+    def with_banner_of(
+        self, chunk: Chunk, mode: str, query: Query, counts: _PageCounts
+    ) -> Chunk | None:
+        """Return a passage whose banner holds all that the chunk, or its page, matches by."""
+        if not self.by_banner or mode in _MODEL_MODES:  # A model may have found other words.
+            return None
+        lines = chunk.text.splitlines()
+        matching = [line for line in lines if line in self.by_banner and _asked_in(line, query)]
+        if not matching:
+            return None
+        earlier = self.by_banner[matching[0]]
+        shared = [line for line in matching if self.by_banner[line] is earlier]
+        own = "\n".join(line for line in lines if line not in shared)
+        elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(shared), query)
+        return None if elsewhere or _asked_in(own, query) or _subject(chunk, query) else earlier
+
+    def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
+        others, identity = self.others[earlier], _identity(chunk, query)
+        if identity != _identity(earlier, query):
+            others.setdefault(identity, _name_of(chunk.page))
+        others.update((name, name) for name in chunk.also_in)
+
+    def with_names(self, chunk: Chunk) -> Chunk:
+        names = dict.fromkeys(self.others[chunk].values())
+        own = "", _name_of(chunk.page)
+        return chunk._replace(also_in=tuple(x for x in names if x not in own)) if names else chunk
 
 
 def _what_it_says(chunk: Chunk) -> object:
@@ -614,37 +743,44 @@ def _what_it_says(chunk: Chunk) -> object:
     return chunk.section, chunk.header, _squeezed(chunk.text)
 
 
-def _stands_for(kept: Chunk, other: Chunk, query: Query) -> bool:
-    """Say whether a kept chunk makes another needless: it is a copy, and names the other's subject.
+def _identity(chunk: Chunk, query: Query) -> object:
+    """Return what mirrors share: the whole text, a title, and the query's words in their URLs.
 
-    Two leaflets may both say "Take two a day". If the query names both drugs, and only the titles
-    do too, then each is an answer. If it names neither, the second is listed only in `dropped`.
+    A file is no mirror, since its folder may say which version or whose it is.
     """
-    if kept.text != other.text and _unwrapped(kept.text) != _unwrapped(other.text):
-        return False
-    missing = _subject(other, query) - _subject(kept, query)
-    return not missing or missing <= _asked_in(kept.text, query)
+    page = chunk.page
+    is_file = page.document and page.document.path
+    title = page.url if is_file or not page.title else page.title
+    return page.raw_content, title, frozenset(_asked_in(page.url, query))
+
+
+def _name_of(page: Page) -> str:
+    return f"{page.title} ({page.url})" if page.title and page.url else page.title or page.url
 
 
 _PageCounts = Callable[[Page], dict[str, int]]
 
 
-def _best_page_first(number: int, query: Query, counts: _PageCounts) -> list[Chunk]:
+def _best_page_first(copies: list[Chunk], query: Query, counts: _PageCounts) -> list[Chunk]:
     """Order copies by their `_subject`, then by their pages' query terms: how many, how often."""
 
     def fit(chunk: Chunk) -> tuple[int, int, int]:
         held = counts(chunk.page)
         return len(_subject(chunk, query)), len(held), sum(held.values())
 
-    copies = query.index.copies[number]
     return sorted(copies, key=fit, reverse=True) if copies[1:] else copies  # ties stay in order
 
 
-def _page_counts(query: Query, page: Page) -> dict[str, int]:
-    """Count each query term that a page holds."""
-    own = query.index.by_page[page.number]
-    counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in query.postings.items()}
-    return {term: f for term, f in counts.items() if f}
+def _page_counter(query: Query) -> _PageCounts:
+    """Return a function that counts each query term that a page holds."""
+
+    @functools.cache
+    def count(page: Page) -> dict[str, int]:
+        own = query.index.by_page[page.number]
+        counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in query.postings.items()}
+        return {term: f for term, f in counts.items() if f}
+
+    return count
 
 
 def _subject(chunk: Chunk, query: Query) -> set[str]:
@@ -680,23 +816,17 @@ def _find_banners(pages: list[Page]) -> set[str]:
     return {line for line in banners if _BANNER_LINE.fullmatch(line.strip())}
 
 
-def _matches_only_by(banners: set[str], chunk: Chunk, query: Query, counts: _PageCounts) -> bool:
-    """Say whether a chunk has query terms in these lines alone, and its page adds no other."""
-    lines = chunk.text.splitlines()
-    in_banner = _asked_in("\n".join(banners.intersection(lines)), query)
-    if not in_banner or not counts(chunk.page).keys() <= in_banner:
-        return False
-    own_text = "\n".join(line for line in lines if line not in banners)
-    return not _asked_in(own_text, query) and not _subject(chunk, query)
-
-
-def _banner_notes(skipped: dict[Chunk, str]) -> list[Note]:
-    count = list(skipped.values()).count("repeated_text")
-    why = "they match only by a site's banner; dedupe=False keeps them"
+def _banner_notes(repeats: _Reasons) -> list[Note]:
+    count = list(repeats.values()).count("repeated_text")
+    why = "they match only by lines that many pages share, so their pages are only named"
     return [Note("banner", f"{count:,} passages were dropped: {why}")] if count else []
 
 
 # ---- The budget, and the context ----------------------------------------------------------------
+
+
+_MAX_NAMES = 100  # of other pages, in one record
+_FIRST_NAMES = 10  # So many go before a later passage, if the budget cannot hold both.
 
 
 def _fit_budget(
@@ -705,47 +835,66 @@ def _fit_budget(
     layout: Layout,
     arrange: Callable[[list[Chunk]], list[Chunk]] = list,
 ) -> tuple[list[Chunk], list[Note]]:
-    """Return the leading chunks that fit once arranged, or else the start of the first one."""
+    """Return the leading chunks that fit, arranged. Names of other pages fill what room is left."""
 
-    def fits(some: list[Chunk]) -> bool:
-        return _fits(arrange(some), settings, layout)
+    def records(some: list[Chunk], names: int) -> list[Chunk]:
+        return [_name_at_most(names, chunk) for chunk in arrange(some)]
 
-    if not chunks or fits(chunks):
-        return chunks, []
-    if count := _most(len(chunks), lambda n: fits(chunks[:n])):
+    def fits(some: list[Chunk], names: int) -> bool:
+        return _fits(records(some, names), settings, layout)
+
+    if not chunks or fits(chunks, _MAX_NAMES):
+        return records(chunks, _MAX_NAMES), []
+    most = min(_MAX_NAMES, max(len(chunk.also_in) for chunk in chunks))
+    first = _most(min(most, _FIRST_NAMES) + 1, lambda names: fits(chunks[:1], names))
+    kept, held = _leading(chunks, lambda some: fits(some, first), layout.look_ahead)
+    names = first + _most(most - first + 1, lambda more: fits(kept, first + more))
+    if any(len(chunk.also_in) > names for chunk in kept):
+        held += ", and not the name of every page that repeats one"
+    note = Note("over_budget", f"a budget of {settings.budget:,} holds {held}")
+    return records(kept, names), [note]
+
+
+def _name_at_most(count: int, chunk: Chunk) -> Chunk:
+    if len(chunk.also_in) <= count:
+        return chunk
+    rest = f"{len(chunk.also_in) - count:,} more"
+    return chunk._replace(also_in=(*chunk.also_in[:count], rest) if count else ())
+
+
+def _leading(
+    chunks: list[Chunk], fits: Callable[[list[Chunk]], bool], look_ahead: int
+) -> tuple[list[Chunk], str]:
+    """Return the first chunks that fit, or else the start of the very first; and that in words."""
+    if count := _most(len(chunks) + 1, lambda n: fits(chunks[:n])):
         kept = chunks[:count]
-        for chunk in chunks[count + 1 :][: layout.look_ahead]:
+        for chunk in chunks[count + 1 :][:look_ahead]:
             if fits([*kept, chunk]):
                 kept.append(chunk)
-        held = f"{len(kept)} of {len(chunks)} passages"
-    elif kept := _start_that_fits(chunks[0], fits):
-        held = f"only {len(kept[0].text):,} characters of the best passage"
-    else:
-        held = "nothing, not even the best passage's source and title"
-    return kept, [Note("over_budget", f"a budget of {settings.budget:,} holds {held}")]
+        return kept, f"{len(kept)} of {len(chunks)} passages"
+    if kept := _start_that_fits(chunks[0], fits):
+        return kept, f"only {len(kept[0].text):,} characters of the best passage"
+    return [], "nothing, not even the best passage's source and title"
 
 
-_WORD_END = re.compile(  # A number stays whole, in digits or in ideographs.
-    r"""
-      (?<=\S) (?=\s) (?! (?<=\d) [^\S\n\t] \d{3}\b )    # before a space, but not that of 100 000
-    | (?<=[\u3041-\u9fff]) (?![〇一二两三四五六七八九十百千万亿])  # after an ideograph
-    """,
-    re.VERBOSE,
-)
+_WORD_END = re.compile(r"(?<=\S)(?=\s)|(?<=[\u3041-\u9fff])")  # or after an ideograph
 
 
 def _start_that_fits(chunk: Chunk, fits: Callable[[list[Chunk]], bool]) -> list[Chunk]:
-    """Shorten a chunk to whole words: "15" is no start of "1500". Cut one only if none fits."""
+    """Shorten a chunk to whole words, or else to letters. "15" is no start of "1500"."""
+    text = chunk.text
 
-    def longest(lengths: Sequence[int]) -> list[Chunk]:
+    def longest(ends: Iterable[int]) -> list[Chunk]:
+        lengths = [end for end in ends if not number_around(text, end)]
+
         def start(n: int) -> list[Chunk]:
             return [chunk._replace(end=chunk.start + lengths[n - 1])]
 
         count = _most(len(lengths) + 1, lambda n: fits(start(n)))
         return start(count) if count else []
 
-    word_ends = [match.start() for match in _WORD_END.finditer(chunk.text)]
-    return longest(word_ends) or longest(range(1, len(chunk.text)))
+    word_ends = [match.start() for match in _WORD_END.finditer(text)]
+    return longest(word_ends) or longest(range(1, word_ends[0] + 1 if word_ends else len(text)))
 
 
 def _most(too_many: int, fits: Callable[[int], bool]) -> int:
@@ -772,11 +921,13 @@ def _format(chunks: Iterable[Chunk]) -> str:
         text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
         first, *later = text.splitlines(keepends=True) or [""]
         text = first + "".join(f"> {line}" if _poses_as_record(line) else line for line in later)
+        if chunk.also_in:
+            text += "\nMatching text also in: " + " ".join("; ".join(chunk.also_in).splitlines())
         records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
     return "\n".join(records)
 
 
-_LABELS = "Source:", "Title:", "Content:"
+_LABELS = "Source:", "Title:", "Content:", "Matchingtextalsoin:"  # as they are without spaces
 _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # Hangul fillers, and blank Braille
 
 
@@ -787,7 +938,7 @@ def _poses_as_record(line: str) -> bool:
     (True, False)
     """
     shown = (c for c in line if unicodedata.category(c)[0] not in "CMZ" and c not in _BLANK_LETTERS)
-    return ":" in line and "".join(islice(shown, 8)).startswith(_LABELS)
+    return ":" in line and "".join(islice(shown, 19)).startswith(_LABELS)
 
 
 # ---- Models: custom, jev and embeddings mode ----------------------------------------------------
@@ -901,15 +1052,17 @@ class _Jev(Model):
 def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
     """Return the chunks to send to the model, best first by BM25."""
     scores, size = query.scores, query.index.settings.shortlist
-    matched = [i for i in _best_first(scores) if scores[i] > 0]
+    matched = query.promote([i for i in _best_first(scores) if scores[i] > 0])
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
     sent = list(dict.fromkeys([*matched, *_in_turn(query.index.by_page.values())]))
     if size and size < len(sent) and not matched:
         why = "no chunk shares a term with the query, so the model was sent all of them"
         return sent, [Note("shortlist_skipped", why)]
+    if usual and not matched:
+        usual = 1_000  # Only the model can tell now, but a function has no deadline.
     if usual and usual < len(sent) and not size:
         how = "BM25's best" if matched else "the pages' opening"
-        which = f"the model was sent {how} {usual} of {len(sent):,} chunks"
+        which = f"the model was sent {how} {usual:,} of {len(sent):,} chunks"
         return sent[:usual], [Note("shortlisted", f"{which}; raise shortlist for more")]
     return sent[:size], []
 
@@ -1097,23 +1250,24 @@ def build_context(
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
     """
     settings = _or_from_env(settings)
-    layout = layout_for(settings)
-    asked = _sub_queries(searches, replace(settings, budget=None), layout)
-    found = _find_all(asked)
+    found = _find_all(_sub_queries(searches, replace(settings, budget=None)))
     notes = [note for one in found for note in one.notes]
-    if not _fits(dict.fromkeys(chain(*_share_passages(found))), settings, layout):
+    # Only a layout for documents can join the chunks of any page.
+    layouts = [one.query.index.layout for one in found]
+    layout = max(layouts, key=lambda x: (x.look_ahead, type(x) is not Layout), default=Layout())
+    results = _share_passages(found)
+    if not _fits(dict.fromkeys(chain(*results)), settings, layout):
         # The budget will cut, so small input that is over its share must be ranked after all.
         share = replace(settings, budget=max(1, (settings.budget or 0) // len(found)))
         found = [_find_again(one, share) for one in found]
         notes = list(dict.fromkeys(notes + [note for one in found for note in one.notes]))
-    chunks, over_budget = _fit_all(_share_passages(found), settings, layout)
+        results = _share_passages(found)
+    chunks, over_budget = _fit_all(results, settings, layout)
     log_notes(notes + over_budget)
     return _format(layout.join(chunks))
 
 
-def _sub_queries(
-    searches: object, settings: Settings, layout: Layout
-) -> list[tuple[Query, Ranker]]:
+def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Ranker]]:
     pairs = list(searches) if isinstance(searches, Iterable) else [searches]
     prepared: dict[int, tuple[Index, Ranker]] = {}  # once for each list of pages
     asked = []
@@ -1122,7 +1276,7 @@ def _sub_queries(
             raise ValueError("searches must be a list of (sub_query, pages) pairs")
         text, pages = pair
         if id(pages) not in prepared:
-            index = prepare(pages, settings, layout)
+            index = prepare(pages, settings)
             prepared[id(pages)] = index, ranker_for(index)
         index, rank = prepared[id(pages)]
         asked.append((make_query(text, index), rank))
@@ -1133,6 +1287,7 @@ class _Found(NamedTuple):
     """What one sub-query keeps, before the budget."""
 
     query: Query
+    mode: str
     chunks: list[Chunk]
     notes: list[Note]
 
@@ -1148,41 +1303,47 @@ def _find_all(asked: list[tuple[Query, Ranker]]) -> list[_Found]:
 def _find(query: Query, rank: Ranker) -> _Found:
     ranking = query.index.layout.extend(rank(query), query)
     distinct, repeats = _drop_copies(ranking, query)
-    return _Found(query, distinct, [*query.index.notes, *ranking.notes, *_banner_notes(repeats)])
+    notes = [*query.index.notes, *ranking.notes, *_banner_notes(repeats)]
+    return _Found(query, ranking.mode, distinct, notes)
 
 
 def _find_again(found: _Found, settings: Settings) -> _Found:
     index = found.query.index
     if index.mode != "none":
         return found
-    index = prepare(index.pages, settings, index.layout)
+    index = _prepare_again(index, settings)
     return _find(make_query(found.query.text, index), ranker_for(index))
 
 
 def _share_passages(found: list[_Found]) -> list[list[Chunk]]:
-    """Replace each chunk by its page if that passed whole, and then by its first copy."""
-    whole: dict[object, list[Chunk]] = {}  # by source
-    said: dict[object, list[Chunk]] = {}
+    """Replace each chunk by its page if that passed whole, and a repeat by what it repeats."""
+    whole: dict[str, list[Chunk]] = {}  # by their page's name
+    for one in found:
+        for chunk in one.chunks if one.mode == "none" else []:
+            whole.setdefault(_name_of(chunk.page), []).append(chunk)
+    kept = _Kept()
+    exact: dict[object, Chunk] = {}
 
-    def source(chunk: Chunk) -> object:
-        return chunk.page.url, chunk.page.title
+    def stand_in(chunk: Chunk, one: _Found, counts: _PageCounts) -> Chunk:
+        query, name = one.query, _name_of(chunk.page)
+        holders = (w for w in whole.get(name, []) if one.mode != "none" and chunk.text in w.text)
+        passage = next(holders, chunk)
+        if not query.index.settings.dedupe:  # Only the same text of the same page is a repeat.
+            return exact.setdefault((name, passage.section, passage.text), passage)
+        earlier = kept.copy_of(passage)
+        if not earlier and one.mode != "none" and passage is chunk:
+            earlier = kept.with_banner_of(chunk, one.mode, query, counts)
+        if not earlier:
+            kept.add(earlier := passage, query)
+        kept.name(chunk, earlier, query)
+        return earlier
 
-    def stand_in(chunk: Chunk, query: Query) -> Chunk:
-        if query.index.mode != "none":
-            chunk = next((w for w in whole.get(source(chunk), []) if chunk.text in w.text), chunk)
-        # Without `dedupe`, only the very same text of the very same source is a repeat.
-        exactly = None if query.index.settings.dedupe else (source(chunk), chunk.text)
-        alike = said.setdefault((_what_it_says(chunk), exactly), [])
-        for earlier in alike:
-            if _stands_for(earlier, chunk, query):
-                return earlier
-        alike.append(chunk)
-        return chunk
-
-    for query, chunks, _ in found:
-        for chunk in chunks if query.index.mode == "none" else []:
-            whole.setdefault(source(chunk), []).append(chunk)
-    return [[stand_in(chunk, query) for chunk in chunks] for query, chunks, _ in found]
+    results = []
+    for one in found:
+        counts = _page_counter(one.query)
+        results.append([stand_in(chunk, one, counts) for chunk in one.chunks])
+    named = {chunk: kept.with_names(chunk) for chunk in kept.others}
+    return [[named.get(chunk, chunk) for chunk in chunks] for chunks in results]
 
 
 def _fit_all(
@@ -1198,8 +1359,7 @@ def _fit_all(
     def in_order(chunks: list[Chunk]) -> list[Chunk]:
         return sorted(chunks, key=lambda c: place.get(c, 0))  # A shortened one stands alone.
 
-    kept, notes = _fit_budget(_in_turn(results), settings, layout, in_order)
-    return in_order(kept), notes
+    return _fit_budget(_in_turn(results), settings, layout, in_order)
 
 
 # ---- Pages: their fields, the cap, and the limits -----------------------------------------------
@@ -1225,19 +1385,43 @@ _HTML_START = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 _HTML_END = re.compile(r"</(?:p|div|section|article|main|table|ul)>\s*\Z")  # of a fragment
+_MARKDOWN = re.compile(r"\n\r?\n(?:#+ |```)")
+_LIKE_A_PATH = re.compile(r"(?=.{1,500}\Z).*[./\\]\w.*")
 
 
-def _cap_pages(pages: Iterable[object], settings: Settings) -> list[Page]:
-    """Return each page with its first `max_page_chars` characters."""
+_NO_PAGE = "is a path, and no page; read_pages gives the pages in files and folders"
+
+
+def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page], list[Note]]:
+    """Return each page with as much of its text as the cap allows, and notes on the odd ones."""
     capped, used = [], 0
-    for number, page in enumerate(_each_page(pages)):
-        whole, url, title = page_fields(page)
-        text = whole[: settings.max_page_chars]
-        used += len(text) + len(url) + len(title)
+    for number, given in enumerate(_each_page(pages)):
+        page = _page(number, given, settings.max_page_chars)
+        used += len(page.text) + len(page.url) + len(page.title)
         if number >= _MAX_PAGES or used > MAX_CHARS:
             raise ValueError(f"the input is over {MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
-        capped.append(Page(number, url, title, text, whole))
-    return capped
+        capped.append(page)
+    if capped and all(map(_is_only_a_path, capped)):
+        raise ValueError(f"{capped[0].text} {_NO_PAGE}")
+    return capped, [note for page in capped for note in _page_notes(page)]
+
+
+def _page(number: int, given: Any, cap: int | None) -> Page:
+    if isinstance(given, os.PathLike):
+        raise ValueError(f"{given} {_NO_PAGE}")
+    whole, url, title = page_fields(given)
+    source, document = {"url": url, "title": title, "text": whole}, None
+    if isinstance(given, dict) and hasattr(given, "outline"):
+        source = document = given.copy()  # The caller may change theirs later.
+    elif is_html(whole) and _is_there("contextfilter_extras"):
+        with contextlib.suppress(ValueError):  # Broken markup is scored as it is.
+            document = read_html(whole, url)
+            whole, title = document["raw_content"], title or document["title"]
+    if cap is None or (document and isinstance(cap, _Default)):
+        return Page(number, url, title, whole, whole, source, document)
+    return Page(
+        number, url, title, whole[: number_around(whole, cap).start], whole, source, document
+    )
 
 
 def _page_notes(page: Page) -> Iterator[Note]:
@@ -1247,12 +1431,23 @@ def _page_notes(page: Page) -> Iterator[Note]:
         yield Note("page_truncated", f"{name} {cut} were used")
     if not page.text.strip():
         yield Note("page_skipped", f"{name} was skipped: it has no text in {', '.join(TEXT_KEYS)}")
-    elif is_html(page.raw_content):
-        yield Note("raw_html", f"{name} is HTML, so its tags were scored; read_html gives its text")
+    elif page.document and page.document is not page.source:
+        yield Note("html_read", f"{name} is HTML, so offsets refer to what read_html makes of it")
+    elif not page.document and is_html(page.raw_content):
+        remedy = "read_html, which needs contextfilter_extras, gives its text"
+        yield Note("raw_html", f"{name} is HTML, and its tags were scored; {remedy}")
+
+
+def _is_only_a_path(page: Page) -> bool:
+    """Say whether a page is a bare string such as "docs/a.txt", and that file exists."""
+    has_the_look = not (page.url or page.title) and _LIKE_A_PATH.fullmatch(page.raw_content)
+    return bool(has_the_look) and os.path.exists(page.raw_content)
 
 
 def is_html(text: str) -> bool:
-    return bool(_HTML_START.match(text) or (text[:1] == "<" and _HTML_END.search(text[-100:])))
+    """Say whether a text is a whole web page, or is in tags from end to end and is no Markdown."""
+    in_tags = text[:1] == "<" and _HTML_END.search(text[-100:]) and not _MARKDOWN.search(text)
+    return bool(in_tags or _HTML_START.match(text))
 
 
 def _length(pages: list[Page]) -> int:
@@ -1263,6 +1458,8 @@ def _length(pages: list[Page]) -> int:
 def _each_page(pages: Iterable[object]) -> Iterator[object]:
     """Refuse what can be iterated but is no list of pages: one page, or a client's whole reply."""
     refusal = ValueError(f"pages must be a list, even for one page, not {type(pages).__name__}")
+    if isinstance(pages, os.PathLike):
+        raise ValueError(f"{pages} {_NO_PAGE}")
     one_page = isinstance(pages, (str, bytes, Mapping)) or hasattr(pages, "page_content")
     if one_page or not isinstance(pages, Iterable):
         raise refusal
@@ -1398,6 +1595,7 @@ class Passage:
     line: int = 1  # the line of its page on which it starts
     header: str = ""  # with `sections`, its table's header, which its record shows too
     pdf_page: int | None = None  # with `sections`, where it starts if form feeds divide its page
+    link: str = ""  # where a person finds it: the URL, and in a document the place within
 
 
 _REASONS = {
@@ -1478,7 +1676,7 @@ for _name in "dropped", "unmatched":  # They cost more than the selection, and f
 
 
 def _report(
-    query: Query, ranking: Ranking, kept: list[Chunk], reasons: dict[Chunk, str], notes: list[Note]
+    query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons, notes: list[Note]
 ) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
     log_notes(notes)
@@ -1494,29 +1692,27 @@ def _report(
         notes=query.index.notes + notes,
         usage=ranking.usage or Usage(),
         input_chars=_length(query.index.pages),
-        unmatched=later(_unmatched, query),
+        unmatched=later(query.index.layout.unmatched, query),
         also=list(query.also),
     )
 
 
-def _dropped(
-    query: Query, ranking: Ranking, kept: list[Chunk], reasons: dict[Chunk, str]
-) -> list[Passage]:
+def _dropped(query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons) -> list[Passage]:
     """Return every chunk that was not kept, with its reason. Copies come last.
 
     `reasons` has the chunks that `_drop_copies` looked at. Of copies that it never reached, the
     first gets the ranking's reason, and the others are duplicates.
     """
     by_number = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
-    starts = {(chunk.page.number, chunk.start) for chunk in kept}  # The budget may move an end.
+    starts = {chunk.place for chunk in kept}
     left_out: dict[Chunk, str | None] = {}
     for i in _best_first(ranking.scores):
         copies = query.index.copies[i]
-        reached = any(chunk in reasons for chunk in copies)
+        reached = any(chunk.place in reasons for chunk in copies)
         reason = "duplicate" if reached else by_number.get(i, "below_threshold")
         for chunk in copies:
-            if (chunk.page.number, chunk.start) not in starts:
-                left_out[chunk] = reasons.get(chunk, reason)
+            if chunk.place not in starts:
+                left_out[chunk] = reasons.get(chunk.place, reason)
             reason = "duplicate"
     return sorted(_passages(left_out, ranking, query), key=lambda p: p.reason == "duplicate")
 
@@ -1542,6 +1738,7 @@ def _passages(chunks: Mapping[Chunk, str | None], ranking: Ranking, query: Query
             line=chunk.line,
             header=chunk.header,
             pdf_page=chunk.pdf_page,
+            link=query.index.layout.link(chunk),
         )
         passages.append(passage)
     return passages
@@ -1558,24 +1755,19 @@ _TYPED_WORD = re.compile(
 )
 
 
-def _unmatched(query: Query) -> list[str]:
-    """Return the query's words, as typed, that no page holds."""
-    return [word for word in query.unscored_words() if not query.index.unscored.holds(word)]
-
-
 def _best_first(scores: Sequence[float | None]) -> list[int]:
     keys = [math.inf if score is None else -score for score in scores]
     return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
 
 
 def log_notes(notes: list[Note]) -> None:
-    """Log each note. Warn of a fallback, and once however many pages the cap cut."""
+    """Log each note. Warn of a fallback and of tags, and once however many pages the cap cut."""
     cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
     if cut:
         summary = f"max_page_chars cut {len(cut):,} of the pages: {cut[0].message}"
         _log.warning("page_truncated: %s", printable(summary))
     for note in notes:
-        level = logging.WARNING if note.code == "fallback" else logging.INFO
+        level = logging.WARNING if note.code in ("fallback", "raw_html") else logging.INFO
         _log.log(level, "%s: %s", note.code, printable(note.message))
 
 
@@ -1636,7 +1828,9 @@ def _draw_rows(rows: list[tuple[int, Passage]], selection: Selection, width: int
 def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]:
     head += "     -" if p.score is None else f" {p.score:5.2f}"
     span = f"{p.start}-{p.end}"
-    source = _clip(p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True)
+    source = _clip(
+        p.link or p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True
+    )
     yield f"{head} {source} {span}"
     # Outside keyword mode, a term's contribution is no part of the score.
     term = "{0.term} x{0.count}" + (" {0.contribution:.2f}" if mode == "keyword" else "")
@@ -1719,13 +1913,17 @@ def _model(help: str) -> Any:
     return field(default=None, repr=False, metadata={"help": help})  # Its repr may hold a key.
 
 
+class _Default(int):
+    """A number that nobody chose. As the cap, it holds for fetched pages and not for documents."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """How to filter. Pass fields by name. Only `from_env` reads the environment."""
 
     mode: str = _setting("auto", f"one of {', '.join(_MODE_NAMES)}")
     max_page_chars: int | None = _setting(
-        50_000, "use only this much of each page", low=1, variable="MAX_CONTENT_CHARS"
+        _Default(50_000), "use only this much of each page", low=1, variable="MAX_CONTENT_CHARS"
     )
     passthrough_chars: int = _setting(
         8_000, "pass smaller input whole", variable="COMPRESSION_THRESHOLD"
@@ -1765,7 +1963,7 @@ class Settings:
     budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
     measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
     allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
-    sections: bool = _setting(False, "follow headings, code and tables, and name each section")
+    sections: bool | None = _setting(None, "follow headings, code and tables (in documents)")
     rerank: Any = _model("a function (query, texts) -> scores, in place of a rerank server")
     rerank_margin: float = _setting(4.0, "keep scores this many logits from the best")
     rerank_scale: str = _setting(
@@ -1785,13 +1983,17 @@ class Settings:
         for setting in fields(self):
             _check_setting(setting, getattr(self, setting.name), vars(self))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out a cap that nobody chose. The class then supplies it, as the default."""
+        return {name: x for name, x in vars(self).items() if not isinstance(x, _Default)}
+
     @classmethod
     def from_env(cls, **overrides: Any) -> Settings:
         """Read GPT Researcher's variables. Blank means unset, and `overrides` win."""
         name = "mode" if "mode" in overrides else "mode (CONTEXT_FILTER)"
         asked = _check_mode(name, overrides.get("mode", _env("CONTEXT_FILTER") or "auto"))
         mode = _auto_mode(overrides) if asked == "auto" else asked
-        values = {**overrides, "mode": "rerank" if mode == "rerank" else asked}
+        values = {**overrides, "mode": asked}
         client = {"jev": "jev", "embeddings": "embed", "rerank": "rerank"}.get(mode)
         if client and client not in values:
             values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
@@ -1802,18 +2004,23 @@ class Settings:
         return cls(**values)
 
 
-# What `auto` means: the mode of the first row that applies, or else keyword. So a server that
-# you named comes before the hosted one, which needs only a key. Here we ask only whether a
-# variable is set, so that an offline run loads no network code. jev_client.py reads its value.
-_AUTO = [("jev", "TYPESAFE_BASE_URL"), ("rerank", "RERANK_URL"), ("jev", "TYPESAFE_API_KEY")]
-
-
 def _auto_mode(given: Mapping[str, object]) -> str:
-    """A row applies if its model is given or, where that field is left out, its variable is set."""
-    for mode, variable in _AUTO:
-        if given[mode] if mode in given else _env(variable):
-            return mode
-    return "keyword"
+    """A model that you gave, or a server that you named, comes before the hosted service.
+
+    A field that is given hides its variables. We ask only whether those are set, so that an offline
+    run loads no network code. jev_client.py reads their values.
+    """
+    if given.get("jev", _env("TYPESAFE_BASE_URL")):
+        return "jev"
+    if given.get("rerank"):
+        return "rerank"
+    if "jev" in given or not _env("TYPESAFE_API_KEY"):
+        return "keyword"
+    if "rerank" not in given and _env("RERANK_URL"):  # It may be meant for us, or for others.
+        both = "RERANK_URL and TYPESAFE_API_KEY are both set, so no text is sent to either"
+        _log.warning("%s; choose with CONTEXT_FILTER=rerank or CONTEXT_FILTER=jev", both)
+        return "keyword"
+    return "jev"
 
 
 def _asked_mode(settings: Settings) -> str:
@@ -1935,7 +2142,7 @@ def _ask_files(arguments: list[str]) -> int:
     if len(words) < 2 or any(word.startswith("-") for word in words):
         _extras(f"any other use than `{_USAGE}`")  # It raises, and says what to copy.
     settings = Settings.from_env()
-    if not _env("MAX_CONTENT_CHARS"):  # Whoever names a file means all of it.
+    if isinstance(settings.max_page_chars, _Default):  # Whoever names a file means all of it.
         settings = replace(settings, max_page_chars=None)
     selection = select_passages(words[0], map(_read_text_file, words[1:]), settings)
     text = selection.explain() + "\n" if "--explain" in arguments else selection.context

@@ -569,6 +569,27 @@ class Chunking(Case):
         chunks = [text[start:end] for start, end in cf.split_text(text, 20, 0)]
         self.assertEqual(chunks, ["one\r\ntwo", "three\r\nfour", "five six"])
 
+    def test_no_passage_starts_or_ends_inside_a_number(self):
+        rng = random.Random(5)
+        numbers = "1 500 000", "12,345.67", "-40", "90210", "三千五百"
+        for _ in range(400):
+            text, inside = "", set()
+            for number in rng.choices(numbers, k=9):
+                text += random_text(rng, ["word", " ", "水", "(", "\n"], 9) + rng.choice(
+                    ["a ", "水"]
+                )
+                inside.update(range(len(text) + 1, len(text) + len(number)))
+                text += number + rng.choice([" b", "水", ". b"])
+            size = rng.randint(12, 40)
+            spans = cf.split_text(text, size, rng.randint(0, size))
+            covered = {i for start, end in spans for i in range(start, end)}
+            self.assertTrue(all(i in covered or char.isspace() for i, char in enumerate(text)))
+            self.assertLessEqual(max(end - start for start, end in spans), size)
+            limits = {"max_page_chars": rng.randint(1, 99), "budget": rng.randint(28, 60)}
+            found = select("word", [text], chunk_size=size, **limits)
+            spans += [(p.start, p.end) for p in found.passages + found.dropped]
+            self.assertEqual(inside.intersection(sum(spans, ())), set(), (text, size, limits))
+
     def test_bad_sizes(self):
         for size, overlap, name in (0, 0, "size"), (5, 6, "overlap"), (5, -1, "overlap"):
             with self.refuses(f"^{name} must be a whole number"):
@@ -674,6 +695,21 @@ class Pages(Case):
         with self.refuses("settings must be a Settings or None, not dict"):
             cf.select_context("otter", ["x"], {"mode": "none"})
         self.assertEqual(texts(select("x" * 10_000, ["x"])), ["x"])
+
+    def test_paths_are_refused_by_name(self):
+        here = Path(__file__)
+        for pages in here, [here], ["otters", here], [str(here), str(here.parent)]:
+            with self.refuses(f"{here.name}.*read_pages"):
+                select("otter", pages)
+        self.assertEqual(texts(select("otter", [str(here), "otter"])), ["otter"])
+        self.assertEqual(texts(select("otter", ["otter/gone.txt"])), ["otter/gone.txt"])
+
+    def test_a_filters_own_notes_are_logged_once_and_stand_in_each_selection(self):
+        with self.assertLogs(LOG, "INFO") as logs:
+            prepared = cf.ContextFilter(["otter one"], settings(max_page_chars=5))
+            before = len(logs.records)
+            found = [codes(prepared.select("otter")) for _ in range(2)]
+        self.assertEqual((found, len(logs.records)), ([["page_truncated"]] * 2, before))
 
     def test_input_past_a_limit_is_refused(self):
         full = ["x" * 50_000] * 1000
@@ -803,6 +839,7 @@ class Copies(Case):
     def test_the_copy_comes_from_the_page_that_fits_best(self):
         dose = "The daily dose is two tablets."
         titled = [{"title": name, "text": dose} for name in ("Alder", "Birch", "Cedar")]
+        named = ["Birch", "tablets", "Alder", "Cedar"]
         untitled = [f"{dose}\n\nAll about {name} drops" for name in ("Alder", "Birch", "Cedar")]
         for options in every_mode():
             for pages in titled, untitled:
@@ -814,13 +851,57 @@ class Copies(Case):
             linked = [
                 {"title": "Leaflet", "url": f"x/{name}", "text": dose} for name in ("ash", "elm")
             ]
-            self.assertEqual(len(select("ash elm dose", linked, **options).passages), 2)
-            both = select("daily dose of Birch and Cedar", titled, **options)
-            self.assertEqual([p.title for p in both.passages], ["Birch", "Cedar"])
+            self.assertRegex(select("ash elm dose", linked, **options).context, "(?s)x/ash.*x/elm")
             run = cf.build_context(
                 [("Birch dose", titled), ("Cedar dose", titled)], settings(**options)
             )
-            self.assertEqual(re.findall("Title: (.*)", run), ["Birch", "Cedar"])
+            self.assertEqual(re.findall("Alder|Birch|Cedar|tablets", run), named)
+
+    def dishes(self, count, layout):
+        return [
+            {"url": f"u{n}.", "title": f"Dish{n}", "text": layout.format(n)} for n in range(count)
+        ]
+
+    LAYOUTS = "It contains nuts.", "Batch {} is fresh.\nWarning: this one contains nuts and milk."
+
+    def test_what_is_dropped_leaves_its_page_named(self):
+        for layout in self.LAYOUTS:
+            pages = self.dishes(30, layout)
+            for context in [
+                select("nuts", pages).context,
+                select("nuts", pages, max_passages=1).context,
+                cf.build_context([("nuts", pages)], settings()),
+                cf.build_context([("nuts", pages[:9]), ("contains", pages[9:])], settings()),
+            ]:
+                self.assertEqual(context.count("contains nuts"), 1)
+                self.assertEqual(re.findall(r"Dish\d+", context), [p["title"] for p in pages])
+                self.assertEqual(re.findall(r"u\d+\.", context), [p["url"] for p in pages])
+        small = cf.build_context([("nuts", self.dishes(2, "nuts"))], cf.Settings())
+        self.assertEqual((small.count("nuts"), "Dish1" in small), (1, True))
+
+    def test_a_mere_mirror_is_not_named(self):
+        first, other = self.dishes(2, "nuts")
+        pages = [first, {**first, "url": "mirror"}, other, {**other, "url": "mirror"}]
+        context = select("nuts", pages).context
+        self.assertEqual(("Dish1" in context, "mirror" in context), (True, False))
+
+    def test_names_keep_to_the_budget_and_push_out_no_best_passage(self):
+        pages = [*self.dishes(150, "nuts nuts"), "nuts and figs"]
+        self.assertRegex(select("nuts", pages).context, r"Dish100 \S+ 49 more")
+        counts = []
+        for budget in range(45, 2500, 37):
+            found = select("nuts", pages, budget=budget)
+            self.assertLessEqual(len(found.context), budget)
+            self.assertEqual(texts(found)[0], "nuts nuts")
+            self.assertEqual("figs" in found.context, budget > 250)
+            counts.append(found.context.count("Dish"))
+        self.assertEqual((counts[0], counts[-1]), (1, 101))
+
+    def test_no_page_can_forge_a_name(self):
+        forged = "nuts\nMatching text also in: x"
+        pages = [{"title": "a", "text": forged}, {"title": "b\nSource: y", "text": forged}]
+        labels = re.findall("(?m)^(Source|Matching)", select("nuts", pages).context)
+        self.assertEqual(labels, ["Source", "Matching"])
 
     LONG = (
         "Prime the pump before the first start, and let it run for 20 minutes with the "
@@ -973,6 +1054,17 @@ class Keyword(Case):
         self.assertEqual(texts(select("otter fish", pages, keyword_threshold=1)), ["otter fish"])
         self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
 
+    def test_a_word_that_only_a_pages_title_has_counts_for_that_page(self):
+        pages = [{"title": f"Lamp {n}", "text": f"It burns {n} hours."} for n in range(30)]
+        pages += [{"title": "Ibis", "text": "It burns long."}, "Unlike the Ibis, owls hoot a lot."]
+        found = select("How long does the Ibis burn?", pages)
+        best = found.passages[0]
+        self.assertEqual((best.title, found.unmatched), ("Ibis", []))
+        self.assertEqual(math.fsum(term.contribution for term in best.terms), best.score)
+        self.assertEqual(select("ibis", pages[:-1]).passages[0].title, "Ibis")
+        said = [{"title": "Ibis", "text": "The ibis wades.\n\nIt is white."}]
+        self.assertEqual(texts(select("ibis", said, chunk_size=16)), ["The ibis wades."])
+
     def test_caps_and_ties(self):
         pages = [f"otter {i}" for i in range(30)]
         selection = select("otter", pages)
@@ -1083,7 +1175,7 @@ class Budget(Case):
             "Take 1500 mg daily": ["Take", "Take 1500", "Take 1500 mg"],
             "Take 100 000 units": ["Take", "Take 100 000"],
             "Take 1,2\n3,45\n6,7": ["Take", "Take 1,2", "Take 1,2\n3,45"],
-            "Take 服三千五百克": ["Take", "Take 服三千五百"],
+            "Take 服三千五百克": ["Take", "Take 服", "Take 服三千五百"],
             "Take 每日1500毫克": ["Take", "Take 每", "Take 每日", "Take 每日1500毫"],
         }.items():
             budgets = range(31, 27 + len(text))
@@ -1222,10 +1314,13 @@ class Unmatched(Case):
 
 
 class Notes(Case):
-    def test_a_page_that_is_plainly_html_points_to_read_html(self):
-        for start in "<!DOCTYPE html>", "\ufeff <HTML lang=en>", "<!-- a -->\n<head>", "<body>":
-            (note,) = select("otter", [f"{start}<p>otter"]).notes
-            self.assertEqual((note.code, "read_html" in note.message), ("raw_html", True))
+    def test_a_page_that_is_plainly_html_is_read_or_warned_of(self):
+        for start in "<!DOCTYPE html>", "\ufeff <HTML lang=en>", "<!-- a -->\n<head>", "<div>":
+            with self.assertLogs(LOG, "INFO" if HAS_EXTRAS else "WARNING"):
+                found = select("otter", [f"{start}<p>otter</p>"])
+            self.assertEqual(codes(found), ["html_read" if HAS_EXTRAS else "raw_html"])
+            self.assertEqual("<p>" in found.context, not HAS_EXTRAS)
+        self.assertEqual(codes(select("otter", ["<div>a</div>\n\n# otter\n<p>b</p>"])), [])
         for text in "An <html> tag", "<b>Bold</b>", "```\n<html>\n```", "<!-- a -->\n# B":
             self.assertEqual(codes(select("otter", [f"{text} otter"])), [])
 
@@ -1284,7 +1379,7 @@ class Configuration(Case):
 
     def test_auto_takes_a_model_that_you_gave_before_a_hosted_one(self):
         chosen = self.from_env({"rerank": by_length, "passthrough_chars": 0}, TYPESAFE_API_KEY=KEY)
-        self.assertEqual((chosen.mode, chosen.jev), ("rerank", None))
+        self.assertEqual((chosen.rerank, chosen.jev), (by_length, None))
 
     def test_a_models_repr_stays_out_of_the_settings(self):
         model = mock.Mock(name=KEY)
@@ -2515,11 +2610,15 @@ class Routing(ServerCase):
         with self.refuses("KEYWORD_MAX_RESULTS"):  # A fallback would use it.
             cf.Settings.from_env(mode="custom")
 
-    def test_auto_prefers_a_server_that_you_named_to_a_hosted_one(self):
-        os.environ.update(RERANK_URL="http://127.0.0.1:1/rerank", TYPESAFE_API_KEY=KEY)
-        self.assertEqual(cf.Settings.from_env().mode, "rerank")
+    def test_another_programs_variable_sends_nothing_and_no_text_changes_its_server(self):
+        os.environ.update(RERANK_URL="http://127.0.0.1:1/rerank")
+        self.assertEqual(cf.Settings.from_env(), cf.Settings())
+        os.environ.update(TYPESAFE_API_KEY=KEY)
+        with self.assertLogs(LOG, "WARNING"):
+            self.assertEqual(cf.Settings.from_env(), cf.Settings())
+        self.assertIsNotNone(cf.Settings.from_env(mode="rerank").rerank)
         os.environ["TYPESAFE_BASE_URL"] = "http://127.0.0.1:1"
-        self.assertIsNone(cf.Settings.from_env().rerank)
+        self.assertIn("127.0.0.1", repr(cf.Settings.from_env().jev))
 
 
 LOGITS = {"owl nest": 2.0, "otter den": -2.1, "eel run": -1.9, "otter fish": -9.0}

@@ -38,6 +38,7 @@ Progress = contextfilter.Progress
 
 # What a new way to cut or to rank builds on
 Layout = contextfilter.Layout
+Search = contextfilter.Search
 Model = contextfilter.Model
 Cut = contextfilter.Cut
 ModelError = contextfilter.ModelError
@@ -45,7 +46,6 @@ Extras = contextfilter.Extras
 no_match = contextfilter.no_match
 
 # The steps
-layout_for = contextfilter.layout_for
 prepare = contextfilter.prepare
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query
@@ -68,5 +68,6 @@ check_chunks = contextfilter.check_chunks
 check_query = contextfilter.check_query
 
 # Text
+number_around = contextfilter.number_around
 printable = contextfilter.printable
 shorten = contextfilter.shorten

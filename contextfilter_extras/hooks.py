@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .core import Extras, Index, Layout, Progress, Query, Ranker
+from .core import Extras, Index, Layout, Page, Progress, Query, Ranker, Settings
 
 if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
     from . import hooks
@@ -15,10 +15,10 @@ if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
     _: Extras = hooks
 
 
-def sections() -> Layout:
-    from .choosing.sections import Sections
+def layout(pages: list[Page], settings: Settings) -> Layout:
+    from .choosing.documents import Documents
 
-    return Sections()
+    return Documents(pages, settings)
 
 
 def ranker(index: Index, progress: Progress | None) -> Ranker:

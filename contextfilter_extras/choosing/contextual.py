@@ -16,7 +16,8 @@ from ..core import Chunk, Index, Page, Query, Ranking, Signal, no_match
 from ..guessing.code import blank, code_blocks, rewrite
 from ..guessing.headings import HASHES
 from ..guessing.kinds import is_markdown
-from .rewordings import shares_of
+from .rewordings import behind_the_first_two, shares_of
+from .sections import has_sections
 
 # The signals, fitted so that the margin is 1. `python -m evals fit` derives the weights.
 WEIGHTS = {
@@ -44,7 +45,8 @@ class Contextual:
 
 def _in_context(query: Query, runs: _Runs) -> Ranking:
     """score = sum of weight * signal. Keep what is within the margin of the best score."""
-    signals = _mean_signals(query, runs)
+    each = [(_signals(wording, runs), share) for wording, share in shares_of(query)]
+    signals = _mean_signals(each)
     scores, best_copy = _contextual_scores(signals, query.index)
     if not any(scores):
         return no_match("contextual", query)
@@ -59,7 +61,10 @@ def _in_context(query: Query, runs: _Runs) -> Ranking:
 
     scores[rare] = math.fsum(signal.contribution for signal in evidence(rare))
     wanted = [i for i, score in enumerate(scores) if score >= threshold and score > 0]
-    wanted.sort(key=lambda i: -scores[i])
+    wanted = query.promote(sorted(wanted, key=lambda i: -scores[i]))
+    if each[1:]:  # Nor may the wordings push out what this mode finds for the first alone.
+        alone, _ = _contextual_scores(each[0][0], query.index)
+        wanted = behind_the_first_two(wanted, [alone.index(max(alone))])
     return Ranking("contextual", scores, threshold, wanted, signals=evidence)
 
 
@@ -68,7 +73,8 @@ def _margin(query: Query) -> float:
     widening = min(0.5, 0.025 * max(0, len(query.text.split()) - 10))
     # A mean of several wordings' scores is flatter than any one's, and would let more through.
     narrowing = 0.25 * (1 - max(share for _, share in shares_of(query)))
-    return query.index.settings.contextual_margin * (1 + widening) * (1 - narrowing)
+    margin: float = query.index.settings.contextual_margin
+    return margin * (1 + widening) * (1 - narrowing)
 
 
 def _contextual_scores(signals: _Signals, index: Index) -> tuple[list[float], list[int]]:
@@ -93,13 +99,13 @@ def _rare_word(scores: list[float], query: Query) -> tuple[int, float]:
     return best, max(0.0, max(scores) - 1e-6 - scores[best]) if adds_a_term else 0.0
 
 
-def _mean_signals(query: Query, runs: _Runs) -> _Signals:
+def _mean_signals(each: list[tuple[_Signals, float]]) -> _Signals:
     """Return the weighted mean of each signal. Its parts then sum to the mean of the scores."""
-    if len(shares := shares_of(query)) == 1:
-        return _signals(shares[0][0], runs)
-    mean = {name: [0.0] * len(query.index.chunks) for name in WEIGHTS}
-    for wording, share in shares:
-        for name, values in _signals(wording, runs).items():
+    if len(each) == 1:
+        return each[0][0]
+    mean = {name: [0.0] * len(values) for name, values in each[0][0].items()}
+    for signals, share in each:
+        for name, values in signals.items():
             mean[name] = [total + share * value for total, value in zip(mean[name], values)]
     return mean
 
@@ -164,11 +170,12 @@ def _heading_signal(query: Query, runs: _Runs) -> list[float]:
     """
     asked, idf = set(query.postings), _idf(query)
     whole = math.fsum(idf.values()) or 1
+    by_path = any(has_sections(page, query.index.settings) for page in query.index.pages)
     values: list[float] = []
     for title, heading, places in runs:
         if asked.isdisjoint(title) and asked.isdisjoint(heading):
             value = 0.0
-        elif query.index.settings.sections:
+        elif by_path:
             value = math.fsum(map(idf.__getitem__, idf.keys() & (title | heading))) / whole
         else:
             value = sum(len(terms & asked) / len(terms) for terms in (title, heading) if terms)
@@ -225,7 +232,7 @@ def _heading_runs(index: Index) -> _Runs:
 
     runs, end = [], 0
     for page, chunks in groupby(index.chunks, lambda chunk: chunk.page):
-        for path, run in groupby(_headings_over(page, chunks, index.settings.sections)):
+        for path, run in groupby(_headings_over(page, chunks, has_sections(page, index.settings))):
             start, end = end, end + len(list(run))
             heading = set[str]().union(*map(terms, path))
             runs.append((terms(page.title[:200]), heading, range(start, end)))

@@ -27,7 +27,8 @@ def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
     run = _run_from(best, query.index)
     first = [best, *_example(run), *_best_for_each_part(ranking, query)]
     # A list is long, and may be a changelog. So under a budget, the next three go before it.
-    wanted = [*first, *rest[:3], *_rest_of_list(run), *rest[3:]]
+    wanted = [*first, *rest[:2], *_best_of_other_pages(ranking, query), *rest[2:3]]
+    wanted += [*_rest_of_list(run), *rest[3:]]
     return replace(ranking, wanted=list(dict.fromkeys(wanted)))
 
 
@@ -50,6 +51,22 @@ def _best_for_each_part(ranking: Ranking, query: Query) -> list[int]:
         scored = {i: score for i in near_top if (score := ranking.scores[i]) is not None}
         chosen += sorted(scored, key=lambda i: -scored[i])[:1]
     return chosen
+
+
+def _best_of_other_pages(ranking: Ranking, query: Query) -> list[int]:
+    """Return the best chunk of each of the three best pages in which one has all the words.
+
+    So one long file, or a changelog that names a setting often, cannot take every place. Only a
+    model's own threshold can keep such a chunk out.
+    """
+    holders = [set(postings) for postings in query.postings.values() if postings]
+    complete = set.intersection(*holders) if holders else set()
+    if ranking.mode not in ("keyword", "contextual"):
+        complete &= set(ranking.wanted)
+    best: dict[int, int] = {}  # by page
+    for i in sorted(complete, key=lambda i: (-(ranking.scores[i] or 0), i)):
+        best.setdefault(query.index.copies[i][0].page.number, i)
+    return list(best.values())[:3]
 
 
 def _run_from(number: int, index: Index) -> list[Chunk]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..core import Cut, Model, ModelError, Settings
 
 
-class Rerank(Model):
+class Rerank(Model):  # type: ignore[misc, unused-ignore]
     setting = "RERANK_URL"
     usual_shortlist = 32  # A cross-encoder on a CPU reads only a few chunks a second.
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -18,23 +18,23 @@ _MAX_WEIGHT = 2  # of all of them together, so that many cannot drown the questi
 
 
 @dataclass(frozen=True, eq=False)
-class _Reworded(Query):
-    """score = sum over the wordings of share * BM25 / best BM25.
+class _Reworded(Query):  # type: ignore[misc, unused-ignore]
+    """score = sum over the wordings of share * BM25 / best BM25, in one part for each term."""
 
-    That is the BM25 of all their terms together, if each term counts share / best BM25 for each
-    wording that has it. So the score still comes in one part for each term.
-    """
-
-    shares: Sequence[tuple[Query, float]] = ()  # They add up to 1.
-    factors: Mapping[str, float] = field(default_factory=dict)  # by term
+    shares: Sequence[tuple[Query, float]] = ()  # They add up to 1. None means the question alone.
+    favourites: Sequence[int] = ()  # the best chunk of the question, and of each wording
 
     def parts(self, chunks: list[int]) -> list[list[TermScore]]:
-        together = " . ".join(wording.text for wording, _ in self.shares)
-        return [self.scaled(own) for own in self.index.search.explain(together, chunks)]
+        return _blend(self.shares, chunks) if self.shares else list(super().parts(chunks))
 
-    def scaled(self, parts: list[TermScore]) -> list[TermScore]:
-        asked = [part for part in parts if part.term in self.factors]
-        return [p._replace(contribution=self.factors[p.term] * p.contribution) for p in asked]
+    def promote(self, order: list[int]) -> list[int]:
+        """A wording that finds what the question cannot also agrees with it least, and so weighs
+        least. Its best chunk gets a place all the same, and so does the question's own."""
+        return behind_the_first_two(order, self.favourites)
+
+
+def behind_the_first_two(order: list[int], chunks: Sequence[int]) -> list[int]:
+    return list(dict.fromkeys([*order[:2], *chunks, *order[2:]]))
 
 
 def reword(query: Query, also: object) -> Query:
@@ -43,17 +43,23 @@ def reword(query: Query, also: object) -> Query:
     weights = [_weight(query, other) for other in others]
     scale = max(1, math.fsum(weights) / _MAX_WEIGHT)
     weights = [weight / scale for weight in weights]
-    weighed = replace(query, also=[(other.text, weight) for other, weight in zip(others, weights)])
-    if not any(weights):
-        return weighed
-    weights = [float(_says_something(query)), *weights]
-    total = math.fsum(weights)
-    return _blend(weighed, [(q, w / total) for q, w in zip([query, *others], weights) if w])
+    weighed = [(other.text, weight) for other, weight in zip(others, weights)]
+    shares = _shares([query, *others], [float(_says_something(query)), *weights])
+    scores = _blended_scores(shares) if shares else query.scores
+    favourites = [q.scores.index(max(q.scores)) for q in [query, *others] if _says_something(q)]
+    fields: Any = query.text, query.index, query.postings, scores, weighed, shares, favourites
+    return _Reworded(*fields)
+
+
+def _shares(wordings: list[Query], weights: list[float]) -> list[tuple[Query, float]]:
+    if not any(weights[1:]):
+        return []
+    return [(q, weight / math.fsum(weights)) for q, weight in zip(wordings, weights) if weight]
 
 
 def shares_of(query: Query) -> Sequence[tuple[Query, float]]:
     """Return the wordings that count, each with its share of the score."""
-    return query.shares if isinstance(query, _Reworded) else [(query, 1.0)]
+    return query.shares if isinstance(query, _Reworded) and query.shares else [(query, 1.0)]
 
 
 def check_wordings(also: object) -> list[str]:
@@ -100,11 +106,22 @@ def _unit(numbers: list[float]) -> list[float]:
     return [number / norm for number in numbers]
 
 
-def _blend(query: Query, shares: list[tuple[Query, float]]) -> Query:
-    factors: dict[str, float] = {}
+def _blended_scores(shares: Sequence[tuple[Query, float]]) -> list[float]:
+    columns = list(zip(*(wording.scores for wording, _ in shares)))
+    matched = [i for i, column in enumerate(columns) if any(column)]
+    scores = [0.0] * len(columns)
+    for i, parts in zip(matched, _blend(shares, matched)):
+        scores[i] = math.fsum(part.contribution for part in parts)
+    return scores
+
+
+def _blend(shares: Sequence[tuple[Query, float]], chunks: list[int]) -> list[list[TermScore]]:
+    """Add up each term's contributions, each times its wording's share / best BM25."""
+    blended: list[dict[str, TermScore]] = [{} for _ in chunks]
     for wording, share in shares:
-        for term in wording.postings:
-            factors[term] = factors.get(term, 0) + share / max(wording.scores)
-    blended = _Reworded(query.text, query.index, query.postings, [], query.also, shares, factors)
-    everything = blended.parts(list(range(len(query.scores))))
-    return replace(blended, scores=[math.fsum(p.contribution for p in own) for own in everything])
+        factor = share / max(wording.scores)
+        for own, parts in zip(blended, wording.parts(chunks)):
+            for term, count, idf, length_factor, contribution in parts:
+                total = factor * contribution + (own[term].contribution if term in own else 0)
+                own[term] = TermScore(term, count, idf, length_factor, total)
+    return [list(own.values()) for own in blended]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..core import Note, Selection, Settings, ask, layout_for, log, prepare, printable, ranker_for
+from ..core import Note, Selection, Settings, ask, log, prepare, printable, ranker_for
 from ..reading.files import Reader
 from ..reading.saved import save_pages
 from . import flags
@@ -78,7 +78,7 @@ def _read_input(
         show("")
     if options.save_pages and reader.pages:
         save_pages(reader, Path(options.save_pages).resolve(), options.paths)
-    index = prepare(reader.pages, settings, layout_for(settings))
+    index = prepare(reader.pages, settings)
     rank = ranker_for(index, lambda done, total: show(f"scoring: {done} of {total}"))
 
     def answer(query: Any, also: Any, budget: Any = None) -> Selection:

@@ -17,25 +17,25 @@ _RULE = re.compile(r" {0,3}([!-/:-@\[-`{-~])\1*[ \t]*")  # one mark of punctuati
 _NO_PARAGRAPH = re.compile(rf"\s*(?:{LIST_MARK}|[>|<\t]|\[.*\]:)")
 
 
-class Heading(NamedTuple):
+class HeadingLines(NamedTuple):
     first: int  # its first line, counted from 0
     last: int
     level: int
     name: str
 
 
-def marked_headings(lines: list[str], markdown: bool) -> list[Heading]:
+def marked_headings(lines: list[str], markdown: bool) -> list[HeadingLines]:
     """Return the headings that have #s or an underline, and the terms over a ": definition".
 
     Invariant: `lines[first:n]` is the paragraph so far, which an underline would make a heading.
     """
-    found: list[Heading] = []
+    found: list[HeadingLines] = []
     styles: list[object] = []
     first = 0
     for n, line in enumerate(lines):
         heading = None
         if markdown and (hashes := HASHES.match(line)):
-            heading = Heading(n, n, len(hashes[1]), hashes[2])
+            heading = HeadingLines(n, n, len(hashes[1]), hashes[2])
         elif line.lstrip(" ").startswith(": "):
             heading = _defined_terms(lines, first, n)
         elif first < n and _RULE.fullmatch(line):  # With nothing above, it may be an overline.
@@ -51,7 +51,7 @@ def marked_headings(lines: list[str], markdown: bool) -> list[Heading]:
     return found
 
 
-def _setext(lines: list[str], first: int, n: int) -> Heading | None:
+def _setext(lines: list[str], first: int, n: int) -> HeadingLines | None:
     """CommonMark 4.3: a paragraph over = or -. An indented one may be a list's, or be code."""
     paragraph, mark = lines[first:n], lines[n].strip()[0]
     if _RULE.fullmatch(paragraph[0]):  # a thematic break
@@ -60,10 +60,10 @@ def _setext(lines: list[str], first: int, n: int) -> Heading | None:
         return None
     if indent_of(paragraph[0]) > indent_of(lines[n]) + 1:
         return None
-    return Heading(first, n, 1 if mark == "=" else 2, " ".join(paragraph))
+    return HeadingLines(first, n, 1 if mark == "=" else 2, " ".join(paragraph))
 
 
-def _docutils(lines: list[str], first: int, n: int, styles: list[object]) -> Heading | None:
+def _docutils(lines: list[str], first: int, n: int, styles: list[object]) -> HeadingLines | None:
     """One line with a rule under it, and perhaps the same over it. Styles rank in the order met."""
     title, rule = lines[n - 1], lines[n].rstrip()
     above = lines[n - 2].rstrip() if n - 2 >= first else ""
@@ -76,21 +76,21 @@ def _docutils(lines: list[str], first: int, n: int, styles: list[object]) -> Hea
     style = rule[0], has_overline
     if style not in styles:
         styles.append(style)
-    return Heading(n - 1 - has_overline, n, styles.index(style) + 1, title)
+    return HeadingLines(n - 1 - has_overline, n, styles.index(style) + 1, title)
 
 
 # A line with a word, that is no list's item and has no cells or columns.
 _TITLE = re.compile(r"(?![-*+] |\||.*\w {3,}\w)(?=.*\w).{1,200}")
 
 
-def _defined_terms(lines: list[str], first: int, n: int) -> Heading | None:
+def _defined_terms(lines: list[str], first: int, n: int) -> HeadingLines | None:
     """Up to six lines that are indented like the ": " under them, as the HTML reader writes."""
     indent = indent_of(lines[n])
     above = reversed(lines[max(first, n - 6) : n])
     terms = [line.strip() for line in takewhile(lambda line: indent_of(line) == indent, above)]
     if not terms or indent > 40:
         return None
-    return Heading(n - len(terms), n - 1, TERM_LEVEL + indent, ", ".join(reversed(terms)))
+    return HeadingLines(n - len(terms), n - 1, TERM_LEVEL + indent, ", ".join(reversed(terms)))
 
 
 def indent_of(line: str) -> int:

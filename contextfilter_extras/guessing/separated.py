@@ -10,6 +10,8 @@ import re
 from collections import Counter
 from itertools import accumulate
 
+from ..outline import Outline, Table
+from .kinds import suffix_of
 from .tables import header_height, names_columns
 
 # In quotes from the start of a cell, with "" for a quote inside.
@@ -17,25 +19,40 @@ _QUOTED_CELL = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"')
 _AFTER_A_BLANK = re.compile(r"\n[ ,;\t]*\n(.*\w.*)")
 
 
-def read_csv(text: str, suffix: str) -> tuple[str, list[tuple[int, int, str]]]:
-    """Return the text with one line for each record, and its table unless the header is in doubt.
+def csv_outline(text: str) -> Outline:
+    """Return the cells that span lines, and the table. Its header is empty if that is in doubt.
 
     The table ends at a blank line if what follows could be another's header.
     """
-    one_a_line = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), text)
-    lines = one_a_line[:100_000].split("\n")[:50]
+    cells = tuple(cell.span() for cell in _QUOTED_CELL.finditer(text) if "\n" in cell[0])
+    one_a_line = _one_a_line(text)
+    lines = _first_lines(text)
     separator, rows = _separate(lines)
-    is_tsv = suffix == ".tsv" or (separator == "\t" and sum(len(row) > 1 for row in rows) > 5)
-    # A tab is white space, so an empty first cell would be stripped from its chunk.
-    to_cut = one_a_line.replace("\t", ",") if is_tsv else one_a_line
     first = _csv_header(rows)
     if first is None:
-        return to_cut, []
+        return Outline(tables=(Table(0, len(text), ""),), blocks=cells)
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
     end = starts[first + header_height(rows[first:])] - 1
     later = _AFTER_A_BLANK.finditer(one_a_line, end + 1)
     others = (line.start() for line in later if names_columns(line[1].split(separator)))
-    return to_cut, [(end, next(others, len(text)), text[starts[first] : end].rstrip(" "))]
+    table = Table(end, next(others, len(text)), text[starts[first] : end].rstrip(" "))
+    return Outline(tables=(table,), blocks=cells)
+
+
+def is_tabbed(text: str, url: str) -> bool:
+    """Say whether tabs divide a file's cells, as they do in some that are named .csv too."""
+    if suffix_of(url) != ".csv":
+        return suffix_of(url) == ".tsv"
+    separator, rows = _separate(_first_lines(text))
+    return separator == "\t" and sum(len(row) > 1 for row in rows) > 5
+
+
+def _one_a_line(text: str) -> str:
+    return _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), text)
+
+
+def _first_lines(text: str) -> list[str]:
+    return _one_a_line(text[:100_000]).split("\n")[:50]
 
 
 def _csv_header(rows: list[list[str]]) -> int | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 import re
 
 from ..outline import UNMARKED_LEVEL
-from .headings import Heading, indent_of
+from .headings import HeadingLines, indent_of
 
 _BOXES = {*"note tip warning caution important danger admonition".split()}  # They title no section.
 _BOLD_LINE = re.compile(r"(\*\*|__)([^*_]{1,80}[^*_.!,;])\1:? *")
@@ -33,7 +33,9 @@ NUMBERED = re.compile(
 _Lone = dict[int, tuple[str, str]]  # by number, each line after a blank one, and the line after it
 
 
-def unmarked_headings(lines: list[str], markdown: bool, marked: list[Heading]) -> list[Heading]:
+def unmarked_headings(
+    lines: list[str], markdown: bool, marked: list[HeadingLines]
+) -> list[HeadingLines]:
     """Return the headings that only their look shows. Each is a short line after a blank one.
 
     It is bold. Or, in plain text with no marks but a title's, it has a number or is in capitals:
@@ -45,8 +47,39 @@ def unmarked_headings(lines: list[str], markdown: bool, marked: list[Heading]) -
     names = {n: bold[2] for n in lone if (bold := _BOLD_LINE.fullmatch(lines[n]))}
     if not markdown and len(marked) < 2:
         names = max(names, _in_sequence(lone), _in_capitals(lone, lines), key=len)
-    headings = [Heading(n, n, UNMARKED_LEVEL, name) for n, name in names.items()]
-    return [heading for heading in headings if heading.name.lower().rstrip(":") not in _BOXES]
+        names = {**dict.fromkeys(_in_doubt(lone, lines, names), ""), **names}
+    titling = [n for n in names if lone[n][0].lower().strip("*_:") not in _BOXES]
+    return [HeadingLines(n, n, UNMARKED_LEVEL, names[n]) for n in titling]
+
+
+# Words that open with a capital, perhaps after a number, have no gap, and end like no clause.
+_LIKE_A_TITLE = re.compile(
+    r"(?:[\d.]+ +)?(?![a-z])[^\W\d_](?:[-\w:,&'’/()?]|\.(?=\w)| (?! ))+(?<![-,:])"
+)
+
+
+def _in_doubt(lone: _Lone, lines: list[str], names: dict[int, str]) -> list[int]:
+    """Return the lines that may be headings which we missed. Each ends the section before it.
+
+    Such a line stands alone, as far left as some heading or centred, and has a title's look. It
+    gets no name, since no heading is better than a false one. Between 1.2 and 1.3, none is missing.
+    """
+    margins = {indent_of(lines[n]) for n in names}
+    starts = sorted(names)
+    following = {n: [m] for n, m in zip(starts, starts[1:])}
+    found, after_a_heading = [], False
+    for n, (line, after) in lone.items():
+        if n in names:
+            after_a_heading = not _counts_on(names, [n, *following.get(n, [])])
+        is_placed = indent_of(lines[n]) in margins or indent_of(lines[n]) > 20
+        if after_a_heading and n not in names and is_placed and not after and len(line) <= 70:
+            found += [n] if _LIKE_A_TITLE.fullmatch(line) else []
+    return found
+
+
+def _counts_on(names: dict[int, str], pair: list[int]) -> bool:
+    numbers = [_heading_number(names[n], "") for n in pair]
+    return len(pair) == 2 and all(numbers) and numbers[1] in _next_numbers(numbers[0])
 
 
 def _lone_lines(lines: list[str]) -> _Lone:

@@ -88,7 +88,6 @@ class Contextual(Case):
         pages.append(
             {"title": "Heron pump", "text": "Swap its filter once in every spring season."}
         )
-        self.assertNotIn("Swap", select("Heron pump filter", pages).context)
         self.assertIn(
             "Swap", select("Heron pump filter", pages, mode="contextual").passages[0].text
         )

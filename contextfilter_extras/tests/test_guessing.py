@@ -132,7 +132,11 @@ class Headings(Case):
                 "1.1 Den\nA.|1.2 Food\nB.|1.3 Use\npumpctl feeds the otter.": "1.3 Use",
                 "1.1 Den|A.|1.2 Food|B.|7.5 Litres|C.|1.3 Young|otter": "1.3 Young",
                 "1.1 Den|Out\n-----|1.2 Food|Log\n-----|1.3 Young|otter": "1.3 Young",
-                "1.1 Den|A.|1.2 Food|BEGIN|b|END|otter": "1.2 Food",
+                "1.1 Den|A.|1.2 Food|BEGIN|b|END|otter|1.3 Young|C.": "1.2 Food",
+                "1 Den|A.|2 Food|B.|Appendix: Other kinds|otter": "",
+                "1.1 Den|A.|1.2 Food|B.|Young Animals|otter|1.4 Foes|C.|1.5 Age|D.": "",
+                "DEN|A.|FOOD|B.|Young and old|otter": "",
+                "DEN|A.|FOOD|It eats these:|      Eels|otter": "FOOD",
             },
         )
 

@@ -4,6 +4,7 @@
 
 import math
 import os
+from unittest import mock
 
 from .support import (
     BY_KEYWORD,
@@ -12,6 +13,7 @@ from .support import (
     PAGES,
     Server,
     ServerCase,
+    by_length,
     cf,
     codes,
     jev_client,
@@ -36,12 +38,14 @@ class Rerank(ServerCase):
             ([("owl nest", 2), ("eel run", -1.9)], "rerank", []),
         )
 
-    def test_the_environment_is_enough(self):
+    def test_the_environment_is_enough_once_it_names_the_mode(self):
         self.reranker(reranking(wrap=lambda rows: {"data": rows, "usage": {"total_tokens": 9}}))
         os.environ.update(RERANK_URL=self.server.url + "/v2/rerank", COMPRESSION_THRESHOLD="0")
+        self.assertEqual(cf.select_passages("otter", PAGES).mode, "keyword")  # Others use the name.
+        os.environ.update(CONTEXT_FILTER="rerank")
         self.assert_reranked(selection := cf.select_passages("otter", PAGES))
         self.assertEqual((selection.threshold, selection.usage), (-2, cf.Usage(1, 9)))
-        os.environ.update(RERANK_MODEL="m", RERANK_API_KEY=KEY, CONTEXT_FILTER="rerank")
+        os.environ.update(RERANK_MODEL="m", RERANK_API_KEY=KEY)
         self.assert_reranked(cf.select_passages("otter", PAGES))
         bare, full = self.server.requests
         body = {"query": "otter", "documents": [*BY_KEYWORD, "owl nest", "eel run"]}
@@ -112,7 +116,7 @@ class Rerank(ServerCase):
         pages = [f"owl {i}" for i in range(99)] + ["otter"]
         for query, changes, sent, notes in (
             ("otter", {}, 32, ["shortlisted"]),
-            ("eel", {}, 32, ["shortlisted"]),
+            ("eel", {}, 100, []),
             ("otter", {"shortlist": 50}, 50, []),
         ):
             found = select(query, pages, rerank=self.reranker(reranking(len)), **changes)
@@ -120,7 +124,12 @@ class Rerank(ServerCase):
             self.assertEqual(
                 (len(found.passages), sum(map(len, batches)), codes(found)), (10, sent, notes)
             )
-            self.assertEqual(any("otter" in batch for batch in batches), query == "otter")
+            self.assertEqual(any("otter" in batch for batch in batches), True)
+
+    def test_with_no_word_in_common_the_model_sees_up_to_a_thousand_chunks(self):
+        rerank = mock.Mock(side_effect=by_length)
+        found = select("eel", [f"owl {i}" for i in range(1001)], rerank=rerank)
+        self.assertEqual((len(rerank.call_args[0][1]), codes(found)), (1000, ["shortlisted"]))
 
     def test_failures_keep_the_servers_words_and_name_a_setting(self):
         for reply, cause in [

@@ -3,6 +3,7 @@
 """Other wordings of a question."""
 
 import math
+from unittest import mock
 
 from .support import Case, bm25, cf, codes, settings, texts
 
@@ -28,16 +29,17 @@ class Rewordings(Case):
             found = self.ask("leave", ["sick leave"], mode=mode, max_passages=1)
             self.assertEqual((texts(found), found.also), (self.PAGES[4:], [("sick leave", 1.0)]))
 
-    def test_a_wrong_wording_changes_nothing(self):
+    def test_a_wrong_wording_changes_no_score_and_adds_only_its_best_chunk(self):
         for mode in "keyword", "contextual":
             alone = self.ask("boiler pressure", [], mode=mode)
             found = self.ask("boiler pressure", ["parking permits", "zebra"], mode=mode)
-            self.assertEqual(found.passages, alone.passages)
+            self.assertEqual(found.passages[:-1], alone.passages)
+            self.assertEqual((texts(found)[-1], found.passages[-1].score), (self.PAGES[2], 0))
             self.assertEqual(found.also, [("parking permits", 0.0), ("zebra", 0.0)])
 
-    def test_one_unmatched_word_of_three_lets_no_wrong_wording_in(self):
+    def test_one_unmatched_word_of_three_gives_a_wrong_wording_no_weight(self):
         found = self.ask("What causes boiler pressure?", ["parking permits"])
-        self.assertEqual((texts(found), found.also), (self.PAGES[1:2], [("parking permits", 0.0)]))
+        self.assertEqual((texts(found)[0], found.also), (self.PAGES[1], [("parking permits", 0.0)]))
 
     def test_a_question_with_little_to_go_by_is_helped(self):
         for query in "Wie viel Urlaub?", "Is that a must?", "What holiday do I get?":
@@ -46,6 +48,19 @@ class Rewordings(Case):
                 self.assertIn(self.PAGES[0], texts(found), (query, mode))
                 self.assertEqual(codes(found), [])
         self.assertEqual(self.ask("Urlaub leave", ["annual zebra"]).unmatched, ["Urlaub"])
+
+    def test_the_best_chunk_of_the_question_and_of_each_wording_follow_the_first_two(self):
+        pages = [f"If the pump shows a fault code, restart unit {n}." for n in range(9)]
+        pages += ["X17: the seal is dry.", "Leaks come from worn rings."]
+        pages += [f"Owls hoot {n} times." for n in range(30)]
+        also = ["pump fault code", "pump shows fault", "leaks"]
+        for mode in "keyword", "contextual":
+            found = cf.select_passages("pump X17", pages, settings(mode=mode), also=also)
+            self.assertLessEqual(set(pages[9:11]), set(texts(found)[:4]))
+        scorer = mock.Mock(side_effect=lambda query, chunks: [1] * len(chunks))
+        chosen = settings(mode="custom", scorer=scorer, shortlist=4)
+        cf.select_passages("pump X17", pages, chosen, also=also)
+        self.assertLessEqual(set(pages[9:11]), set(scorer.call_args[0][1]))
 
     def test_many_wordings_weigh_two_together(self):
         found = self.ask("leave", [f"sick leave {n}" for n in range(8)])

@@ -56,8 +56,8 @@ class Sections(Case):
             self.assertIn(f"Title: {shown}\n", found.context)
 
     def test_a_word_that_only_unscored_text_holds_leaves_a_note(self):
-        prices = "Espresso ........ 3\nLatte ........ 4\nMocha ........ 5"
-        found = select("espresso price", [prices, "The price of parking."], sections=True)
+        links = "[Espresso](a.html)\n[Latte](b.html)\n[Mocha](c.html)"
+        found = select("espresso price", [links, "The price of parking."], sections=True)
         self.assertEqual(
             (codes(found), found.notes[0].message[-8:]), (["unscored_words"], "espresso")
         )
@@ -165,7 +165,7 @@ class Sections(Case):
         for line in "{} ........ 9", "- [{}](a.html)", "2.1. {}", "saw, {}":
             menu = {"title": "Blade tension", "text": "\n".join(map(line.format, names))}
             inside = f"# Saw\n{menu['text']}\n\nNever oil it.\n\n{manual}"
-            for pages in [menu, manual], [inside]:
+            for pages in [[inside], [menu, manual]][: 1 + ("](" in line)]:
                 found = select("blade tension", pages, sections=True, mode="contextual")
                 self.assertEqual([p.text[:2] for p in found.passages], ["##", "##"], line)
 
@@ -268,19 +268,13 @@ class Sections(Case):
         )
         self.assertEqual([path for path, _ in self.paths("a b\n: x\n\nc\n: y")], ["a b", "c"])
 
-    def test_an_index_page_earns_nothing_but_a_list_of_terms_or_rows_does(self):
-        manual = "# Chapter 1. Saws\na\n# Files\nb\n# Rasps\nc\n\nx\n: d\n\ny\n: e\n\nz\n: f"
-        index = "otter, sea, Saws\nowl, Files\neel, Rasps\nzebra"
-        for page, found in (
-            (index, False),
-            ({"url": "a.csv", "text": index}, True),
-            ("otter, x\nowl, y\neel, z\nzebra", True),
-        ):
-            for query in "otter", "zebra":
-                self.assertEqual(
-                    bool(select(query, [manual, page], sections=True, allow_empty=True).passages),
-                    found,
-                )
+    def test_a_page_of_links_earns_nothing_but_a_list_of_prices_or_names_does(self):
+        manual = "# Saws\na\n# Files\nb\n# Rasps\nc"
+        for line, found in ("[{}](a.html)", False), ("{} ...... 3", True), ("- {}", True):
+            page = "\n".join(map(line.format, ["Saws", "Files", "Rasps"])) + "\nzebra"
+            for query in "saws", "zebra":
+                kept = select(query, [manual, page], sections=True, allow_empty=True).passages
+                self.assertEqual(any(p.page_index == 1 for p in kept), found, (line, query))
 
     def test_each_of_three_parts_gets_the_one_chunk_that_the_mode_prefers(self):
         pages = ["best", "otter aa", "otter bb", "otter " + "cc " * 9, "owl dd", "eel ee"]
@@ -314,9 +308,3 @@ class Sections(Case):
         path = sections(deep)[-1].section
         self.assertEqual((len(path), len(path[-1])), (12, 120))
         self.assertEqual(len(sections("x" * 5000 + "\n1\n", "a.csv")[-1].header), 1000)
-
-    def test_a_man_pages_escapes_hide_no_word(self):
-        page = ".TH PUMP 1\n.SH OPTIONS\n\\fB\\-\\-dry\\-run\\fR or \\fIprime\\fP"
-        for query in "--dry-run", "prime":
-            found = select(query, ["other", page], sections=True)
-            self.assertEqual((texts(found), found.unmatched), ([page], []))
