@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..core import Note, Selection, Settings, ask, layout_for, log, prepare, printable, ranker_for
+from ..core import Note, Selection, Settings, ask, log, prepare, printable, ranker_for
 from ..document import Document
 from ..reading.files import read_all
 from . import flags
@@ -72,7 +72,7 @@ def _read_input(
 ) -> tuple[Callable[..., Selection], list[Note]]:
     """Read and prepare the pages. Return what answers a question, and the notes so far."""
     pages, notes = _read_pages(options)
-    index = prepare(pages, settings, layout_for(settings))
+    index = prepare(pages, settings)
     rank = ranker_for(index, lambda done, total: show(f"scoring: {done} of {total}"))
 
     def answer(query: Any, also: Any, budget: Any = None) -> Selection:
