@@ -260,6 +260,18 @@ class Reword(unittest.TestCase):
         self.assertIn("going on without wordings", result.stderr)
         self.assertIn("shipworm", result.stdout)
 
+    def test_thinking_is_turned_off_unless_the_server_refuses_that(self) -> None:
+        self.server.status = 400
+        self.assert_goes_on("status 400")
+        efforts = [json.loads(body).get("reasoning_effort") for _, body in self.server.requests]
+        self.assertEqual(efforts, ["none", None])
+
+    def test_a_model_that_only_thinks_is_named_as_the_cause(self) -> None:
+        for key in "reasoning", "reasoning_content":
+            reply = {"choices": [{"message": {"content": "", key: "Let me see"}}]}
+            self.server.body = json.dumps(reply).encode()
+            self.assert_goes_on("thinking")
+
     def test_untidy_replies_are_tidied(self) -> None:
         for content in [
             "ebb\nneap tide",

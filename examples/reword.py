@@ -41,6 +41,23 @@ def chat(question: str, url: str, model: str, timeout: float) -> object:
         {"role": "user", "content": f"Two search queries for: {question}"},
     ]
     body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": 200}
+    # Unless told not to, a thinking model spends all its tokens on that. Some servers refuse this.
+    status, reply = post(url, {**body, "reasoning_effort": "none"}, timeout)
+    if status in (400, 422):
+        status, reply = post(url, body, timeout)
+    if status != 200:
+        raise ValueError(f"the server answered with status {status}")
+    try:
+        message = json.loads(reply)["choices"][0]["message"]
+        content = message["content"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise ValueError("the reply is not a chat completion") from None
+    if not content and (message.get("reasoning") or message.get("reasoning_content")):
+        raise ValueError("the model only thought; turn its thinking off, or name another model")
+    return content
+
+
+def post(url: str, body: object, timeout: float) -> tuple[int, bytes]:
     request = urllib.request.Request(
         f"{url.rstrip('/')}/chat/completions",
         json.dumps(body).encode(),
@@ -52,13 +69,7 @@ def chat(question: str, url: str, model: str, timeout: float) -> object:
     opener.add_handler(urllib.request.HTTPSHandler())
     opener.add_handler(urllib.request.UnknownHandler())
     with opener.open(request, timeout=timeout) as response:
-        if response.status != 200:
-            raise ValueError(f"the server answered with status {response.status}")
-        reply = response.read(MAX_REPLY_BYTES)
-    try:
-        return json.loads(reply)["choices"][0]["message"]["content"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise ValueError("the reply is not a chat completion") from None
+        return response.status, response.read(MAX_REPLY_BYTES)
 
 
 def wordings_in(content: object, question: str) -> list[str]:
@@ -119,9 +130,7 @@ def main() -> int:
     if not 0 < options.timeout <= 3600:
         parser.error("--timeout must be over 0 and at most 3600")
     try:
-        settings = Settings(
-            mode="contextual", sections=True, max_page_chars=None, budget=options.budget
-        )
+        settings = Settings(mode="contextual", budget=options.budget)
         pages = ContextFilter(read_pages(*options.paths), settings)
         also = reword(options.question, options.url, options.model, options.timeout)
         selection = pages.select(options.question, also=also)

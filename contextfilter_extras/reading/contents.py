@@ -19,6 +19,7 @@ from .walk import File
 # More programs than processors would each be slower, and so run into their time limit.
 _AT_ONCE = min(max(os.cpu_count() or 1, 2), 8)
 _AHEAD = 8 * _AT_ONCE  # how many results may wait in memory behind a slow one
+_LIBREOFFICE = re.compile("soffice|libreoffice")  # It fails while another copy of it runs.
 
 
 def read_files(files: Sequence[File], options: Options) -> Generator[Contents, None, None]:
@@ -34,8 +35,7 @@ def read_files(files: Sequence[File], options: Options) -> Generator[Contents, N
         return read_file(file, options, functools.partial(converters.text_of, file))
 
     if options.convert and not any(callable(converter) for _, converter in options.convert):
-        is_slow = [_may_need_a_program(file, options) for file in files]
-        yield from _side_by_side(read, files, is_slow, converters.stop.set)
+        yield from _side_by_side(read, files, options, converters.stop.set)
     else:
         yield from map(read, files)
 
@@ -52,15 +52,16 @@ def _may_need_a_program(file: File, options: Options) -> bool:
 def _side_by_side(
     read: Callable[[File], Contents],
     files: Sequence[File],
-    is_slow: list[bool],
+    options: Options,
     stop: Callable[[], None],
 ) -> Iterator[Contents]:
     """Read the slow files ahead in threads, and each of the others when its turn comes."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    is_slow = [_may_need_a_program(file, options) for file in files]
     waiting = deque(file for file, slow in zip(files, is_slow) if slow)
     started: deque[Future[Contents]] = deque()
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(1 if _LIBREOFFICE.search(str(options.convert)) else _AT_ONCE)
     try:
         for file, slow in zip(files, is_slow):
             while waiting and len(started) < _AHEAD:

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from .foreign import NoProgram, Unconverted
@@ -51,7 +52,7 @@ def run(command: Command, name: str, data: bytes | None, limits: Limits) -> byte
         with contextlib.ExitStack() as stack:
             if data is not None:
                 name = _write(stack.enter_context(tempfile.TemporaryDirectory()), name, data)
-            path = os.path.join(os.getcwd(), name)  # so that "-rf.pdf" cannot pass for an option
+            path = str(Path(name).absolute())  # so that "-rf.pdf" cannot pass for an option
             arguments = tuple(word.replace("{}", path) for word in command[1:])
             source = stack.enter_context(open(path if arguments == command[1:] else os.devnull))
             return _output((command[0], *arguments), source, limits)

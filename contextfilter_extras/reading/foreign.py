@@ -22,22 +22,23 @@ _FORMATS = [
     (".pdf", "a PDF", "pdftotext -layout {} -"),
     (".pptx", "a slide show", "markitdown {}"),
     (".pptm .ppsx .ppsm .potx .potm", "a slide show", ""),
-    (".odt .ott", "an OpenDocument text", "pandoc -f odt -t gfm"),
-    (".ods .ots .odp .otp .odg", "an OpenDocument file", "odt2txt --width=-1 {}"),
-    (".fodt .fods .fodp .fodg", "a flat OpenDocument file", "odt2txt --raw-input --width=-1 {}"),
-    (".epub", "an EPUB book", "pandoc -f epub -t gfm-raw_html"),
-    (".rtf", "RTF", "pandoc -f rtf -t gfm"),
+    (".odt .ods .odp", "an OpenDocument file", "odt2txt --width=-1 {}"),
+    (".fodt", "an OpenDocument file", "soffice --headless --cat {}"),
+    (".ott .ots .otp .odg .fods .fodp .fodg", "an OpenDocument file", ""),
+    (".epub", "an EPUB book", "pandoc -s -f epub -t html"),
+    (".rtf", "RTF", "catdoc -w -d utf-8 {}"),
     (".doc", "an old Word file", "catdoc -w -d utf-8 {}"),
     (".xls", "an old workbook", "markitdown {}"),
     (".xlsb", "a binary workbook", ""),
     (".ppt .pps", "an old slide show", ""),
+    (".mht .mhtml", "a web archive", ""),
     (".msg", "an Outlook message", "markitdown {}"),
 ]
 _BY_SUFFIX = {suffix: row[1:] for row in _FORMATS for suffix in row[0].split()}
 _BY_START = {b"%PDF-": ".pdf", b"{\\rtf": ".rtf"}  # whatever the file is called
 _MAILBOXES = ".mbox", ".mbx", ".pst", ".ost"
 # Mail programs give a mailbox no suffix. RFC 4155 opens it with a sender and a time.
-_MAILBOX_START = re.compile(rb"From \S+ .*\d\d:\d\d.*\n[\w-]+:")
+_MAILBOX_START = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d.*\n[\w-]+:")
 
 
 def refuse_foreign(suffix: str, head: bytes) -> None:

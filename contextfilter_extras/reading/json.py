@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key, shorten
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key
 from ..document import Document
 from ..outline import Outline
+from .json_records import write_record
 from .json_values import values_in
-from .parts import Part, Refused
+from .parts import Part
 from .text import document_of
 
 
@@ -20,19 +21,17 @@ def read(text: str, file: str, stem: str) -> list[Document]:
     documents: list[Document] = []
     room = MAX_CHARS
     for line, value in values_in(text):
-        if pages := _pages_in(value):
-            for content, url, title in map(page_fields, pages):
-                documents.append(document_of(Part(content, title=title), url or file))
-        else:
-            content = _write_record(value, room)
+        pages, records = _divide(value)
+        for content, url, title in map(page_fields, pages):
+            documents.append(document_of(Part(content, title=title), url or file))
+        for record in records:
+            content = write_record(record, room)
             room -= len(content)
             outline = Outline(places=((0, f":{line}"),) if file else ())
-            part = Part(content, title=_title(value), outline=outline)
+            part = Part(content, title=_title(record), outline=outline)
             documents.append(document_of(part, file, stem))
     return documents
 
-
-# ---- Pages --------------------------------------------------------------------------------------
 
 _TEXT = set(map(plain_key, TEXT_KEYS + EXCERPT_KEYS))
 _SCRAPED_TEXT = {"rawcontent", "pagecontent", "markdown"}
@@ -42,62 +41,61 @@ _WRAPPERS = {"results", "pages", "data", "web"}
 _MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
 
 
-def _pages_in(value: object) -> list[Any]:
-    """Return the page that a value is, or those of the search reply that it is. A record has none.
+def _divide(value: object) -> tuple[list[Any], list[Any]]:
+    """Return the pages and the records in a value. Only a search reply loses anything.
 
-    >>> _pages_in({"query": "q", "hits": [{"url": "u", "text": "t", "age": 3}]})
-    [{'url': 'u', 'text': 't', 'age': 3}]
-    >>> _pages_in({"tickets": [{"url": "u", "text": "t", "age": 3}]})
-    []
+    >>> _divide({"query": "q", "hits": [{"url": "u", "text": "t", "age": 3}]})
+    ([{'url': 'u', 'text': 't', 'age': 3}], [])
+    >>> _divide({"tickets": [{"url": "u", "text": "t", "age": 3}]})
+    ([], [{'tickets': [{'url': 'u', 'text': 't', 'age': 3}]}])
     """
     if _is_page(value):
-        return [value]
-    if not isinstance(value, dict):
-        return []
-    fields = _fields(value)
-    if any(map(_QUERY.fullmatch, fields)):  # An engine's reply repeats what it was asked.
+        return [value], []
+    if any(map(_QUERY.fullmatch, _fields(value))):  # An engine's reply repeats what it was asked.
         hits = list(_with_text(value, _MAX_DEPTH))
-        if any(page_fields(hit)[1] for hit in hits):
-            return hits
-    return _wrapped_pages(fields)
+        if any(map(_url, hits)):
+            return hits, []
+    pages, rest = _unwrap(value) if isinstance(value, dict) else ([], {})
+    if not (pages and all(map(_is_page, pages))):
+        return [], [value]
+    if _fields(rest).keys() <= {"query", "success"} or any(map(_is_scraped, pages)):
+        return pages, []
+    # A page that has no source of its own needs the fields that say whose it is.
+    return (pages, [rest]) if all(map(_url, pages)) else ([], [value])
 
 
 def _is_page(value: object) -> bool:
     """A page is what a scraper wrote, or has nothing to lose but its rank."""
-    if isinstance(value, list):  # (page, score)
-        return (
-            len(value) == 2
-            and isinstance(value[1], float)
-            and _has_text(value[0])
-            and _is_page(value[0])
-        )
-    if not isinstance(value, dict):
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[1], float):
+        return isinstance(value[0], dict) and _is_page(value[0])  # with its score
+    if not (isinstance(value, dict) and _has_text(value)):
         return isinstance(value, str)
-    if not _has_text(value):
-        return False
-    kept = page_fields(value)
-    own = [x for key, x in value.items() if not (kept[1] and plain_key(key) in _RANK)]
-    return _is_scraped(value) or all(x in kept or x is None for x in _scalars(own))
+    return _is_scraped(value) or _is_bare(value)
+
+
+def _is_bare(value: dict[str, Any]) -> bool:
+    text, url, title = page_fields(value)
+    own = [x for key, x in value.items() if not (url and plain_key(key) in _RANK)]
+    return bool(text) and all(x in (text, url, title, None) for x in _scalars(own))
 
 
 def _is_scraped(value: object) -> bool:
     fields = _fields(value)
     has_key = any(isinstance(fields.get(key), (str, dict)) for key in _SCRAPED_TEXT)
-    return has_key and bool(page_fields(value)[1])
+    return has_key and bool(_url(value))
 
 
-def _wrapped_pages(fields: dict[str, Any]) -> list[Any]:
-    """Return the pages in the likes of {"results": [...]}, unless the rest may be a record."""
-    items, others = [], []
-    for key, value in fields.items():
-        if key not in _WRAPPERS or not isinstance(value, (list, dict)):
-            others.append(key)
-        elif isinstance(value, dict) and _fields(value).keys() <= _WRAPPERS:
-            items += [item for inner in value.values() for item in _as_list(inner)]
+def _unwrap(value: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Return the items in the likes of {"results": [...]}, and the other fields."""
+    items, rest = [], {}
+    for key, inner in value.items():
+        if plain_key(key) not in _WRAPPERS or not isinstance(inner, (list, dict)):
+            rest[key] = inner
+        elif isinstance(inner, dict) and _fields(inner).keys() <= _WRAPPERS:
+            items += [item for each in inner.values() for item in _as_list(each)]
         else:
-            items += _as_list(value)
-    is_reply = set(others) <= {"query", "success"} or any(map(_is_scraped, items))
-    return items if is_reply and all(map(_is_page, items)) else []
+            items += _as_list(inner)
+    return items, rest
 
 
 def _with_text(value: object, depth: int) -> Iterator[object]:
@@ -106,6 +104,10 @@ def _with_text(value: object, depth: int) -> Iterator[object]:
             yield item
         elif depth > 1 and isinstance(item, (dict, list)):
             yield from _with_text(item, depth - 1)
+
+
+def _url(value: object) -> str:
+    return page_fields(value)[1]
 
 
 def _has_text(value: object) -> bool:
@@ -129,68 +131,6 @@ def _scalars(values: list[Any]) -> Iterator[object]:
             yield value
 
 
-# ---- Records ------------------------------------------------------------------------------------
-
-_MAX_LABEL_CHARS = 120
-
-
 def _title(record: object) -> str:
     title = _fields(record).get("title")
     return title if isinstance(title, str) else ""
-
-
-def _write_record(record: object, most: int) -> str:
-    r"""Write each value on a line, after the keys that lead to it, so that any chunk has them.
-
-    >>> print(_write_record({"France": {"days": 25}, "by": [{"id": 1}, {"id": [2, None]}]}, 99))
-    France days: 25
-    <BLANKLINE>
-    by id: 1
-    <BLANKLINE>
-    by id: 2, null
-    """
-    lines: list[str] = []
-    for line in _lines(record):
-        most -= len(line) + 1
-        if most < 0:
-            raise Refused(f"it has over {MAX_CHARS:,} characters of text")
-        if line or (lines and lines[-1]):
-            lines.append(line)
-    return "\n".join(lines).removesuffix("\n")
-
-
-_BLANK_LINE = "", ""
-
-
-def _lines(record: object) -> Iterator[str]:
-    waiting: list[tuple[str, Any]] = [("", record)]  # The depth is the file's, so no recursion.
-    while waiting:
-        label, value = waiting.pop()
-        inside = _inside(value)
-        if not inside:
-            yield f"{label}: {_show(value)}" if label else _show(value)
-            continue
-        if len(label) > _MAX_LABEL_CHARS:  # Too long to repeat: it is given in full just once.
-            yield f"{label}:"
-            label = shorten(label, _MAX_LABEL_CHARS // 2)
-        for key, item in reversed(inside):
-            entry = f"{label} {key}".strip(), item
-            is_record = isinstance(value, list) and isinstance(item, dict)
-            waiting += [_BLANK_LINE, entry, _BLANK_LINE] if is_record else [entry]
-
-
-def _inside(value: object) -> list[tuple[str, Any]]:
-    """Return the parts that need lines of their own, each with its key."""
-    if isinstance(value, dict):
-        return list(value.items())
-    if isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value):
-        return [("", item) for item in value]
-    return []
-
-
-def _show(value: object) -> str:
-    if isinstance(value, list) and value:
-        return ", ".join(map(_show, value))
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return value if isinstance(value, str) else repr(value)

@@ -34,8 +34,9 @@ _KINDS = [
     # The same in base64 once more, as Kubernetes has it. "PRIVATE KEY" can fall in three ways.
     (
         ["LS0tLS1CRUdJTi"],
-        r"""( LS0tLS1CRUdJTi [A-Za-z0-9+/]{0,24}? (?: UFJJVkFURSBLRV | BSSVZBVEUgS0VZ | QUklWQVRFIEtFW )
-              [A-Za-z0-9+/=]* (?: \s+ [A-Za-z0-9+/=]{28,} )* (?: \s+ [A-Za-z0-9+/]+=+ )? )""",
+        r"""(?<![A-Za-z0-9+/]) ( LS0tLS1CRUdJTi [A-Za-z0-9+/]*?
+            (?: UFJJVkFURSBLRV | BSSVZBVEUgS0VZ | QUklWQVRFIEtFW ) [A-Za-z0-9+/=]*
+            (?: \s+ [A-Za-z0-9+/=]{28,} )* (?: \s+ [A-Za-z0-9+/]+=+ )? )""",
     ),
     (["Private-Lines"], r"Private-Lines:[ ]\d+" + _BODY),  # PuTTY
     (["untrusted comment"], r"untrusted[ ]comment:.{0,60}secret[ ]key" + _BODY),  # minisign
@@ -80,10 +81,11 @@ def _blank(key: re.Match[str]) -> str:
 
 def remove_keys(document: Document) -> bool:
     """Blank the keys in a document that has just been read. Say whether it had any."""
-    text, outline = blank_keys(document["raw_content"]), document.outline
-    if text == document["raw_content"]:
+    blanked, outline = {key: blank_keys(x) for key, x in document.items()}, document.outline
+    if blanked == document:
         return False
-    document.update(raw_content=text, title=blank_keys(document["title"]))
+    # A title is cut short, perhaps before the mark by which a key's last line is known.
+    document.update(blanked, title=blanked["title"].partition(_MARK)[0])
     if outline:  # It repeats parts of the text.
         headings = tuple(x._replace(name=blank_keys(x.name)) for x in outline.headings)
         tables = tuple(x._replace(header=blank_keys(x.header)) for x in outline.tables)

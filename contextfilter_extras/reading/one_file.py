@@ -182,4 +182,4 @@ def _saved_pages(text: str, place: _Place) -> list[Document]:
         return []
     if not place.is_named:
         raise Refused(f"it holds saved pages, which may be out of date; {NAME_IT}")
-    return saved.read(text, place.url or "-")
+    return saved.read(text, place.url)

@@ -64,16 +64,21 @@ def _is_bare_page(record: object) -> bool:
 
 def read(text: str, name: str) -> list[Document]:
     """Return the documents in the file of this name, with a remark on each that is out of date."""
-    folder = os.path.dirname(os.path.realpath(name))
+    documents = documents_in(text, name)
+    found = remarks(document.source for document in documents if document.source)
+    for document in documents:
+        document.remark = found[document.source] if document.source else ""
+    return documents
+
+
+def documents_in(text: str, name: str) -> list[Document]:
+    folder = name and os.path.dirname(os.path.realpath(name))  # A pipe has none.
     documents = []
     for line, record in values_in(text):
         try:
             documents.append(_document(record, folder))
         except (TypeError, LookupError, AttributeError):
             raise Refused(f"line {line} is not a saved page") from None
-    found = remarks(document.source for document in documents if document.source)
-    for document in documents:
-        document.remark = found[document.source] if document.source else ""
     return documents
 
 
@@ -88,7 +93,7 @@ def _document(record: dict[str, Any], folder: str) -> Document:
         document.line_mark = str(record["line_mark"])
         document.outline = record["outline"] and _outline(record["outline"])
     if file := record.get("file"):
-        source = Source(file["name"], tuple(file["stat"]), file["sha256"])
+        source = Source(str(file["name"]), tuple(file["stat"]), file["sha256"])
         document.source = source.moved(file["saved_in"], folder)
     return document
 

@@ -25,7 +25,7 @@ def earlier_pages(target: str) -> list[Document]:
                 start = file.read(1)
                 text = start + file.read() if start == "{" else start
             if not text or saved.is_saved(text):
-                return saved.read(text, target)
+                return saved.documents_in(text, target)
     raise ValueError(f"--save-pages would overwrite {target}, which is not known as saved pages")
 
 

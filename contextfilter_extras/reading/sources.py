@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
     def moved(self, saved_in: str, found_in: str) -> Source:
         """Return the file that was moved or copied along with its saved pages, if there is one."""
-        if saved_in != found_in:
+        if found_in not in ("", saved_in):
             with contextlib.suppress(ValueError):  # Windows has no path between drives.
                 name = os.path.join(found_in, os.path.relpath(self.name, saved_in))
                 if os.path.isfile(name):

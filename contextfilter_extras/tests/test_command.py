@@ -50,6 +50,16 @@ class CommandLine(FilesCase):
                 self.assertRegex(self.main("q", path, f"--{flag}=nan")[2], f"{flag}|{setting.name}")
         self.assertEqual(self.main("--version"), (0, f"contextfilter {cf.__version__}\n", ""))
 
+    def test_help_leads_with_examples_and_the_common_flags(self):
+        usage = self.main("--help")[1]
+        places = [usage.index(x) for x in ('contextfilter "', "\n  --budget", "\n  --chunk-size")]
+        self.assertEqual(places, sorted(places))
+
+    def test_a_plain_run_loads_no_reader_that_it_does_not_need(self):
+        process = self.process("q", self.file("a.txt", "otter"), PYTHONPROFILEIMPORTTIME="1")
+        loaded = re.findall(r"\.reading\.(\w+)", process.communicate(b"", PATIENCE)[1].decode())
+        self.assertEqual({"walk", "convert", "html", "json", "man", "saved"} & {*loaded}, {"walk"})
+
     def test_json_is_the_selection(self):
         path = self.file("p.json", json.dumps(["otter 水\x9b\ud800", "owl", "owl"]))
         out = self.main(

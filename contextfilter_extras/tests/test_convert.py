@@ -2,20 +2,27 @@
 # Copyright (c) 2026 The contextfilter authors
 """Running the user's converter, with small Python programs in its place."""
 
+import gzip
 import os
+import re
 import select
+import signal
 import sys
 import tempfile
+import threading
 import unittest
 from pathlib import Path
 from unittest import mock
 
 from ..reading import convert
+from .support import PATIENCE, FilesCase
+
+LIMITS = convert.Limits(seconds=60, size=10_000, stop=threading.Event())
 
 
-def run(code, *arguments, name="a.pdf", data=b"data", most=10_000):
-    command = [sys.executable, "-S", "-c", "import os, sys, time\n" + code, *arguments]
-    return convert.run(command, name, data, most).decode().strip()
+def run(code, *arguments, name="a.pdf", data=b"data"):
+    command = sys.executable, "-S", "-c", "import os, sys, time\n" + code, *arguments
+    return convert.run(command, name, data, LIMITS).decode().strip()
 
 
 class Convert(unittest.TestCase):
@@ -26,7 +33,7 @@ class Convert(unittest.TestCase):
         os.chdir(folder.name)
 
     def test_parse(self):
-        self.assertEqual(convert.parse("a 'b c' {} | $d"), ["a", "b c", "{}", "|", "$d"])
+        self.assertEqual(convert.parse("a 'b c' {} | $d"), ("a", "b c", "{}", "|", "$d"))
         for command in "", " ", "''", "a 'b", "{} a":
             self.assertRaises(ValueError, convert.parse, command)
 
@@ -59,25 +66,72 @@ class Convert(unittest.TestCase):
         ]:
             self.assertRaisesRegex(ValueError, cause, run, code)
         with self.assertRaisesRegex(ValueError, "missing-program"):
-            convert.run(["./missing-program"], "a.pdf", b"", 10)
+            convert.run(("./missing-program",), "a.pdf", b"", LIMITS)
 
-    @unittest.skipUnless(os.name == "posix", "needs process groups")
-    def test_a_hang_or_ctrl_c_ends_the_children_too(self):
-        os.mkfifo("pipe")
+
+@unittest.skipUnless(os.name == "posix", "needs process groups, pipes with names, and links")
+class Folders(FilesCase):
+    def setUp(self):
+        super().setUp()
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(self.folder)
+
+    def converter(self, code):
+        program = self.file("program.py", "import os, sys, time\n" + code)
+        return f"--convert=*.pdf='{sys.executable}' -IS '{program}' {{}}"
+
+    def test_programs_run_side_by_side_and_the_order_stays(self):
+        os.mkfifo("pipe")  # Neither end opens before the other does.
+        self.file("in/a.pdf", "r"), self.file("in/b.txt", "b"), self.file("in/c.pdf", "w")
+        code = "mode = open(sys.argv[1]).read(); open('pipe', mode).read() if mode == 'r' else "
+        flag = self.converter(code + "os.open('pipe', os.O_WRONLY); print(mode)")
+        out = self.main("q", "in", flag, f"--convert-timeout={PATIENCE}")[1]
+        self.assertEqual(re.findall("Content: (.*)", out), ["r", "b", "w"])
+
+    def test_a_file_is_converted_once_whatever_its_names(self):
+        self.file("in/a.pdf", "%PDF-"), self.file("in/d.pdf", "%PDF-")
+        os.link("in/a.pdf", "in/b.pdf"), os.symlink("a.pdf", "in/c.pdf")
+        for code, count in ("print('otter')", 4), ("sys.exit(1)", 0):
+            flag = self.converter(f"open('runs', 'a').write('x'); {code}")
+            out = self.main("q", "in", flag, "--no-dedupe", "--mode=none")[1]
+            self.assertEqual((out.count("otter"), Path("runs").read_text()), (count, "xx"))
+            os.remove("runs")
+        function = mock.Mock(return_value="otter")
+        self.assertEqual(self.contents("in", convert={"*.pdf": function}), ["otter"] * 4)
+        self.assertEqual(function.call_count, 2)
+
+    def test_libreoffice_runs_alone(self):
+        self.file("in/a.pdf", "a"), self.file("in/b.pdf", "b")
+        code = (
+            "os.mkdir('lock'); time.sleep(0.2); os.rmdir('lock'); print(open(sys.argv[1]).read())"
+        )
+        out = self.main("q", "in", self.converter(code) + " soffice")[1]
+        self.assertEqual(re.findall("Content: (.*)", out), ["a", "b"])
+
+    def test_a_slow_program_loses_only_its_file(self):
+        self.file("in/a.pdf", ""), self.file("in/b.txt", "owl")
+        flag = self.converter("time.sleep(600)")
+        status, out, err = self.main("q", "in", flag, "--convert-timeout=0.1")
+        self.assertEqual((status, "owl" in out), (0, True))
+        self.assertRegex(err, "a.pdf.*0.1 seconds")
+        for seconds in "0", "-1", "nan", "inf", "soon":
+            self.assertEqual(self.main("q", "in", f"--convert-timeout={seconds}")[0], 2)
+
+    def test_a_signal_leaves_no_program_and_no_temporary_file(self):
+        os.mkfifo("pipe"), os.mkdir("tmp")
+        for name in "abcdefghijkl":
+            self.file(f"in/{name}.pdf.gz", gzip.compress(b"private"))
         code = "pipe = open('pipe', 'wb', 0); os.fork() or pipe.write(b'x'); time.sleep(90)"
-        wait = convert._wait
-        for error in ValueError, KeyboardInterrupt:
+        for number in signal.SIGTERM, signal.SIGHUP, signal.SIGINT:
+            self.addCleanup(signal.signal, number, signal.signal(number, signal.SIG_DFL))
             pipe = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
             self.addCleanup(os.close, pipe)
-
-            def once_started(*arguments, pipe=pipe, error=error):
-                select.select([pipe], [], [], 60)
-                self.assertEqual(os.read(pipe, 1), b"x")
-                if error is KeyboardInterrupt:
-                    raise error
-                wait(*arguments)
-
-            with mock.patch.multiple(convert, SECONDS=0, _wait=once_started):
-                self.assertRaises(error, run, code)
-            select.select([pipe], [], [], 60)
+            process = self.process("q", "in", self.converter(code), TMPDIR=os.path.abspath("tmp"))
+            self.assertTrue(select.select([pipe], [], [], PATIENCE)[0])
+            modes = {path.stat().st_mode & 0o077 for path in Path("tmp").glob("*/*")}
+            process.send_signal(number)
+            self.assertEqual((process.wait(PATIENCE), modes), (128 + number, {0}))
+            while select.select([pipe], [], [], PATIENCE)[0] and os.read(pipe, 99):
+                pass
             self.assertEqual(os.read(pipe, 1), b"")  # It ends only when no process holds it.
+            self.assertEqual(os.listdir("tmp"), [])

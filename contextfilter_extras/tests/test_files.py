@@ -11,6 +11,9 @@ import tracemalloc
 from email.message import EmailMessage
 from unittest import mock
 
+from ..reading.contents import read_files
+from ..reading.options import Options
+from ..reading.walk import list_files
 from .support import (
     LOG,
     FilesCase,
@@ -50,10 +53,10 @@ class Folders(FilesCase):
             cf.read_pages(self.folder)
         self.assertEqual(len(set(notes)), 52)
         patterns = r"\.json", r"\.pdf.*--convert", r"\.png.*--exclude", "--include.*--encoding"
-        for summary in lines, logs.output:
-            self.assertEqual(len(summary), len(patterns))
-            for line, pattern in zip(summary, patterns):
-                self.assertRegex(line, rf"\b13\b.*{pattern}")
+        self.assertEqual((len(lines), len(logs.output)), (len(patterns),) * 2)
+        for line, logged, pattern in zip(lines, logs.output, patterns):
+            self.assertRegex(line, rf"\b13\b.*{pattern}")
+            self.assertRegex(logged, r"\b13\b.*" + re.sub(r"--(\w+)", r" \1=", pattern))
 
     def test_a_small_file_needs_little_memory(self):
         paths = [self.file(name, '["otter"]') for name in ("a.html", "a.json", "a.txt", "a", "a.x")]
@@ -146,7 +149,7 @@ class Files(FilesCase):
             ("a.json", '[{"text": "one"}, "two"]'),
             ("a.JSONL", '\ufeff{"text": "one"}\r\n\r\n{"Text": "two"}\r\n'),
             ("a.json", '{"query": "q", "results": [{"content": "one"}, {"content": "two"}]}'),
-            ("a.ndjson", '{"text": "one", "pages": [1, 2]}\n"two"'),
+            ("a.ndjson", '{"text": "one", "title": null}\n"two"'),
             ("piped", ' {"pages": ["one", "two"]}'),
         ]:
             self.assertEqual(self.read(name, content), [("", "one"), ("", "two")])
@@ -196,7 +199,7 @@ class Files(FilesCase):
                 {"url": "u", "title": "", "raw_content": "owls"},
             ],
         )
-        self.assertRegex(logs.output[0], "c.html.*--encoding")
+        self.assertRegex(logs.output[0], "c.html.*encoding=")
         self.assertRaises(ValueError, cf.read_pages, [html])
         self.assertRaises(ValueError, cf.read_pages, html, encoding="klingon")
         with self.refuses("c.html"):
@@ -236,9 +239,89 @@ class Files(FilesCase):
             (status, re.findall("Content: (.*)", out)), (0, ["a.txt", "b.txt", "sub/c.txt"])
         )
         note = r"file_skipped: .*[/\\](.*) was skipped: it is (?:not )?a ([\w ]*)"
-        self.assertEqual(re.findall(note, err), skipped)
+        self.assertCountEqual(re.findall(note, err), skipped)
 
     def test_a_folder_that_cannot_be_listed_is_named(self):
-        with mock.patch("os.scandir", side_effect=PermissionError(13, "Permission denied", "shut")):
+        with mock.patch("os.scandir", side_effect=PermissionError(13, "Permission denied")):
             status, _, err = self.main("q", self.folder)
-        self.assertEqual((status, "shut was skipped: Permission denied" in err), (1, True))
+        self.assertEqual(status, 1)
+        self.assertIn(f"{self.folder} was skipped: Permission denied", err)
+
+    def test_a_named_file_is_read_whatever_is_included_and_never_left_out_in_silence(self):
+        self.file("docs/a.html", "<p>otter"), self.file("docs/b.txt", "heron")
+        paths = self.folder / "docs", self.file("c.txt", "owl")
+        self.assertEqual(self.contents(*paths, include="*.html"), ["otter", "owl"])
+        with self.assertLogs(LOG, "WARNING") as logs:
+            self.assertEqual(self.contents(*paths, exclude="*.txt"), ["otter"])
+        self.assertIn("c.txt", logs.output[0])
+
+    def test_a_document_knows_its_path_and_whether_its_lines_are_the_files(self):
+        self.file("a.md", "otter"), self.file("b.x", "otter"), self.file("in/c.html", "<p>otter")
+        named = self.file("in/deep/d.txt.gz", gzip.compress(b"otter"))
+        pages = cf.read_pages(self.folder, named, convert={"*.x": bytes.decode})
+        self.assertEqual(
+            [(page.path, page.line_mark) for page in pages],
+            [
+                ("a.md", ":"),
+                ("b.x", ""),
+                ("in/c.html", ""),
+                ("in/deep/d.txt.gz", ":"),
+                ("d.txt.gz", ":"),
+            ],
+        )
+
+    def test_an_anchor_in_converted_text_is_no_place_in_the_file(self):
+        markup = '<html><h1 id="den">Den</h1><p>otter'
+        pages = cf.read_pages(
+            self.file("a.html", markup),
+            self.file("a.epub", markup),
+            convert={"*.epub": bytes.decode},
+        )
+        self.assertEqual([bool(page.outline.places) for page in pages], [True, False])
+        self.assertEqual(pages[0].outline.headings, pages[1].outline.headings)
+
+    def test_html_is_decoded_as_it_declares_also_without_a_suffix(self):
+        data = '<html><meta charset="windows-1252"><p>café'.encode("cp1252")
+        for name, content in ("a.html", data), ("piped", data), ("a.htm.gz", gzip.compress(data)):
+            self.assertEqual(self.contents(self.file(name, content)), ["café"])
+
+    def test_a_man_page_is_known_by_its_content(self):
+        source = b".TH PUMP 8\n.SH OPTIONS\n\\fB\\-\\-prime\\fR fills it.\n"
+        for name, content in ("pump", source), ("pump.8.gz", gzip.compress(source)):
+            (page,) = cf.read_pages(self.file(name, content))
+            self.assertIn("--prime fills it.", page["raw_content"])
+            self.assertEqual(page.outline.headings[-1].name, "OPTIONS")
+        self.assertEqual(self.contents(self.file("log.8", ".THE END")), [".THE END"])
+
+    def test_other_formats_are_named_and_never_pass_as_text(self):
+        suffixes = "pptx odt ods odp fodt epub rtf mbox msg doc xls ppt mht".split()
+        files = {f"a.{suffix}": b"plain words" for suffix in suffixes}
+        files["b.txt"], files["c.rtf.gz"] = rb"{\rtf1 words}", gzip.compress(b"words")
+        files["Inbox"] = b"From a@example.org Thu Apr 17 09:00:00 2031\r\nSubject: Lunch\r\n"
+        for name, content in files.items():
+            path = self.file(name, content)
+            self.assertRegex(self.main("q", path)[2], "it is .*--convert")
+            with self.refuses("it is .* convert="):
+                cf.read_pages(path)
+            self.assertEqual(self.contents(path, convert={name: lambda data: "owl"}), ["owl"])
+        self.assertEqual(self.contents(self.folder), [])
+        self.assertTrue(self.contents(self.file("letter", "From here on, at 09:00:\nNote: wait")))
+
+
+class Steps(FilesCase):
+    def test_files_are_listed_in_order_without_being_opened(self):
+        for name in "b/z.txt", "b/a/y.txt", "c.pdf", "a.txt", "node_modules/x.txt":
+            self.file(name, name)
+        with mock.patch("builtins.open", side_effect=AssertionError):
+            files, notes = list_files([self.folder], Options())
+        paths = ["a.txt", "c.pdf", "b/z.txt", "b/a/y.txt"]
+        self.assertEqual([(x.path, x.stat.st_size) for x in files], [(x, len(x)) for x in paths])
+        self.assertEqual(len(notes), 1)
+        read = read_files([files[2], files[1]], Options())
+        self.assertEqual([(len(x.documents), len(x.notes)) for x in read], [(1, 0), (0, 1)])
+
+    def test_only_a_file_has_a_limit_and_not_the_total(self):
+        self.file("a.txt", b"x" * 30_000_000), self.file("b.txt", b"x" * 50_000_001)
+        (small, large), _ = list_files([self.folder], Options())
+        read = read_files([small, small, large], Options())
+        self.assertEqual([len(contents.documents) for contents in read], [1, 1, 0])
