@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -38,6 +39,7 @@ _SCRAPED_TEXT = {"rawcontent", "pagecontent", "markdown"}
 _RANK = {"score", "rank", "position"}
 _QUERY = re.compile(r"quer(?:y|ies)(?:context)?|search(?:parameters|id|time)|\w*searchtype")
 _WRAPPERS = {"results", "pages", "data", "web"}
+_plain_key = functools.lru_cache(maxsize=1024)(plain_key)  # Records repeat their keys.
 _MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
 
 
@@ -53,7 +55,7 @@ def _divide(value: object) -> tuple[list[Any], list[Any]]:
         return [value], []
     if any(map(_QUERY.fullmatch, _fields(value))):  # An engine's reply repeats what it was asked.
         hits = list(_with_text(value, _MAX_DEPTH))
-        if any(map(_url, hits)):
+        if any(map(_has_url, hits)):
             return hits, []
     pages, rest = _unwrap(value) if isinstance(value, dict) else ([], {})
     if not (pages and all(map(_is_page, pages))):
@@ -61,7 +63,7 @@ def _divide(value: object) -> tuple[list[Any], list[Any]]:
     if _fields(rest).keys() <= {"query", "success"} or any(map(_is_scraped, pages)):
         return pages, []
     # A page that has no source of its own needs the fields that say whose it is.
-    return (pages, [rest]) if all(map(_url, pages)) else ([], [value])
+    return (pages, [rest]) if all(map(_has_url, pages)) else ([], [value])
 
 
 def _is_page(value: object) -> bool:
@@ -74,15 +76,19 @@ def _is_page(value: object) -> bool:
 
 
 def _is_bare(value: dict[str, Any]) -> bool:
+    own = set(_scalars([x for key, x in value.items() if _plain_key(key) not in _RANK])) - {None}
+    if len(own) > 3:  # Most records end here, which spares them the slow search for fields.
+        return False
     text, url, title = page_fields(value)
-    own = [x for key, x in value.items() if not (url and plain_key(key) in _RANK)]
-    return bool(text) and all(x in (text, url, title, None) for x in _scalars(own))
+    # With no source, a score is more likely a review's or a pupil's.
+    is_ranked = not _RANK.isdisjoint(_fields(value))
+    return bool(text) and own <= {text, url, title} and (bool(url) or not is_ranked)
 
 
 def _is_scraped(value: object) -> bool:
     fields = _fields(value)
     has_key = any(isinstance(fields.get(key), (str, dict)) for key in _SCRAPED_TEXT)
-    return has_key and bool(_url(value))
+    return has_key and _has_url(value)
 
 
 def _unwrap(value: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -106,8 +112,8 @@ def _with_text(value: object, depth: int) -> Iterator[object]:
             yield from _with_text(item, depth - 1)
 
 
-def _url(value: object) -> str:
-    return page_fields(value)[1]
+def _has_url(value: object) -> bool:
+    return bool(_fields(value).get("url") or page_fields(value)[1])
 
 
 def _has_text(value: object) -> bool:
@@ -115,7 +121,7 @@ def _has_text(value: object) -> bool:
 
 
 def _fields(value: object) -> dict[str, Any]:
-    return {plain_key(key): x for key, x in value.items()} if isinstance(value, dict) else {}
+    return {_plain_key(key): x for key, x in value.items()} if isinstance(value, dict) else {}
 
 
 def _as_list(value: object) -> list[Any]:

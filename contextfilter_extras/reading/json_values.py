@@ -36,7 +36,9 @@ def values_in(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _starts(text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(parse_float=_Fraction, object_pairs_hook=_as_dict)
+    decoder = json.JSONDecoder(
+        parse_float=_Fraction, parse_constant=_Fraction, object_pairs_hook=_as_dict
+    )
     end = 0
     while found := _VALUE_START.search(text, end):
         value, end = _decode(decoder, text, found.start())

@@ -20,6 +20,7 @@ VERSION = 1
 _PAGE_KEYS = ["url", "title", "raw_content"]
 # Before there was a version, pages were marked only if they were saved inside their input.
 _MARKED = re.compile(r'\{\s*"(?:saved_pages|saved_inside_its_input)"\s*:')
+_CITES_A_FILE = re.compile(r'\{"url": "(?!\w+://)')
 
 
 def write(document: Document, source: Source | None, folder: str) -> str:
@@ -43,17 +44,11 @@ def is_saved(text: str) -> bool:
     """
     if _MARKED.match(text):
         return True
-    if not text.startswith('{"url": "'):
-        return False
-    urls = []
     try:
-        for _, record in values_in(text):
-            if not _is_bare_page(record):
-                return False
-            urls.append(record["url"])
+        cites_a_file = text.startswith("{") and bool(_CITES_A_FILE.search(text))
+        return cites_a_file and all(_is_bare_page(record) for _, record in values_in(text))
     except ValueError:
         return False
-    return any("://" not in url for url in urls)
 
 
 def _is_bare_page(record: object) -> bool:
