@@ -1795,7 +1795,7 @@ def _explain(selection: Selection, width: int) -> str:
             return p.reason in (None, "max_passages", "budget")
         return p.score >= threshold and p.reason != "below_threshold"
 
-    rule = " no threshold " if threshold is None else f" threshold {threshold:.2f} "
+    rule = " no threshold " if threshold is None else f" {_working(selection, threshold)} "
     lines = [
         *_wrap(f"Query: {selection.query}", width),
         *chain(*(_wrap(f"Also, weight {x:.2f}: {text}", width) for text, x in selection.also)),
@@ -1808,6 +1808,17 @@ def _explain(selection: Selection, width: int) -> str:
     ]
     footer = [line for text in _footer(selection) for line in _wrap(text, width)]
     return "\n".join([*lines, "", *footer] if footer else lines)
+
+
+def _working(selection: Selection, threshold: float) -> str:
+    """Say how a threshold follows from the best score, in the modes where it does."""
+    best = max((p.score for p in selection.passages + selection.dropped if p.score), default=0)
+    if selection.mode == "keyword" and best:
+        share = "half" if threshold == best / 2 else f"{threshold / best:.2g}"
+        return f"threshold {threshold:.2f} = {share} of {best:.2f}"
+    if selection.mode in ("contextual", "rerank") and best >= threshold:
+        return f"threshold {threshold:.2f} = {best:.2f} - {best - threshold:.2f}"
+    return f"threshold {threshold:.2f}"
 
 
 def _draw_rows(rows: list[tuple[int, Passage]], selection: Selection, width: int) -> Iterator[str]:

@@ -2829,6 +2829,13 @@ class Explain(Case):
         for fact in "0.61", "fish bird", "page_skipped", "page 4":
             self.assertIn(fact, below)
 
+    def test_the_threshold_shows_its_working(self):
+        pages = ["cat cat dog", "dog", "fish bird"]
+        self.assertIn("0.80 = half of 1.59", select("cat dog", pages).explain())
+        self.assertIn(
+            "0.48 = 0.3 of 1.59", select("cat dog", pages, keyword_threshold=0.3).explain()
+        )
+
     def test_losers_to_the_cap_stand_above_the_line_and_far_ones_are_counted(self):
         above, below = (
             select("otter", [f"otter {i}" for i in range(33)] + ["owl"])
