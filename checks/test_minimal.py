@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import io
 import os
+import re
+import shlex
 import unittest
 import zlib
 from pathlib import Path
 
 import test_contextfilter as shared
+from checks.support import BARE, ROOT, run
 from contextfilter import Settings, select_passages
 from evals import tasks
 from examples import minimal, research_run
@@ -22,6 +25,17 @@ def product(query, pages, **options):
     return select_passages(
         query, pages, Settings(tokenize=minimal.tokenize, dedupe=False, **options)
     )
+
+
+def listed(scores):
+    return [line.split()[:3] for line in scores.splitlines()]
+
+
+def verdicts(selection):
+    """Return what minimal.py should list, from the product's scores."""
+    scores = sorted((p.score for p in selection.passages + selection.dropped), reverse=True)
+    threshold = selection.threshold
+    return [[f"{s:.2f}", ">=" if s >= threshold else "<", f"{threshold:.2f}"] for s in scores]
 
 
 class Minimal(shared.ServerCase):
@@ -48,6 +62,32 @@ class Minimal(shared.ServerCase):
             self.assertEqual((selection.context, selection.mode), (context, mode))
             if mode == "jev":
                 self.assertEqual({str(request.json) for request in self.server.requests}, ours)
+
+    def test_its_own_example_filters_and_shows_the_scores(self):
+        script, query, pattern, flag = shlex.split(re.search("python (.*)", minimal.__doc__)[1])
+        files = sorted(ROOT.glob(pattern))
+        pages = [
+            {"url": str(f), "title": f.stem, "raw_content": f.read_text("utf-8")} for f in files
+        ]
+        selection = product(query, pages)
+        quiet, shown = (run(ROOT, *BARE, script, query, *files, *more) for more in ([], [flag]))
+        self.assertEqual((quiet.stdout, quiet.stderr), (selection.context + "\n", ""))
+        self.assertEqual(shown.stdout, quiet.stdout)
+        self.assertLess(len(quiet.stdout), sum(len(page["raw_content"]) for page in pages) / 10)
+        self.assertIn("They come ashore in the middle of April", quiet.stdout)
+        self.assertEqual(listed(shown.stderr), verdicts(selection))
+
+    def test_the_scores_of_jev_and_of_small_input(self):
+        def spread(request):
+            return shared.answer(len(request.json["state"]) % 300 / 100)
+
+        selection = product("spring tides", PAGES, jev=self.client(spread))
+        with contextlib.redirect_stderr(io.StringIO()) as shown:
+            minimal.select_context("spring tides", PAGES, self.server.url, show=True)
+        self.assertEqual(listed(shown.getvalue()), verdicts(selection))
+        with contextlib.redirect_stderr(io.StringIO()) as shown:
+            minimal.select_context("spring tides", PAGES[:1], show=True)
+        self.assertIn("8,000", shown.getvalue())
 
     @unittest.skipUnless(DATA, "CONTEXTFILTER_DATA is not set")
     def test_the_labelled_sets(self):

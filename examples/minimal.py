@@ -1,6 +1,6 @@
 """The whole method on one page: cap, chunk, score, threshold, format.
 
-    python examples/minimal.py "Can a gale cause a surge?" examples/pages/*.md examples/pages/*.txt
+    python examples/minimal.py "When do puffins nest?" examples/lesson/pages/*.md --scores
 
 It stands alone, to be read. Given this tokenizer and `dedupe=False`, contextfilter gives the same
 context. It adds what is left out here: other scripts, copies, retries, notes, and the quoting of
@@ -9,6 +9,7 @@ page text that poses as a record.
 
 from __future__ import annotations
 
+import argparse
 import json
 import math
 import os
@@ -33,10 +34,12 @@ LEVELS = [  # Jev answers with the expected level, from 0 to 3.
 ]
 
 
-def select_context(query: str, pages: list[Page], jev_url: str = "") -> str:
-    """Return the parts of `pages` that are worth reading for `query`."""
+def select_context(query: str, pages: list[Page], jev_url: str = "", show: bool = False) -> str:
+    """Return the parts of `pages` that are worth reading for `query`. `show` prints the scores."""
     pages = [page for page in pages if page["raw_content"].strip()]
     if sum(len(page["raw_content"]) for page in pages) < PASSTHROUGH:
+        if show:
+            print(f"No scores: under {PASSTHROUGH:,} characters, all passes.", file=sys.stderr)
         return records(pages)
     chunks = [
         {**page, "raw_content": text}
@@ -48,13 +51,18 @@ def select_context(query: str, pages: list[Page], jev_url: str = "") -> str:
         try:
             with ThreadPoolExecutor(64) as pool:
                 scores = list(pool.map(lambda text: ask_jev(jev_url, query, text), texts))
+            if show:
+                print_scores(chunks, scores, 1.5)
             # Keep 1.5 and up. If nothing reaches that, keep the best chunk alone.
             useful = keep(chunks, scores, 1.5, most=10)
             return records(useful or keep(chunks, scores, 0, most=1))
         except (OSError, ValueError, KeyError) as error:
             print(f"Jev failed, so keywords decide: {error}", file=sys.stderr)
     scores = bm25(query, texts)
-    return records(keep(chunks, scores, 0.5 * max(scores), most=25))
+    threshold = 0.5 * max(scores)
+    if show:
+        print_scores(chunks, scores, threshold)
+    return records(keep(chunks, scores, threshold, most=25))
 
 
 def split(text: str, separators: list[str]) -> list[str]:
@@ -121,7 +129,21 @@ def records(passages: list[Page]) -> str:
     return "\n".join(record.format(**passage) for passage in passages)
 
 
+def print_scores(chunks: list[Page], scores: list[float], threshold: float) -> None:
+    """List every chunk, best first, on standard error, so that the context stays as it is."""
+    for score, chunk in sorted(zip(scores, chunks), key=lambda pair: -pair[0]):
+        verdict = f"{score:5.2f} {'>=' if score >= threshold else '< '} {threshold:.2f}"
+        print(verdict, chunk["url"], repr(chunk["raw_content"][:30]), file=sys.stderr)
+
+
 if __name__ == "__main__":
-    files = [Path(name) for name in sys.argv[2:]]
-    given = [{"url": str(f), "title": f.stem, "raw_content": f.read_text("utf-8")} for f in files]
-    print(select_context(sys.argv[1], given, os.environ.get("TYPESAFE_BASE_URL", "")))
+    parser = argparse.ArgumentParser(description="Print the parts of some files worth reading.")
+    parser.add_argument("query")
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--scores", action="store_true", help="also list each chunk's score")
+    args = parser.parse_args()
+    given = [
+        {"url": str(file), "title": file.stem, "raw_content": file.read_text("utf-8-sig")}
+        for file in args.files
+    ]
+    print(select_context(args.query, given, os.environ.get("TYPESAFE_BASE_URL", ""), args.scores))
