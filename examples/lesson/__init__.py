@@ -1,0 +1,1 @@
+"""The pages, the questions and the script of the class in docs/lesson.md."""
