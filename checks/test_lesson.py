@@ -211,12 +211,15 @@ class Figures(unittest.TestCase):
             f"From a precision of {start}, BM25 leads to {top_10[0]},",
             f"and half of the best to {cut}. Both together give {half[0]}.",
             f"keeps {half[2]} chunks on average",
-            f"stops at {Settings().keyword_max_passages} for",
+            f"stops at {Settings().keyword_max_passages} chunks,",
         )
         self.assertGreater(cut, top_10[0])
         self.assertTrue(top_3[0] < half[0] < top_1[0] and top_3[1] < half[1] < top_10[1])
         narrow = [question for question in ANSWERABLE if question.kind == "narrow"]
         self.assertEqual(cell("BM25", "top 1", narrow), (100, 100, 1))
+        luck = cell("random", "top 1", narrow)
+        self.assertEqual(luck[0], 100 / len(narrow))
+        self.says(f"{luck[0]} / {luck[1]} is one lucky hit")
 
     def test_the_floor(self):
         hardest = max((q.text for q in grid.QUESTIONS if not q.evidence), key=best)
