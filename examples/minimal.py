@@ -41,28 +41,18 @@ def select_context(query: str, pages: list[Page], jev_url: str = "", show: bool 
         if show:
             print(f"No scores: under {PASSTHROUGH:,} characters, all passes.", file=sys.stderr)
         return records(pages)
-    chunks = [
-        {**page, "raw_content": text}
-        for page in pages
-        for text in split(page["raw_content"][:PAGE_CAP], ["\n\n", "\n", " ", ""])
-    ]
-    texts = [chunk["raw_content"] for chunk in chunks]
+    chunks = [chunk for page in pages for chunk in chunks_of(page)]
     if jev_url:
         try:
-            with ThreadPoolExecutor(64) as pool:
-                scores = list(pool.map(lambda text: ask_jev(jev_url, query, text), texts))
-            if show:
-                print_scores(chunks, scores, 1.5)
-            # Keep 1.5 and up. If nothing reaches that, keep the best chunk alone.
-            useful = keep(chunks, scores, 1.5, most=10)
-            return records(useful or keep(chunks, scores, 0, most=1))
+            return records(by_jev(jev_url, query, chunks, show))
         except (OSError, ValueError, KeyError) as error:
             print(f"Jev failed, so keywords decide: {error}", file=sys.stderr)
-    scores = bm25(query, texts)
-    threshold = 0.5 * max(scores)
-    if show:
-        print_scores(chunks, scores, threshold)
-    return records(keep(chunks, scores, threshold, most=25))
+    return records(by_keywords(query, chunks, show))
+
+
+def chunks_of(page: Page) -> list[Page]:
+    texts = split(page["raw_content"][:PAGE_CAP], ["\n\n", "\n", " ", ""])
+    return [{**page, "raw_content": text} for text in texts]
 
 
 def split(text: str, separators: list[str]) -> list[str]:
@@ -85,6 +75,14 @@ def split(text: str, separators: list[str]) -> list[str]:
     return [chunk.strip() for chunk in chunks if chunk.strip()]
 
 
+def by_keywords(query: str, chunks: list[Page], show: bool) -> list[Page]:
+    scores = bm25(query, [chunk["raw_content"] for chunk in chunks])
+    threshold = 0.5 * max(scores)
+    if show:
+        print_scores(chunks, scores, threshold)
+    return keep(chunks, scores, threshold, most=25)
+
+
 def tokenize(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
 
@@ -105,6 +103,15 @@ def bm25(query: str, texts: list[str]) -> list[float]:
             f = count[term]
             own.append(idf * f * (K1 + 1) / (f + K1 * (1 - B + B * dl / avgdl)))
     return [math.fsum(own) for own in parts]
+
+
+def by_jev(url: str, query: str, chunks: list[Page], show: bool) -> list[Page]:
+    with ThreadPoolExecutor(64) as pool:
+        scores = list(pool.map(lambda chunk: ask_jev(url, query, chunk["raw_content"]), chunks))
+    if show:
+        print_scores(chunks, scores, 1.5)
+    # Keep 1.5 and up. If nothing reaches that, keep the best chunk alone.
+    return keep(chunks, scores, 1.5, most=10) or keep(chunks, scores, 0, most=1)
 
 
 def ask_jev(url: str, query: str, text: str) -> float:
