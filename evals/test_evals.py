@@ -312,6 +312,15 @@ class Replay(Case):
         self.assertRegex(out, r"MiniLM +\| ImportError")
         labels = [element.text for element in ElementTree.parse(picture).iter()]
         self.assertEqual(("cross-encoder" in labels, "MiniLM" in labels), (True, False))
+        lines = ElementTree.parse(picture).findall(".//{*}polyline[@stroke-dasharray]")
+        *top_k, _key = (line.get("points").split() for line in lines)
+        # One for each scorer that ran, with a point for each k up to its cap.
+        self.assertEqual([len(points) for points in top_k], [25, 25, 10])
+        for points in top_k:
+            x, y = zip(*(map(float, point.split(",")) for point in points))
+            self.assertEqual(list(x), sorted(x))  # Recall never falls as k grows.
+            self.assertGreater(y[-1], y[0])  # Precision does, and y runs down the page.
+            self.assertTrue(0 < min(x) <= max(x) < 800 and 0 < min(y) <= max(y) < 480)
 
     def test_abstain(self):
         self.assertRegex(

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from html import escape
 
-from .thresholds import RULES, Point, Result
+from .thresholds import RULES, USUAL_K, Point, Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = dict(zip((r[:2] for r in RULES), "#000000 #D55E00 #56B4E9 #0072B2 #009E73".split()))
+_GREY = "#555"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 50, 430
 
 
 def svg(results: list[Result]) -> str:
-    points = [point for result in results for point in [*result.curve, result.top_k[-1]]]
+    points = [point for result in results for point in [*result.curve, *result.top_k]]
     # Each axis runs between whole tenths that enclose its points.
     ys, xs = (
         range(math.floor(10 * min(v) - 0.01), math.ceil(10 * max(v) + 0.01) + 1)
@@ -25,27 +26,14 @@ def svg(results: list[Result]) -> str:
         y = _BOTTOM - (_BOTTOM - _TOP) * (10 * point[0] - ys[0]) / (len(ys) - 1)
         return round(x, 1), round(y, 1)
 
-    def text(x: float, y: float, words: str, more: str = 'text-anchor="middle"') -> str:
-        return f'<text x="{x}" y="{y}" {more}>{escape(words)}</text>'
-
-    def line(places: list[tuple[float, float]], style: str) -> str:
-        return f'<polyline points="{" ".join(f"{x},{y}" for x, y in places)}" fill="none" {style}/>'
-
-    def dot(x: float, y: float, colour: str) -> str:
-        return f'<circle cx="{x}" cy="{y}" r="5" fill="{colour}" stroke="white"/>'
-
-    def square(x: float, y: float, colour: str) -> str:
-        style = f'fill="white" stroke="{colour}" stroke-width="2"'
-        return f'<rect x="{x - 4:.1f}" y="{y - 4:.1f}" width="8" height="8" {style}/>'
-
-    title = "Precision against recall as each threshold moves"
+    title = "Precision against recall as each threshold or k moves"
     parts = [
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 480" role="img"'
         ' font-family="sans-serif" font-size="13">',
         f'<title>{title}</title><rect width="800" height="480" fill="white"/>',
-        text(_LEFT, 28, title, 'font-size="16" font-weight="bold"'),
-        text((_LEFT + _RIGHT) / 2, 468, "Recall (%)"),
-        text(
+        _text(_LEFT, 28, title, 'font-size="16" font-weight="bold"'),
+        _text((_LEFT + _RIGHT) / 2, 468, "Recall (%)"),
+        _text(
             -(_TOP + _BOTTOM) / 2,
             20,
             "Precision (%)",
@@ -54,24 +42,74 @@ def svg(results: list[Result]) -> str:
     ]
     for tenth in xs:
         x = place((0, tenth / 10))[0]
-        parts += [line([(x, _TOP), (x, _BOTTOM)], 'stroke="#ddd"'), text(x, 448, str(10 * tenth))]
+        parts += [_line([(x, _TOP), (x, _BOTTOM)], 'stroke="#ddd"'), _text(x, 448, str(10 * tenth))]
     for tenth in ys:
         y = place((tenth / 10, 0))[1]
         parts += [
-            line([(_LEFT, y), (_RIGHT, y)], 'stroke="#ddd"'),
-            text(44, y + 4, str(10 * tenth)),
+            _line([(_LEFT, y), (_RIGHT, y)], 'stroke="#ddd"'),
+            _text(44, y + 4, str(10 * tenth)),
         ]
-    for n, (rule, usual, curve, top_k) in enumerate(results):
-        colour, y = _COLOURS[rule[:2]], 70 + 44 * n
-        style = f'stroke="{colour}" stroke-width="2"'
+    # Two rules may share a scorer. Its ranking is drawn once, in the colour of the later rule.
+    for rule, _, _, top_k in {result.rule.scorer: result for result in results}.values():
+        colour = _COLOURS[rule[:2]]
         parts += [
-            line([place(point) for point in curve], style),
-            dot(*place(usual), colour),
-            square(*place(top_k[-1]), colour),
-            line([(580, y), (610, y)], style),
-            text(620, y + 4, rule.scorer, 'font-weight="bold"'),
-            text(620, y + 20, rule.label.format(rule.usual), ""),
+            _line(list(map(place, top_k)), _dashed(colour)),
+            *(_speck(*place(point), colour) for point in top_k[: USUAL_K - 1]),
+            _square(*place(top_k[USUAL_K - 1]), colour),
         ]
-    parts += [dot(595, 320, "#555"), text(620, 324, "the threshold named", "")]
-    parts += [square(595, 346, "#555"), text(620, 350, "top 10, no threshold", ""), "</svg>\n"]
-    return "\n".join(parts)
+    for rule, usual, curve, _ in results:
+        colour = _COLOURS[rule[:2]]
+        parts += [_line(list(map(place, curve)), _solid(colour)), _dot(*place(usual), colour)]
+    return "\n".join([*parts, *_legend(results), "</svg>\n"])
+
+
+def _legend(results: list[Result]) -> list[str]:
+    parts = []
+    for n, (rule, *_) in enumerate(results):
+        y = 70 + 44 * n
+        parts += [
+            _line([(580, y), (610, y)], _solid(_COLOURS[rule[:2]])),
+            _text(620, y + 4, rule.scorer, 'font-weight="bold"'),
+            _text(620, y + 20, rule.label.format(rule.usual), ""),
+        ]
+    return [
+        *parts,
+        _line([(580, 320), (610, 320)], _solid(_GREY)),
+        _text(620, 324, "the threshold moves", ""),
+        _dot(595, 346, _GREY),
+        _text(620, 350, "the threshold named", ""),
+        _line([(580, 384), (610, 384)], _dashed(_GREY)),
+        _speck(595, 384, _GREY),
+        _text(620, 388, "top k: 1, 2, 3 and on", ""),
+        _square(595, 410, _GREY),
+        _text(620, 414, f"top {USUAL_K}", ""),
+    ]
+
+
+def _solid(colour: str) -> str:
+    return f'stroke="{colour}" stroke-width="2"'
+
+
+def _dashed(colour: str) -> str:
+    return f'stroke="{colour}" stroke-width="1.5" stroke-dasharray="5 4"'
+
+
+def _text(x: float, y: float, words: str, more: str = 'text-anchor="middle"') -> str:
+    return f'<text x="{x}" y="{y}" {more}>{escape(words)}</text>'
+
+
+def _line(places: list[tuple[float, float]], style: str) -> str:
+    return f'<polyline points="{" ".join(f"{x},{y}" for x, y in places)}" fill="none" {style}/>'
+
+
+def _dot(x: float, y: float, colour: str) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="5" fill="{colour}" stroke="white"/>'
+
+
+def _speck(x: float, y: float, colour: str) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>'
+
+
+def _square(x: float, y: float, colour: str) -> str:
+    style = f'fill="white" stroke="{colour}" stroke-width="2"'
+    return f'<rect x="{x - 4:.1f}" y="{y - 4:.1f}" width="8" height="8" {style}/>'

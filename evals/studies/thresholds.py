@@ -19,6 +19,7 @@ from ..tasks import Span, Task, span_of
 Point = tuple[float, float]  # precision, recall
 Ranked = list[tuple[float, Span]]  # best first
 COMMON_RECALL = 0.6
+USUAL_K = 10
 
 
 class Rule(NamedTuple):
@@ -54,7 +55,7 @@ class Result(NamedTuple):
     rule: Rule
     usual: Point
     curve: list[Point]
-    top_k: list[Point]  # for k = 1 to 10
+    top_k: list[Point]  # for k = 1 to the rule's cap, so that both curves may keep as many
 
 
 def _cosines() -> models.Scorer:
@@ -111,6 +112,14 @@ def _point(sets: Sequence[list[tuple[Task, Ranked]]], rule: Rule, setting: float
     )
 
 
+def _trace(sets: Sequence[list[tuple[Task, Ranked]]], rule: Rule) -> Result:
+    """Move the rule's threshold, and then k in its place."""
+    curve = [_point(sets, rule, setting) for setting in rule.settings]
+    top = rule._replace(cut_off=lambda x, best: -math.inf)
+    top_k = [_point(sets, top._replace(cap=k), 0) for k in range(1, rule.cap + 1)]
+    return Result(rule, _point(sets, rule, rule.usual), curve, top_k)
+
+
 def study(sets: dict[str, list[Task]], journal: Journal) -> tuple[list[Result], dict[str, str]]:
     """Return a result for each rule, and for each scorer that could not run, why."""
     results, not_run = [], {}
@@ -124,22 +133,18 @@ def study(sets: dict[str, list[Task]], journal: Journal) -> tuple[list[Result], 
         except NotRun as error:
             not_run[scorer] = str(error)
             continue
-        top = Rule(scorer, "top", lambda x, best: -math.inf, 0, [], 0)
-        top_k = [_point(ranked, top._replace(cap=k), 0) for k in range(1, 11)]
-        for rule in (rule for rule in RULES if rule.scorer == scorer):
-            curve = [_point(ranked, rule, setting) for setting in rule.settings]
-            results.append(Result(rule, _point(ranked, rule, rule.usual), curve, top_k))
+        results += [_trace(ranked, rule) for rule in RULES if rule.scorer == scorer]
     return results, not_run
 
 
 def show(results: list[Result], not_run: dict[str, str]) -> None:
     at = f"P at R = {100 * COMMON_RECALL:.0f}"
     table.show(
-        ["scorer", "top 10", "threshold", "P / R", f"{at}, top k", f"{at}, threshold"],
+        ["scorer", f"top {USUAL_K}", "threshold", "P / R", f"{at}, top k", f"{at}, threshold"],
         [
             [
                 rule.scorer,
-                table.percent(*top_k[-1]),
+                table.percent(*top_k[USUAL_K - 1]),
                 rule.label.format(rule.usual),
                 table.percent(*usual),
                 table.percent(metrics.precision_at(top_k, COMMON_RECALL)),
