@@ -1,6 +1,6 @@
 """The whole method on one page: cap, chunk, score, threshold, format.
 
-    python examples/minimal.py "Can a gale cause a surge?" examples/pages/*.md examples/pages/*.txt
+    python examples/minimal.py "When do puffins nest?" examples/lesson/pages/*.md --scores
 
 It stands alone, to be read. Given this tokenizer and `dedupe=False`, contextfilter gives the same
 context. It adds what is left out here: other scripts, copies, retries, notes, and the quoting of
@@ -9,6 +9,7 @@ page text that poses as a record.
 
 from __future__ import annotations
 
+import argparse
 import json
 import math
 import os
@@ -33,28 +34,25 @@ LEVELS = [  # Jev answers with the expected level, from 0 to 3.
 ]
 
 
-def select_context(query: str, pages: list[Page], jev_url: str = "") -> str:
-    """Return the parts of `pages` that are worth reading for `query`."""
+def select_context(query: str, pages: list[Page], jev_url: str = "", show: bool = False) -> str:
+    """Return the parts of `pages` that are worth reading for `query`. `show` prints the scores."""
     pages = [page for page in pages if page["raw_content"].strip()]
     if sum(len(page["raw_content"]) for page in pages) < PASSTHROUGH:
+        if show:
+            print(f"No scores: under {PASSTHROUGH:,} characters, all passes.", file=sys.stderr)
         return records(pages)
-    chunks = [
-        {**page, "raw_content": text}
-        for page in pages
-        for text in split(page["raw_content"][:PAGE_CAP], ["\n\n", "\n", " ", ""])
-    ]
-    texts = [chunk["raw_content"] for chunk in chunks]
+    chunks = [chunk for page in pages for chunk in chunks_of(page)]
     if jev_url:
         try:
-            with ThreadPoolExecutor(64) as pool:
-                scores = list(pool.map(lambda text: ask_jev(jev_url, query, text), texts))
-            # Keep 1.5 and up. If nothing reaches that, keep the best chunk alone.
-            useful = keep(chunks, scores, 1.5, most=10)
-            return records(useful or keep(chunks, scores, 0, most=1))
+            return records(by_jev(jev_url, query, chunks, show))
         except (OSError, ValueError, KeyError) as error:
             print(f"Jev failed, so keywords decide: {error}", file=sys.stderr)
-    scores = bm25(query, texts)
-    return records(keep(chunks, scores, 0.5 * max(scores), most=25))
+    return records(by_keywords(query, chunks, show))
+
+
+def chunks_of(page: Page) -> list[Page]:
+    texts = split(page["raw_content"][:PAGE_CAP], ["\n\n", "\n", " ", ""])
+    return [{**page, "raw_content": text} for text in texts]
 
 
 def split(text: str, separators: list[str]) -> list[str]:
@@ -75,6 +73,14 @@ def split(text: str, separators: list[str]) -> list[str]:
             window.append(piece)
     chunks.append("".join(window))
     return [chunk.strip() for chunk in chunks if chunk.strip()]
+
+
+def by_keywords(query: str, chunks: list[Page], show: bool) -> list[Page]:
+    scores = bm25(query, [chunk["raw_content"] for chunk in chunks])
+    threshold = 0.5 * max(scores)
+    if show:
+        print_scores(chunks, scores, threshold)
+    return keep(chunks, scores, threshold, most=25)
 
 
 def tokenize(text: str) -> list[str]:
@@ -99,6 +105,15 @@ def bm25(query: str, texts: list[str]) -> list[float]:
     return [math.fsum(own) for own in parts]
 
 
+def by_jev(url: str, query: str, chunks: list[Page], show: bool) -> list[Page]:
+    with ThreadPoolExecutor(64) as pool:
+        scores = list(pool.map(lambda chunk: ask_jev(url, query, chunk["raw_content"]), chunks))
+    if show:
+        print_scores(chunks, scores, 1.5)
+    # Keep 1.5 and up. If nothing reaches that, keep the best chunk alone.
+    return keep(chunks, scores, 1.5, most=10) or keep(chunks, scores, 0, most=1)
+
+
 def ask_jev(url: str, query: str, text: str) -> float:
     """Ask a Jev server of your own, which needs no key, how much one chunk would help."""
     instructions = f"A writer must answer this: {query}\nRate how much the text would help."
@@ -121,7 +136,21 @@ def records(passages: list[Page]) -> str:
     return "\n".join(record.format(**passage) for passage in passages)
 
 
+def print_scores(chunks: list[Page], scores: list[float], threshold: float) -> None:
+    """List every chunk, best first, on standard error, so that the context stays as it is."""
+    for score, chunk in sorted(zip(scores, chunks), key=lambda pair: -pair[0]):
+        verdict = f"{score:5.2f} {'>=' if score >= threshold else '< '} {threshold:.2f}"
+        print(verdict, chunk["url"], repr(chunk["raw_content"][:30]), file=sys.stderr)
+
+
 if __name__ == "__main__":
-    files = [Path(name) for name in sys.argv[2:]]
-    given = [{"url": str(f), "title": f.stem, "raw_content": f.read_text("utf-8")} for f in files]
-    print(select_context(sys.argv[1], given, os.environ.get("TYPESAFE_BASE_URL", "")))
+    parser = argparse.ArgumentParser(description="Print the parts of some files worth reading.")
+    parser.add_argument("query")
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--scores", action="store_true", help="also list each chunk's score")
+    args = parser.parse_args()
+    given = [
+        {"url": str(file), "title": file.stem, "raw_content": file.read_text("utf-8-sig")}
+        for file in args.files
+    ]
+    print(select_context(args.query, given, os.environ.get("TYPESAFE_BASE_URL", ""), args.scores))
