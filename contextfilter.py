@@ -88,11 +88,12 @@ def choose(query: Query, rank: Ranker, budget: int | None = None) -> Selection:
     if budget is not None:
         settings = replace(settings, budget=budget)
     ranking = layout.extend(rank(query), query)  # score, threshold
-    distinct, repeats = _drop_copies(ranking, query)  # and stop at the most passages
+    distinct, repeats = _drop_copies(ranking, query)  # and stop at `_max_passages`
     kept, over_budget = _fit_budget(distinct, settings, layout)
     notes = [*ranking.notes, *_banner_notes(repeats), *over_budget]
     if_dropped = repeats | {chunk.place: "budget" for chunk in distinct}  # for those not in `kept`
-    return _report(query, ranking, kept, if_dropped, notes)
+    log_notes(notes)
+    return _report(query, ranking, kept, if_dropped, notes)  # with the context, from `_format`
 
 
 def _chunk(
@@ -105,7 +106,7 @@ def _chunk(
         return "none", [], [Note("no_text", "there is no page with any text")]
     if mode == "none":
         return "none", layout.whole(pages), []
-    if _length(pages) < settings.passthrough_chars:
+    if _length(pages) < settings.passthrough_chars:  # as they were before the cap
         whole = list(layout.whole(pages))
         small = f"the input has under {settings.passthrough_chars:,} characters"
         if len(whole) <= (settings.max_passages or math.inf) and _fits(whole, settings, layout):
@@ -217,7 +218,8 @@ class Chunk(NamedTuple):
     header: str = ""  # the header of the table that it starts in,
     pdf_page: int | None = None  # and its sheet, if form feeds divide its page
     also_in: tuple[str, ...] = ()  # the other pages that its record names
-    number: int = 0  # Copies share a number, and so are scored once.
+    # `_number` fills these two, so they stay last. Copies share a number, and are scored once.
+    number: int = 0
     line: int = 1
 
     @property
@@ -406,7 +408,8 @@ class ContextFilter:
         return {"pages": pages, "settings": self._index.settings, "vectors": vectors}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        ContextFilter.__init__(self, state["pages"], state["settings"])
+        self._index = prepare(state["pages"], state["settings"])
+        self._rank = ranker_for(self._index)
         if isinstance(self._rank, _Embeddings):
             self._rank.vectors.known.update(state["vectors"])
 
@@ -415,7 +418,9 @@ def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None)
     """Put one question to prepared pages."""
     if budget is not None and _length(index.pages) < index.settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
+        before = index.notes
         index = _prepare_again(index, replace(index.settings, budget=budget))
+        log_notes([note for note in index.notes if note not in before])
         rank = ranker_for(index)
     query = make_query(text, index)
     if also:
@@ -483,7 +488,7 @@ _HERE = f"{__spec__.parent}." if __spec__ and __spec__.parent else ""  # if we l
 
 
 def _extras(user: str) -> Extras:
-    _load("contextfilter_extras", "the folder contextfilter_extras", user)
+    _load("contextfilter_extras", user)
     hooks: Any = importlib.import_module(f"{_HERE}contextfilter_extras.hooks")
     extras: Extras = hooks
     return extras
@@ -491,21 +496,27 @@ def _extras(user: str) -> Extras:
 
 def _jev_client(user: str) -> Any:
     """Only here is network code loaded."""
-    return _load("jev_client", "jev_client.py", user)
+    return _load("jev_client", user)
 
 
-def _load(name: str, what: str, user: str) -> Any:
-    remedy = f"{user} needs {what}: copy it from release {__version__} beside contextfilter.py"
+def _load(name: str, user: str) -> Any:
     if not _is_there(name):
-        raise ValueError(remedy)
+        raise _missing(name, user)
     module = importlib.import_module(_HERE + name)
     if (version := getattr(module, "__version__", None)) != __version__:
-        raise ValueError(f"{remedy}, in place of the one from {version}")
+        raise ValueError(f"{_missing(name, user)}, in place of the one from {version}")
     return module
 
 
+def _missing(name: str, user: str) -> ValueError:
+    what = "jev_client.py" if name == "jev_client" else f"the folder {name}"
+    remedy = f"copy it from release {__version__}, and put it beside contextfilter.py"
+    return ValueError(f"{user} needs {what}: {remedy}")
+
+
 def _is_there(name: str) -> bool:
-    return importlib.util.find_spec(_HERE + name) is not None
+    spec = importlib.util.find_spec(_HERE + name)
+    return bool(spec and spec.origin)  # A folder with nothing but a cache has no origin.
 
 
 # ---- Chunks -------------------------------------------------------------------------------------
@@ -637,7 +648,10 @@ def _unwrapped(text: str) -> str:
 
 
 def _squeezed(text: str) -> bytes:
-    """Return a text without white space. Copies agree in this too, and it is far quicker to get."""
+    """Return a text without white space. Copies agree in this too, and it is far quicker to get.
+
+    It drops those bytes from inside other characters too. So equal keys prove nothing on their own.
+    """
     return text.encode(errors="surrogatepass").translate(None, _SPACES.encode())
 
 
@@ -645,6 +659,7 @@ def _copy_keys(texts: list[str]) -> list[object]:
     """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
     keys = list(map(_squeezed, texts))
     counts = Counter(keys)
+    # A key of bytes is one of a kind, and never equals a key that is a string.
     return [_unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
 
@@ -652,10 +667,10 @@ def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
     """Give each chunk its number and its line. Copies share a number: BM25 counts them once."""
     keys = _copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks))
     number_of: dict[object, int] = {}
-    numbered: list[Chunk] = []
+    numbered, page, line, position = [], None, 1, 0
     for key, chunk in zip(keys, chunks):
-        if not numbered or numbered[-1].page is not chunk.page:
-            line, position = 1, 0
+        if chunk.page is not page:
+            page, line, position = chunk.page, 1, 0
         line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
         number = number_of.setdefault(key, len(number_of))
         numbered.append(Chunk._make([*chunk[:-2], number, line]))  # `_replace` is slower.
@@ -793,6 +808,7 @@ def _asked_in(text: str, query: Query) -> set[str]:
 
 
 _BANNER_PAGES = 5  # With fewer, the repeats cost little, and are more likely shared content.
+_BANNER_CHARS = 600  # from either end. What pages share further in is their content.
 # What follows a heading, a row, a question or a lead-in is an answer that needs no query term.
 _BANNER_LINE = re.compile(
     r"""
@@ -805,8 +821,8 @@ _BANNER_LINE = re.compile(
 
 def _find_banners(pages: list[Page]) -> set[str]:
     """Return the lines that many pages share in an unbroken run from their top or their bottom."""
-    tops = [page.text[:600].splitlines() for page in pages]
-    bottoms = [page.text[-600:].splitlines()[::-1] for page in pages]
+    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages]
+    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages]
     banners: set[str] = set()
     for edges in tops, bottoms:
         counts = Counter(chain.from_iterable(map(set, edges)))
@@ -1012,10 +1028,11 @@ class Model:
         """Keep what clears the threshold, then any refused chunk that keyword mode would keep."""
         given, threshold, clears = self.cut(answers.values, query.index.settings)
         scored = {i: score for i, score in given.items() if score is not None}
+        _finite(scored.values())
         refused = given.keys() - scored.keys()
         notes = _gap_notes(len(sent), len(scored), len(refused), answers.refusal)
         scores = list(map(scored.get, range(len(query.scores))))
-        ranked = _best_first(scores)[: len(scored)]
+        ranked = sorted(scored, key=lambda i: (-scored[i], i))
         wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
         wanted += filter(refused.__contains__, _keyword_choice(query))
         if not wanted:
@@ -1050,7 +1067,10 @@ class _Jev(Model):
 
 
 def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
-    """Return the chunks to send to the model, best first by BM25."""
+    """Return the chunks to send, best first by BM25: as many as the caller or else the mode says.
+
+    If no word matches, BM25 has no best, and so the model gets far more.
+    """
     scores, size = query.scores, query.index.settings.shortlist
     matched = query.promote([i for i in _best_first(scores) if scores[i] > 0])
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
@@ -1078,6 +1098,8 @@ def _pair(texts: dict[int, str], values: Sequence[Any]) -> dict[int, Any]:
 
 
 def _finite(values: Iterable[float]) -> list[float]:
+    if isinstance(values, (str, Mapping)):  # Their keys or digits would pass for numbers.
+        raise ModelError(f"the model gave a {type(values).__name__}, and no list of numbers")
     numbers = [float(value) for value in values]
     if not all(map(math.isfinite, numbers)):
         raise ModelError("the model gave NaN or an infinite number")
@@ -1085,7 +1107,7 @@ def _finite(values: Iterable[float]) -> list[float]:
 
 
 def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
-    """Raise any error, unless nothing broke and the model saw all that keyword mode would keep.
+    """Raise the model's error, unless time merely ran out once it had seen keyword mode's choice.
 
     Then the fallback could add nothing that the model has not judged.
     """
@@ -1197,6 +1219,9 @@ def _unit(numbers: Sequence[float] | None) -> Sequence[float] | None:
     return array("d", [number / norm for number in numbers] if norm else numbers)
 
 
+_Call = Future[Any]  # one call to the embedder; its result is its error, or None
+
+
 class _Vectors:
     """The unit vectors of a filter's chunks. Each is embedded once, however many threads ask.
 
@@ -1208,15 +1233,27 @@ class _Vectors:
 
     def __init__(self) -> None:
         self.known: dict[str, Sequence[float] | None] = {}  # by text; None if it was refused
-        self.claims: dict[tuple[int, str], Future[Exception | None]] = {}
+        self.claims: dict[tuple[int, str], _Call] = {}
 
     def get(self, texts: dict[int, str], embed: Callable[[list[int]], Answers]) -> Answers:
         """Return the vectors of the query, and of those texts that came in time."""
-        mine: Future[Exception | None] = Future()  # will hold how my call ended
+        answers, others = self.embed_own(texts, embed)
+        if answers.values.get(_QUERY) is None:
+            return replace(answers, values={})  # Its error says why.
+        errors = [answers.error, *(call.result() for call in others)]  # A failure is shared.
+        values = {i: self.known[text] for i, text in texts.items() if text in self.known}
+        values[_QUERY] = _unit(answers.values[_QUERY])
+        return replace(answers, values=values, error=next(filter(None, errors), None))
+
+    def embed_own(
+        self, texts: dict[int, str], embed: Callable[[list[int]], Answers]
+    ) -> tuple[Answers, list[_Call]]:
+        """Embed what no other thread does. Return that, and the calls that embed the rest."""
+        mine = _Call()
         keys = {i: (os.getpid(), text) for i, text in texts.items() if text not in self.known}
-        owners = {i: self.claims.setdefault(key, mine) for i, key in keys.items()}  # atomic
-        own = [i for i, owner in owners.items() if owner is mine]
-        answers = Answers({}, ModelError("the thread that was embedding these chunks failed"))
+        calls = {i: self.claims.setdefault(key, mine) for i, key in keys.items()}  # atomic
+        own = [i for i, call in calls.items() if call is mine]
+        answers = Answers({}, ModelError("the thread that was embedding these chunks was stopped"))
         try:
             answers = embed([i for i in own if texts[i] not in self.known])
             self.keep(texts, answers.values)
@@ -1226,12 +1263,7 @@ class _Vectors:
             for i in own:
                 self.claims.pop(keys[i], None)
             mine.set_result(answers.error)
-        if answers.values.get(_QUERY) is None:
-            return replace(answers, values={})  # Its error says why.
-        errors = [answers.error, *(owner.result() for owner in owners.values())]
-        values = {i: self.known[text] for i, text in texts.items() if text in self.known}
-        values[_QUERY] = _unit(answers.values[_QUERY])
-        return replace(answers, values=values, error=next(filter(None, errors), None))
+        return answers, list(calls.values())
 
     def keep(self, texts: dict[int, str], found: Mapping[int, Any]) -> None:
         # A server that refuses everything may do better next time.
@@ -1247,29 +1279,30 @@ def build_context(
 ) -> str:
     """Join the contexts of (sub_query, pages) pairs in order, with no passage twice.
 
+    Unlike in a single selection, that holds in mode none too.
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
     """
     settings = _or_from_env(settings)
     found = _find_all(_sub_queries(searches, replace(settings, budget=None)))
-    notes = [note for one in found for note in one.notes]
-    # Only a layout for documents can join the chunks of any page.
+    if not found:
+        return ""
+    # The package's layout, if any sub-query has it, can join the chunks of all.
     layouts = [one.query.index.layout for one in found]
-    layout = max(layouts, key=lambda x: (x.look_ahead, type(x) is not Layout), default=Layout())
+    layout = max(layouts, key=lambda x: (x.look_ahead, type(x) is not Layout))
     results = _share_passages(found)
-    if not _fits(dict.fromkeys(chain(*results)), settings, layout):
+    if settings.budget and not _fits(dict.fromkeys(chain(*results)), settings, layout):
         # The budget will cut, so small input that is over its share must be ranked after all.
-        share = replace(settings, budget=max(1, (settings.budget or 0) // len(found)))
-        found = [_find_again(one, share) for one in found]
-        notes = list(dict.fromkeys(notes + [note for one in found for note in one.notes]))
+        share = replace(settings, budget=max(1, settings.budget // len(found)))
+        found = [_find_again(one, share) if one.mode == "none" else one for one in found]
         results = _share_passages(found)
     chunks, over_budget = _fit_all(results, settings, layout)
-    log_notes(notes + over_budget)
+    log_notes([*dict.fromkeys(note for one in found for note in one.notes), *over_budget])
     return _format(layout.join(chunks))
 
 
 def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Ranker]]:
     pairs = list(searches) if isinstance(searches, Iterable) else [searches]
-    prepared: dict[int, tuple[Index, Ranker]] = {}  # once for each list of pages
+    prepared: dict[int, tuple[Index, Ranker]] = {}  # by id, which `pairs` keeps in use
     asked = []
     for pair in pairs:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
@@ -1294,47 +1327,47 @@ class _Found(NamedTuple):
 
 def _find_all(asked: list[tuple[Query, Ranker]]) -> list[_Found]:
     """Only Jev's sub-queries overlap: a caller's model may not bear threads."""
-    tasks = [functools.partial(_find, query, rank) for query, rank in asked]
+    tasks = [functools.partial(rank, query) for query, rank in asked]
     if any(isinstance(rank, _Jev) and rank.model for _, rank in asked):
-        return list(_jev_client("a server").overlap(tasks))
-    return [task() for task in tasks]
+        rankings = _jev_client("a server").overlap(tasks)
+    else:
+        rankings = [task() for task in tasks]
+    return [_find(query, ranking) for (query, _), ranking in zip(asked, rankings)]
 
 
-def _find(query: Query, rank: Ranker) -> _Found:
-    ranking = query.index.layout.extend(rank(query), query)
+def _find(query: Query, ranking: Ranking) -> _Found:
+    ranking = query.index.layout.extend(ranking, query)
     distinct, repeats = _drop_copies(ranking, query)
     notes = [*query.index.notes, *ranking.notes, *_banner_notes(repeats)]
     return _Found(query, ranking.mode, distinct, notes)
 
 
 def _find_again(found: _Found, settings: Settings) -> _Found:
-    index = found.query.index
-    if index.mode != "none":
-        return found
-    index = _prepare_again(index, settings)
-    return _find(make_query(found.query.text, index), ranker_for(index))
+    query = make_query(found.query.text, _prepare_again(found.query.index, settings))
+    return _find(query, ranker_for(query.index)(query))
 
 
 def _share_passages(found: list[_Found]) -> list[list[Chunk]]:
     """Replace each chunk by its page if that passed whole, and a repeat by what it repeats."""
-    whole: dict[str, list[Chunk]] = {}  # by their page's name
+    whole: dict[object, list[Chunk]] = {}  # what passed of each page
     for one in found:
         for chunk in one.chunks if one.mode == "none" else []:
-            whole.setdefault(_name_of(chunk.page), []).append(chunk)
+            whole.setdefault(_contents(chunk.page), []).append(chunk)
     kept = _Kept()
     exact: dict[object, Chunk] = {}
 
     def stand_in(chunk: Chunk, one: _Found, counts: _PageCounts) -> Chunk:
-        query, name = one.query, _name_of(chunk.page)
-        holders = (w for w in whole.get(name, []) if one.mode != "none" and chunk.text in w.text)
-        passage = next(holders, chunk)
-        if not query.index.settings.dedupe:  # Only the same text of the same page is a repeat.
-            return exact.setdefault((name, passage.section, passage.text), passage)
+        query, page = one.query, chunk.page
+        passed = whole.get(_contents(page), [])
+        passage = next((x for x in passed if x.start <= chunk.start <= chunk.end <= x.end), chunk)
+        if not query.index.settings.dedupe:  # Only the same text of the same source is a repeat.
+            return exact.setdefault((page.url, page.title, passage.section, passage.text), passage)
         earlier = kept.copy_of(passage)
-        if not earlier and one.mode != "none" and passage is chunk:
+        if not (earlier or passed):
             earlier = kept.with_banner_of(chunk, one.mode, query, counts)
         if not earlier:
-            kept.add(earlier := passage, query)
+            earlier = passage
+            kept.add(passage, query)
         kept.name(chunk, earlier, query)
         return earlier
 
@@ -1344,6 +1377,10 @@ def _share_passages(found: list[_Found]) -> list[list[Chunk]]:
         results.append([stand_in(chunk, one, counts) for chunk in one.chunks])
     named = {chunk: kept.with_names(chunk) for chunk in kept.others}
     return [[named.get(chunk, chunk) for chunk in chunks] for chunks in results]
+
+
+def _contents(page: Page) -> object:
+    return page.url, page.title, page.raw_content
 
 
 def _fit_all(
@@ -1377,6 +1414,7 @@ _MAX_URL_CHARS = 2_000
 TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
 EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
 URL_KEYS = "url href link source source_url file_path filename file_name".split()
+_ABOUT_KEYS = "metadata meta source document page".split()  # may hold the URL and title
 _HTML_START = re.compile(
     r"""
     \ufeff? \s* (?: (?: <\?xml[^>]*> | <!--(?:(?!-->).)*--> ) \s* )*    # a declaration, or comments
@@ -1471,33 +1509,47 @@ def _each_page(pages: Iterable[object]) -> Iterator[object]:
 
 
 def page_fields(page: object) -> tuple[str, str, str]:
-    """Return a page's text, URL and title, each from the outermost place that has one.
+    """Return a page's text, URL and title.
 
-    >>> page_fields({"Body": "Otters.", "metadata": {"source": "zoo.txt"}})
+    The text is the page's own, or else its excerpts, or else the outermost one inside it. The URL
+    and title come only from what leads to that text, and its metadata: an author has those too.
+
+    >>> page_fields({"Body": "Otters.", "metadata": {"source": "zoo.txt"}, "by": {"title": "Dr"}})
     ('Otters.', 'zoo.txt', '')
     """
     if isinstance(page, str):
         return page, "", ""
     if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
         return page_fields(page[0])  # (document, score)
-    text = _text(page, depth=0) or _excerpts(page) or _text(page, depth=2)
-    return text, _label(page, URL_KEYS, _MAX_URL_CHARS), _label(page, ["title"], MAX_TITLE_CHARS)
+    text, holders = _text(page) or _excerpts(page), [page]
+    if not text:
+        paths = [[inner] for inner in _inside(page)]
+        paths += [[inner, innermost] for (inner,) in paths for innermost in _inside(inner)]
+        text, path = next(((_text(x[-1]), x) for x in paths if _text(x[-1])), ("", []))
+        holders += path
+    about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
+    places = [*holders, *about, *chain(*map(_inside, about))]
+    return (
+        text,
+        _label(places, URL_KEYS, _MAX_URL_CHARS),
+        _label(places, ["title"], MAX_TITLE_CHARS),
+    )
 
 
-def _text(page: object, depth: int) -> str:
-    texts = (x for x in _values(page, TEXT_KEYS, depth) if isinstance(x, str) and x.strip())
-    return next(texts, "")
+def _text(item: object) -> str:
+    return next((x for x in _values(item, TEXT_KEYS) if isinstance(x, str) and x.strip()), "")
 
 
 def _excerpts(page: object) -> str:
-    if isinstance(_getter(page)("markdown"), Mapping):
+    if any(map(_has_fields, _values(page, ["markdown"]))):
         return ""  # Crawl4AI keeps the whole text in there.
-    lists = [x if isinstance(x, list) else [x] for x in _values(page, EXCERPT_KEYS, depth=0)]
+    lists = [x if isinstance(x, list) else [x] for x in _values(page, EXCERPT_KEYS)]
     return "\n\n".join(x for x in chain(*lists) if isinstance(x, str))
 
 
-def _label(page: object, names: list[str], most: int) -> str:
-    labels = (str(x) for x in _values(page, names) if isinstance(x, (str, int, os.PathLike)))
+def _label(places: list[object], names: list[str], most: int) -> str:
+    values = (x for place in places for x in _values(place, names))
+    labels = (str(x) for x in values if isinstance(x, (str, os.PathLike)) or type(x) is int)
     return shorten(next(filter(None, labels), ""), most)
 
 
@@ -1505,36 +1557,29 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
-def _values(page: object, names: list[str], depth: int = 2) -> Iterator[object]:
-    """Yield the fields of these names: the page's own, then those `depth` levels inside it."""
-    layer = [page]
-    for _ in range(depth + 1):
-        for get in map(_getter, layer):
-            yield from map(get, names)
-        layer = _inside(layer)
-
-
-def _inside(layer: list[object]) -> list[object]:
-    """Return the dicts and objects that these hold, those named `metadata` or `meta` first."""
-    inner = [get(name) for get in map(_getter, layer) for name in ("metadata", "meta")]
-    for item in layer:
-        inner += (item if isinstance(item, Mapping) else getattr(item, "__dict__", {})).values()
-    return [x for x in inner if isinstance(x, Mapping) or hasattr(x, "__dict__")]
-
-
-def _getter(item: object) -> Callable[[str], object]:
-    """Return a function that gives a dict's value or an object's attribute, or else None."""
+def _values(item: object, names: list[str]) -> Iterator[object]:
+    """Yield a dict's values or an object's attributes. A key as we spell it comes before others."""
     if isinstance(item, Mapping):
-        values = {plain_key(str(key)): x for key, x in item.items()}
-        return lambda name: values.get(name.replace("_", ""))
-
-    def attribute(name: str) -> object:
+        others = {plain_key(str(key)): x for key, x in item.items() if x is not None}
+        for name in names:
+            yield others.get(name.replace("_", "")) if item.get(name) is None else item[name]
+        return
+    for name in names:
         try:
-            return getattr(item, name)
+            value = getattr(item, name)
         except Exception:  # A property may raise anything, and a bad page must lose only itself.
-            return None
+            value = None
+        yield value
 
-    return attribute
+
+def _inside(item: object) -> list[object]:
+    """Return the dicts and objects that this one holds."""
+    own = item if isinstance(item, Mapping) else getattr(item, "__dict__", {})
+    return list(filter(_has_fields, own.values()))
+
+
+def _has_fields(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "__dict__")
 
 
 def plain_key(key: str) -> str:
@@ -1587,7 +1632,7 @@ class Passage:
     page_index: int
     start: int
     end: int
-    score: float | None = None
+    score: float | None = None  # of its whole chunk, even if the budget shortened it
     terms: tuple[bm25.TermScore, ...] = ()  # its BM25 score in parts, whichever mode decided
     signals: tuple[Signal, ...] = ()  # in contextual mode
     reason: str | None = None  # if it was dropped, a key of _REASONS
@@ -1636,7 +1681,7 @@ class Selection:
     mode: str  # the one really used
     context: str
     passages: list[Passage]  # best first
-    dropped: list[Passage]  # best first, unscored last
+    dropped: list[Passage]  # best first, unscored last; like `unmatched`, made when first read
     threshold: float | None
     notes: list[Note]
     usage: Usage
@@ -1679,7 +1724,6 @@ def _report(
     query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons, notes: list[Note]
 ) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
-    log_notes(notes)
     joined = query.index.layout.join(kept)
     later: Any = functools.partial  # See `_Lazy`.
     return Selection(
@@ -1790,7 +1834,7 @@ def _explain(selection: Selection, width: int) -> str:
     kept, threshold = selection.passages, selection.threshold
     rows = list(enumerate(kept + selection.dropped, 1))
 
-    def clears(p: Passage) -> bool:
+    def clears(p: Passage) -> bool:  # This only places a row. The choice has been made.
         if threshold is None or p.score is None:
             return p.reason in (None, "max_passages", "budget")
         return p.score >= threshold and p.reason != "below_threshold"
@@ -1845,17 +1889,21 @@ def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]
     yield f"{head} {source} {span}"
     # Outside keyword mode, a term's contribution is no part of the score.
     term = "{0.term} x{0.count}" + (" {0.contribution:.2f}" if mode == "keyword" else "")
-    place = f"page {p.pdf_page}, line {p.line:,}" if p.pdf_page else f"line {p.line:,}"
-    path = _clip(" > ".join(p.section), width - len(place) - 10, tail=True)
-    details: list[Any] = [
-        p.reason and f"dropped: {_REASONS[p.reason]}",
-        (path or p.line > 1 or p.pdf_page) and f"{place}: {path}".removesuffix(": "),
-        " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution),
-        ", ".join(map(term.format, sorted(p.terms, key=lambda t: -t.contribution))),
-        f'"{p.text[: 4 * width]}"',
-    ]
+    details = [f"dropped: {_REASONS[p.reason]}" if p.reason else "", _place_of(p, width)]
+    details.append(
+        " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution)
+    )
+    details.append(", ".join(map(term.format, sorted(p.terms, key=lambda t: -t.contribution))))
+    details.append(f'"{p.text[: 4 * width]}"')
     for detail in filter(None, details):
         yield f"    {_clip(detail, width - 4)}"
+
+
+def _place_of(p: Passage, width: int) -> str:
+    place = f"page {p.pdf_page}, line {p.line:,}" if p.pdf_page else f"line {p.line:,}"
+    if p.section:
+        return f"{place}: {_clip(' > '.join(p.section), width - len(place) - 10, tail=True)}"
+    return place if p.line > 1 or p.pdf_page else ""
 
 
 def _footer(selection: Selection) -> Iterator[str]:
@@ -2016,17 +2064,18 @@ class Settings:
 
 
 def _auto_mode(given: Mapping[str, object]) -> str:
-    """A model that you gave, or a server that you named, comes before the hosted service.
+    """A model that you gave comes first, then a server that you named, then the hosted service.
 
     A field that is given hides its variables. We ask only whether those are set, so that an offline
     run loads no network code. jev_client.py reads their values.
     """
-    if given.get("jev", _env("TYPESAFE_BASE_URL")):
-        return "jev"
-    if given.get("rerank"):
-        return "rerank"
-    if "jev" in given or not _env("TYPESAFE_API_KEY"):
+    for mode in "jev", "rerank":  # `embed` and `scorer` need their mode to be named.
+        if given.get(mode) is not None:
+            return mode
+    if "jev" in given or not (_env("TYPESAFE_BASE_URL") or _env("TYPESAFE_API_KEY")):
         return "keyword"
+    if _env("TYPESAFE_BASE_URL"):
+        return "jev"
     if "rerank" not in given and _env("RERANK_URL"):  # It may be meant for us, or for others.
         both = "RERANK_URL and TYPESAFE_API_KEY are both set, so no text is sent to either"
         _log.warning("%s; choose with CONTEXT_FILTER=rerank or CONTEXT_FILTER=jev", both)
@@ -2144,28 +2193,35 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _extras("the command line").main(argv)
         return _ask_files(list(sys.argv[1:] if argv is None else argv))
     except (ValueError, OSError) as error:
-        print(printable(f"contextfilter: error: {error}"), file=sys.stderr)
+        _print(f"contextfilter: error: {error}\n", sys.stderr)
         return 2
 
 
 def _ask_files(arguments: list[str]) -> int:
     words = [word for word in arguments if word != "--explain"]
     if len(words) < 2 or any(word.startswith("-") for word in words):
-        _extras(f"any other use than `{_USAGE}`")  # It raises, and says what to copy.
+        raise _missing("contextfilter_extras", f"any other use than `{_USAGE}`")
     settings = Settings.from_env()
     if isinstance(settings.max_page_chars, _Default):  # Whoever names a file means all of it.
         settings = replace(settings, max_page_chars=None)
+    _log.addHandler(logging.NullHandler())  # The notes are printed below.
     selection = select_passages(words[0], map(_read_text_file, words[1:]), settings)
-    text = selection.explain() + "\n" if "--explain" in arguments else selection.context
-    text = printable(text) if sys.stdout.isatty() else text
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="")
+    for note in selection.notes:
+        _print(f"contextfilter: {note.code}: {note.message}\n", sys.stderr)
+    _print(
+        selection.explain() + "\n" if "--explain" in arguments else selection.context, sys.stdout
+    )
     return 0 if selection.passages else 1
+
+
+def _print(text: str, stream: Any) -> None:
+    text, encoding = printable(text) if stream.isatty() else text, stream.encoding or "utf-8"
+    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _read_text_file(path: str) -> dict[str, str]:
     if os.path.isdir(path) or _NOT_PLAIN.search(path):
-        _extras(f"{path} is no text file, so it")
+        raise _missing("contextfilter_extras", f"{path} is no text file, so it")
     with open(path, encoding="utf-8-sig") as file:
         try:
             text = file.read(MAX_CHARS + 1)

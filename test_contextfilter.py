@@ -632,6 +632,17 @@ class Pages(Case):
                 select("otter", [page]).context, "Source: u\nTitle: t\nContent: otters\n"
             )
 
+    def test_no_source_comes_from_beside_the_text_or_from_a_key_that_only_looks_right(self):
+        for page, url in [
+            ({"text": "otters", "author": {"title": "Dr", "url": "a"}}, ""),
+            ({"node": {"text": "otters"}, "next": {"url": "a"}}, ""),
+            ({"text": "otters", "Text": None, "url": "u", "_url": "a"}, "u"),
+            ({"text": "otters", "source": {"url": "u"}}, "u"),
+            ({"text": "otters", "url": True}, ""),
+        ]:
+            context = select("otter", [page]).context
+            self.assertEqual(context, f"Source: {url}\nTitle: \nContent: otters\n")
+
     def test_a_long_title_or_url_is_clipped(self):
         (passage,) = select(
             "otter", [{"text": "otter", "title": "t" * 9999, "url": "u" * 9999}]
@@ -1220,7 +1231,7 @@ class ResearchRun(Case):
         searches = [("otter", first), ("fish", second), ("den", first)]
         self.assertEqual(self.contents(iter(searches)), ["otter fish", "otter den", "fish eel"])
         self.assertEqual(len(self.contents(searches, dedupe=False)), 4)
-        self.assertEqual(cf.build_context([]), "")
+        self.assertEqual(cf.build_context([], settings(budget=1, measure=lambda text: 2)), "")
 
     def test_the_budget_is_shared_between_sub_queries(self):
         searches = [("a", ["a 1", "a 2", "a 3"]), ("b", ["b 1", "b 2"])]
@@ -1244,6 +1255,8 @@ class ResearchRun(Case):
             ([small, ("c", [{**other, "url": "u"}])], ["a 1 b 2", "c 3"]),
         ]:
             self.assertEqual(self.contents(searches, passthrough_chars=9, chunk_size=4), kept)
+        denial = [("a", ["not a 1"]), ("a", ["a 1", "b 2 c 3 d 4"])]  # and no page for another
+        self.assertEqual(self.contents(denial, passthrough_chars=9), ["not a 1", "a 1"])
         both_whole = [("a", ["a 1 b 2", "b 2"])]  # A page is no chunk of another.
         self.assertEqual(self.contents(both_whole, mode="none"), ["a 1 b 2", "b 2"])
 
@@ -1566,6 +1579,7 @@ class Custom(ModelCase):
             ([1, 1, 1, math.nan], "NaN"),
             ([1, 1, 1, math.inf], "used: the model gave NaN or an infinite number$"),
             (None, "TypeError"),
+            (dict.fromkeys(range(4), 1.0), "dict"),
         ]:
             self.assert_fell_back(self.select(scores), cause)
 
@@ -2925,6 +2939,7 @@ class Alone(Case):
     def test_the_command_asks_whole_text_files(self):
         found = self.python("contextfilter.py", "otter", "zoo.txt")
         self.assertEqual(found, (0, "Source: zoo.txt\nTitle: zoo\nContent: Otters eat fish.\n", ""))
+        self.assertIn("no_match", self.python("contextfilter.py", "eel", "zoo.txt")[2])
         self.assertIn("mice", self.python("contextfilter.py", "owl", "zoo.txt")[1])
         self.assertIn(
             "threshold", self.python("contextfilter.py", "--explain", "owl", "zoo.txt")[1]
