@@ -14,7 +14,7 @@ from jev_client import JevError
 
 from . import build, judge, replay, strategies, table, tasks
 from .journal import Journal
-from .studies import abstain, plot, scale, thresholds
+from .studies import abstain, plot, thresholds
 
 
 def _positive(text: str) -> int:
@@ -41,7 +41,6 @@ def _parser() -> argparse.ArgumentParser:
         "fit": "fit contextual mode's weights, and test each signal on left-out sets",
         "abstain": "test whether the best score tells that there is no answer",
         "speed": "time the offline modes beside GPT Researcher, bm25s and rank_bm25",
-        "scale": "show how time and memory grow with the input",
         "transport": "time the Jev client beside GPT Researcher's, on loopback",
     }.items():
         add = commands.add_parser(name, help=purpose, description=purpose).add_argument
@@ -50,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
             add("out", type=Path, nargs="?", default=Path("data"), help="where to write (data)")
         elif name == "speed":
             add("files", metavar="FILE", nargs="*", help="labelled sets (the report, on data/fit)")
-        elif name not in ("scale", "transport"):
+        elif name != "transport":
             add(
                 "files", metavar="FILE", nargs="+", help="a run, labelled set, SQuAD file or folder"
             )
@@ -136,8 +135,6 @@ def _run(options: argparse.Namespace) -> None:
             Path(options.svg).write_text(plot.svg(results), "utf-8")
     elif options.command == "abstain":
         abstain.run(tasks.load(options.files))
-    elif options.command == "scale":
-        scale.run()
     # The rest need packages, so they are imported only when asked for.
     elif options.command == "fit":
         from .studies import fit
