@@ -1,6 +1,8 @@
 """The docs' claims that a program can check. Their Python examples run as doctests in .ci/run."""
 
 import dataclasses
+import functools
+import importlib
 import re
 import shlex
 import subprocess
@@ -8,13 +10,29 @@ import sys
 import unittest
 from pathlib import Path
 
+import bm25
 import contextfilter
+import jev_client
 
 ROOT = Path(__file__).parents[1]
+EXTRAS = "contextfilter_extras"
+PACKAGE = [path for path in ROOT.glob(f"{EXTRAS}/**/*.py") if path.parent.name != "tests"]
+SHIPPED = [ROOT / "contextfilter.py", ROOT / "bm25.py", ROOT / "jev_client.py", *PACKAGE]
 
 
 def read(name):
     return (ROOT / name).read_text("utf-8")
+
+
+def rules(heading):
+    """Return the (function, test) of every row of a table of rules."""
+    section = read("docs/audit.md").split(f"### {heading}\n")[1].split("\n#")[0]
+    rows = re.findall(r"(?m)^\|.*", section)[2:]
+    return [re.fullmatch(r".* \| `([\w.]+)` \| `(test_\w+)` \|", row).groups() for row in rows]
+
+
+def look_up(module, dotted):
+    return functools.reduce(getattr, dotted.split("."), importlib.import_module(module))
 
 
 class Docs(unittest.TestCase):
@@ -25,25 +43,51 @@ class Docs(unittest.TestCase):
         shown = re.search(r"(?s)```text\n(.*?)\.\.\.\n```", read("README.md"))[1]
         self.assertEqual(output[: len(shown)], shown)
 
-    def test_the_audit_names_real_functions_and_tests(self):
-        rows = re.findall(r"\| `(?:(\w+)\.)?(\w+)` \| `(test_\w+)` \|", read("docs/audit.md"))
-        self.assertGreater(len(rows), 20)
-        for module, function, test in rows:
-            self.assertIn(f"def {function}(", read(f"{module or 'contextfilter'}.py"))
-            self.assertIn(f"def {test}(", read("test_contextfilter.py"))
+    def test_the_audit_names_real_functions_and_tests_of_the_three_files(self):
+        self.assertGreater(len(rows := rules("In the three files")), 20)
+        for name, test in rows:
+            in_sibling = name.startswith(("bm25.", "jev_client."))
+            module, function = name.split(".", 1) if in_sibling else ("contextfilter", name)
+            self.assertEqual(look_up(module, function).__module__, module)
+            self.assertTrue(f"def {test}(" in read("test_contextfilter.py"), test)
+
+    def test_the_audit_names_real_functions_and_tests_of_the_package(self):
+        tests = "".join(map(read, ROOT.glob(f"{EXTRAS}/tests/*.py")))
+        self.assertGreater(len(rows := rules("In the package")), 5)
+        for name, test in rows:
+            folder, file, function = name.split(".", 2)
+            module = f"{EXTRAS}.{folder}.{file}"
+            self.assertEqual(look_up(module, function).__module__, module)
+            self.assertTrue(f"def {test}(" in tests, test)
+
+    def test_the_audit_names_every_module_that_writes_a_file(self):
+        writes = r"""open\([^)]*["'][wax]b?\+?["']|\.write_(text|bytes)\(|O_CREAT|import tempfile"""
+        writers = {f"{p.parent.name}/{p.name}" for p in SHIPPED if re.search(writes, read(p))}
+        claim = re.search(r"(?s)In the package, only (.*?) write files", read("docs/audit.md"))
+        self.assertEqual(set(re.findall("`(.*?)`", claim[1])), writers)
 
     def test_the_reference_is_complete(self):
-        source = read("contextfilter.py")
+        source = "".join(map(read, SHIPPED))
         classes = contextfilter.Settings, contextfilter.Selection, contextfilter.Passage
+        package = importlib.import_module(EXTRAS)
         names = [field.name for kind in classes for field in dataclasses.fields(kind)]
-        names += contextfilter.__all__
-        names += re.findall(r'(?m)^    "(\w+)": "', source)  # the reasons
-        names += re.findall(r'(?i)note\(\s*"(\w+)"', source) + re.findall(
-            r'"([A-Z]+_[A-Z_]+)"', source
-        )
-        self.assertEqual(
-            [name for name in names if f"`{name}" not in read("docs/reference.md")], []
-        )
+        names += contextfilter.__all__ + bm25.__all__ + jev_client.__all__
+        names += [f"{EXTRAS}.{name}" for name in getattr(package, "__all__", [])]
+        names.append(f"{EXTRAS}.old_pickles.loads")
+        for pattern, text in [
+            (r'(?m)^    "(\w+)": "', read("contextfilter.py")),  # the reasons
+            (r'Note\(\s*"(\w+)"', source),
+            (r'"([A-Z]+_[A-Z_]+)"', source),  # the variables
+            (r'\(\s*"(--[a-z-]+)"', read(f"{EXTRAS}/command/flags.py")),
+        ]:
+            self.assertTrue(found := re.findall(pattern, text), pattern)
+            names += found
+        listed = re.findall(r"`([\w.-]+)", read("docs/reference.md"))
+        self.assertEqual([name for name in names if name not in listed], [])
+
+    def test_the_readme_lists_every_page(self):
+        listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", read("README.md"))
+        self.assertCountEqual(listed, [page.name for page in ROOT.glob("docs/*.md")])
 
     def test_links_lead_somewhere(self):
         for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
