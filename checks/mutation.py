@@ -1,4 +1,4 @@
-"""Mutate the three modules with mutmut's operators, and see which changes the tests miss.
+"""Mutate the three files and the package with mutmut's operators, and see what the tests miss.
 
     python -m checks.mutation [PREFIX ...]      for example: bm25._stem "contextfilter, Copies"
 
@@ -10,7 +10,6 @@ survivor, and a reader judges whether that change could alter a result.
 from __future__ import annotations
 
 import ast
-import importlib
 import os
 import re
 import resource
@@ -32,8 +31,13 @@ from libcst.metadata import MetadataWrapper, WhitespaceInclusivePositionProvider
 from mutmut.mutation.mutators import mutation_operators
 
 ROOT = Path(__file__).parents[1]
-MODULES = ["bm25", "contextfilter", "jev_client"]
-TESTS = "test_contextfilter"
+EXTRAS = "contextfilter_extras"
+FILES = {  # by module
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path.relative_to(ROOT)
+    for path in sorted([*ROOT.glob("*.py"), *ROOT.glob(f"{EXTRAS}/**/*.py")])
+}
+TESTS = [module for module, path in FILES.items() if path.name.startswith("test_")]
+MODULES = [module for module in FILES if module not in TESTS and ".tests." not in module]
 WORKERS = 1 + (os.cpu_count() or 1)  # Many tests wait on a server.
 SLOW = 0.6  # seconds under the tracer. Slower tests are left out, or a run would take hours.
 CONTROL_EVERY = 250  # mutants between runs of the intact code, which show that load fails no test
@@ -42,13 +46,10 @@ BANNER = re.compile(r"(?m)^# ---- ([^:.\n]*?)(?:[:.]| -)")  # a section's name
 
 class Mutant(NamedTuple):
     name: str  # "module.function: the line, with [old => new] in it"
+    module: str
     source: str
     lines: range  # of its function's body; empty for code that runs at import
     section: str  # its module, and the banner that it stands under
-
-    @property
-    def place(self) -> str:
-        return self.name.partition(":")[0]
 
     def matches(self, prefixes: tuple[str, ...]) -> bool:
         return self.name.startswith(prefixes) or self.section.startswith(prefixes)
@@ -92,7 +93,7 @@ def _change(before: str, old: str, new: str, after: str) -> str:
 
 
 def mutants(module: str) -> Iterator[Mutant]:
-    source = (ROOT / f"{module}.py").read_text("utf-8")
+    source = (ROOT / FILES[module]).read_text("utf-8")
     wrapper, body = MetadataWrapper(libcst.parse_module(source)), ast.parse(source).body
     positions = wrapper.resolve(WhitespaceInclusivePositionProvider)
     starts = [0, 0, *accumulate(len(line) + 1 for line in source.split("\n"))]
@@ -107,31 +108,37 @@ def mutants(module: str) -> Iterator[Mutant]:
                 place, lines = _place(body, first.line)
                 name = f"{module}.{place}: {_change(before, old, new, after)}"
                 section = ", ".join([module, *BANNER.findall(source, 0, start)[-1:]])
-                yield Mutant(name, source[:start] + new + source[end:], lines, section)
+                yield Mutant(name, module, source[:start] + new + source[end:], lines, section)
 
 
 def _load(folder: Path) -> dict[str, Any]:
     """Import the modules afresh from `folder`, and return the tests by name."""
-    for name in *MODULES, TESTS:
-        sys.modules.pop(name, None)
+    for name in FILES:  # The package too, or it would hold on to the intact three files.
+        sys.modules.pop(name.removesuffix(".__init__"), None)
     sys.path.insert(0, str(folder))
-    suites: Any = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(TESTS))
-    return {test.id(): test for suite in suites for test in suite}
+    return {test.id(): test for test in _each(unittest.defaultTestLoader.loadTestsFromNames(TESTS))}
+
+
+def _each(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for item in suite:
+        yield from _each(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
 def _profile(folder: Path) -> list[Test]:
-    """Run each test once, and return them with the quickest first."""
+    """Run each test once, and return the quick ones, with the quickest first."""
     found = []
     for name, test in _load(folder).items():
         tracer = coverage.Coverage(data_file=None, config_file=False, include=f"{folder}/*")
         start = time.perf_counter()
         with tracer.collect():
-            if not test.run().wasSuccessful():
-                sys.exit(f"{name} fails before any mutation")
+            passed = test.run().wasSuccessful()
         seconds, data = time.perf_counter() - start, tracer.get_data()
-        reaches = {(m, n) for m in MODULES for n in data.lines(str(folder / f"{m}.py")) or []}
+        if seconds >= SLOW:
+            continue
+        if not passed:
+            sys.exit(f"{name} fails before any mutation")
+        reaches = {(m, n) for m in MODULES for n in data.lines(str(folder / FILES[m])) or []}
         found.append(Test(name, seconds, reaches))
-    found = [test for test in found if test.seconds < SLOW]
     return sorted(found, key=lambda test: test.seconds)
 
 
@@ -143,7 +150,7 @@ def _start(mutant: Mutant, tests: list[Test], folder: Path) -> int:
         for descriptor in 0, 1, 2:
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
         resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
-        (folder / f"{mutant.place.partition('.')[0]}.py").write_text(mutant.source, "utf-8")
+        (folder / FILES[mutant.module]).write_text(mutant.source, "utf-8")
         signal.alarm(20)
         loaded = _load(folder)
         for test in tests:
@@ -159,12 +166,11 @@ def _start(mutant: Mutant, tests: list[Test], folder: Path) -> int:
 def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
     with tempfile.TemporaryDirectory() as temporary:
         intact = Path(temporary).resolve() / "intact"
-        intact.mkdir()
-        for name in *MODULES, TESTS:
-            shutil.copy(ROOT / f"{name}.py", intact)
-        shutil.copytree(ROOT / "contextfilter_extras", intact / "contextfilter_extras")
+        shutil.copytree(ROOT / EXTRAS, intact / EXTRAS)
+        for path in ROOT.glob("*.py"):
+            shutil.copy(path, intact)
         tests = _profile(intact)
-        control = Mutant("bm25.intact:", (intact / "bm25.py").read_text("utf-8"), range(0), "")
+        control = Mutant("intact", "bm25", (intact / "bm25.py").read_text("utf-8"), range(0), "")
         queue, killed_at = [], dict[str, int]()
         for n in range(0, len(todo), CONTROL_EVERY):
             queue += [*todo[n : n + CONTROL_EVERY], control]
@@ -173,16 +179,10 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
         while n < len(queue) or running:
             if n < len(queue) and len(running) < WORKERS:
                 mutant, n = queue[n], n + 1
-                lines = {(mutant.place.partition(".")[0], line) for line in mutant.lines}
-                # A child process escapes the tracer. So the command line gets all of its own tests,
-                # and a function that no test seems to reach gets every test.
-                chosen = [
-                    test
-                    for test in tests
-                    if lines & test.reaches
-                    or (".CommandLine." in test.name and "Command line" in mutant.section)
-                ]
-                chosen = chosen if lines and chosen else list(tests)
+                lines = {(mutant.module, line) for line in mutant.lines}
+                # A child process escapes the tracer, so a function that no test seems to reach
+                # gets every test.
+                chosen = [test for test in tests if lines & test.reaches] or list(tests)
                 chosen.sort(key=lambda test: -killed_at.get(test.name, 0))  # Neighbours die alike.
                 folder = shutil.copytree(intact, intact.with_name(str(n)))
                 running[_start(mutant, chosen, folder)] = mutant, folder
@@ -200,7 +200,8 @@ def survivors(todo: list[Mutant]) -> Iterator[Mutant]:
 
 
 def main(prefixes: tuple[str, ...]) -> None:
-    todo = [m for module in MODULES for m in mutants(module) if m.matches(prefixes)]
+    named = [m for m in MODULES if m.startswith(prefixes) or any(p.startswith(m) for p in prefixes)]
+    todo = [m for module in named for m in mutants(module) if m.matches(prefixes)]
     if not todo:
         sys.exit(f"no mutant's name starts with {' or '.join(prefixes)}")
     alive = []
