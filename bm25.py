@@ -23,7 +23,7 @@ import unicodedata
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
 __version__ = "0.3.0"
@@ -42,9 +42,14 @@ class BM25:
     passage, and in n of the N passages. dl is the passage's entry in `lengths` (see `_length`),
     and avgdl is their mean. This is Okapi BM25 with Lucene's IDF, which is never negative.
     If the query has a word in pieces, as in "7,200", then "7200" also counts toward the f of each.
+    The terms of one typed word share one word's idf: see `_WordIndex.shares`.
 
     With your own `tokenize`, dl is the number of terms, and a query keeps all of its terms.
     So `lambda text: tokenize(text)` scores differently from the default, which knows about words.
+
+    For contextfilter.py and its package: if the passages are only part of a collection, give its
+    (N, avgdl, n) as `collection`. n(terms) counts its passages that hold any term of a set.
+    A subclass may add passages and terms in `postings`, which `scores` and `explain` go by.
     """
 
     def __init__(
@@ -54,6 +59,7 @@ class BM25:
         k1: float = 1.5,
         b: float = 0.75,
         tokenize: Callable[[str], Iterable[str]] | None = None,
+        collection: _Collection | None = None,
     ) -> None:
         if isinstance(passages, str):
             raise ValueError("passages must be a list of strings, not one string")
@@ -66,25 +72,31 @@ class BM25:
         else:
             self._index = _InvertedIndex(passages, tokenize)
         self.lengths = self._index.lengths
-        avgdl = sum(self.lengths) / len(self.lengths) if any(self.lengths) else 1
-        self._length_factors = [1 - b + b * dl / avgdl for dl in self.lengths]
+        self._index.collection = collection
+        avgdl = collection[1] if collection else sum(self.lengths) / (len(self.lengths) or 1)
+        self._length_factors = [1 - b + b * dl / (avgdl or 1) for dl in self.lengths]
         self._k1 = k1
 
     def scores(self, query: str) -> list[float]:
         """Return each passage's score, in order. It is 0.0 where no term is shared."""
-        parts = defaultdict(list)
-        for postings in self.postings(query).values():
-            idf = self._idf(len(postings))
-            for passage, f in postings.items():
+        parts, found = defaultdict(list), self.postings(query)
+        for term, idf in self._idfs(query, found).items():
+            for passage, f in found[term].items():
                 parts[passage].append(self._contribution(idf, f, passage))
         scores = [0.0] * len(self.lengths)
         for passage, own in parts.items():
             scores[passage] = math.fsum(own)  # sum() rounds differently from Python 3.12 on.
         return scores
 
-    def _idf(self, n: int) -> float:
-        N = len(self.lengths)
-        return math.log(1 + (N - n + 0.5) / (n + 0.5))
+    def _idfs(self, query: str, found: _Matches) -> dict[str, float]:
+        """Return the idf of each term that some passage holds, times the term's share."""
+        N, ns = len(self.lengths), {term: len(postings) for term, postings in found.items()}
+        if self._index.collection:
+            N, _, count = self._index.collection
+            ns = {t: max(ns[t], count(own)) for t, own in self._index.counted(query, found).items()}
+        idfs = {term: math.log(1 + (N - n + 0.5) / (n + 0.5)) for term, n in ns.items() if n}
+        shares = self._index.shares(query, idfs)
+        return {term: idf * shares.get(term, 1) for term, idf in idfs.items()}
 
     def _contribution(self, idf: float, f: int, passage: int) -> float:
         return idf * f * (self._k1 + 1) / (f + self._k1 * self._length_factors[passage])
@@ -92,7 +104,7 @@ class BM25:
     def terms(self, query: str, *, starts: bool = True) -> list[str]:
         """Return a query's terms in order.
 
-        Ours drops stop words, unless nothing else is left, and may add words' `starts`.
+        Ours drops stop words, unless nothing else is left, and may add stand-ins (`starts`).
         """
         return self._index.terms(query, starts)
 
@@ -100,14 +112,18 @@ class BM25:
         """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
         return dict(self._index.matches(query))
 
+    def postings_of(self, terms: Iterable[str], query: str) -> dict[str, Mapping[int, int]]:
+        """For contextfilter.py and its package: `postings`, of terms that another index chose."""
+        return self._index.postings_of(terms, query)
+
     def explain(self, query: str, only: Sequence[int] | None = None) -> list[list[TermScore]]:
         """Return the parts of each score, or `only` of some. Their `math.fsum` is the score."""
         passages = range(len(self.lengths)) if only is None else only
         parts: list[list[TermScore]] = [[] for _ in passages]
-        for term, postings in self.postings(query).items():
-            idf = self._idf(len(postings))
+        found = self.postings(query)
+        for term, idf in self._idfs(query, found).items():
             for own, passage in zip(parts, passages):
-                if f := postings.get(passage):
+                if f := found[term].get(passage):
                     factor = self._length_factors[passage]
                     own.append(TermScore(term, f, idf, factor, self._contribution(idf, f, passage)))
         return parts
@@ -138,7 +154,7 @@ class TermScore(NamedTuple):
 
     term: str
     count: int  # type: ignore[assignment]  # f; the name hides tuple.count
-    idf: float
+    idf: float  # times the term's share, if its typed word has several terms
     length_factor: float  # 1 - b + b * dl / avgdl
     contribution: float
 
@@ -147,6 +163,7 @@ class TermScore(NamedTuple):
 
 _Postings = Mapping[int, int]  # {passage: f}, for the passages that hold a term
 _Matches = dict[str, _Postings]  # the postings of each term
+_Collection = tuple[int, float, Callable[[set[str]], int]]  # N, avgdl and n
 
 
 class _InvertedIndex:
@@ -155,6 +172,8 @@ class _InvertedIndex:
     >>> _InvertedIndex(["cat cat dog", "dog"], str.split).inverted
     {'cat': {0: 2}, 'dog': {0: 1, 1: 1}}
     """
+
+    collection: _Collection | None = None
 
     def __init__(self, passages: Iterable[str], tokenize: Callable[[str], Iterable[str]]) -> None:
         self.tokenize = tokenize
@@ -171,8 +190,26 @@ class _InvertedIndex:
     def postings(self, term: str) -> _Postings:
         return self.inverted.get(term, {})
 
+    def has(self, term: str) -> bool:
+        return bool(self.postings(term) or (self.collection and self.collection[2]({term})))
+
+    def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
+        return {}
+
+    def counted(self, query: str, terms: Iterable[str]) -> dict[str, set[str]]:
+        """Return, for each term, the terms that count toward its f."""
+        return {term: {term} for term in terms}
+
     def matches(self, query: str) -> _Matches:
-        return {term: self.postings(term) for term in self.terms(query)}
+        return self.postings_of(self.terms(query), query)
+
+    def postings_of(self, terms: Iterable[str], query: str) -> _Matches:
+        found = {}
+        for term, counted in self.counted(query, terms).items():
+            found[term] = self.postings(term)
+            for whole in sorted(counted - {term}):
+                found[term] = Counter(found[term]) | Counter(self.postings(whole))  # the larger f
+        return found
 
     def phrases(self, query: str) -> list[set[int]]:
         asked = self.terms(query)
@@ -183,7 +220,7 @@ class _InvertedIndex:
         return list(found.values())
 
     def holds(self, word: str) -> bool:
-        return all(map(self.postings, self.terms(word)))
+        return all(map(self.has, self.terms(word)))
 
 
 # ---- The tokenizer: normalise, cut into words, spell each word, stem ----------------------------
@@ -214,6 +251,8 @@ _THAI = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # with Lao, Myanmar and Khmer
 _HANGUL = "\uac00-\ud7a3"
 _OTHER = f"[^{_CJK}{_THAI}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
 _UNSPACED = re.compile(f"[{_CJK}{_THAI}]+")
+# It ends at a space, a long dash or CJK punctuation. A run of the three scripts may be many words.
+_TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{_CJK}{_THAI}{_HANGUL}]+")
 _SCRIPT_RUN = re.compile(
     rf"""([{_CJK}]+) | ([{_THAI}]+) | ([{_HANGUL}]+)
     | ( {_OTHER}+                            # or letters and digits of any other script,
@@ -307,8 +346,8 @@ def tokenize(text: str) -> list[str]:
 
     >>> tokenize("Caches in C++ use maxAge")
     ['cach', 'in', 'c++', 'use', 'maxag', 'max', 'age']
-    >>> tokenize("大桥长")
-    ['大', '大桥', '桥', '桥长', '长']
+    >>> tokenize("大桥长"), tokenize("internet café")
+    (['大', '大桥', '桥', '桥长', '长'], ['internet', 'intern*', 'café', 'cafe*'])
     """
     words = _normalise(text).split()
     return _terms([form for word in words for form in _spellings(word) + _compounds(word)])
@@ -354,8 +393,12 @@ def _usual_form(char: str) -> str:
 
 
 def _terms(forms: list[str]) -> list[str]:
-    """Return the stem of each form, and after a long stem its start."""
-    return [term for stem in map(_stem, forms) for term in [stem, *_start(stem)]]
+    """Return each form's stem, and then a long stem's start or a short one without its accents."""
+    terms = []
+    for form in forms:
+        stem = _stem(form)
+        terms += [stem, *(_start(stem) or [bare + "*" for bare in _unaccented(form)])]
+    return terms
 
 
 def _spellings(word: str) -> list[str]:
@@ -519,31 +562,37 @@ def _start(stem: str) -> list[str]:
     return [stem[:6] + "*"]
 
 
+def _unaccented(form: str) -> list[str]:
+    """Return a Latin word's stem without accents, if it has any. "à" and "má" need theirs."""
+    bare = _bare(form)
+    return [_stem(bare)] if bare.isascii() and not form.isascii() and len(form) > 2 else []
+
+
 def _query_text(query: str) -> str:
     """Normalise a query: "Bob's 7,200-rpm disk" becomes "Bob 7,200 rpm disk"."""
     return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", query)))
 
 
-def _query_stems(query: str) -> list[str]:
-    """Return a query's stems, without stop words and without the runs inside a compound.
+def _query_forms(query: str) -> list[str]:
+    """Return a query's spellings, without stop words and without the runs inside a compound.
 
-    >>> _query_stems("Can I see the WHO's 60-day-old reports?")
-    ['see', 'WHO', '60', 'day', 'old', '60dayold', 'report']
+    >>> _query_forms("Can I see the WHO's 60-day-old reports?")
+    ['see', 'WHO', '60', 'day', 'old', '60dayold', 'reports']
     """
     words = _query_text(query).split()
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
-    terms = []
+    forms = []
     for word in words:
         # Capitals make a stop word a name in "WHO report" and "type I", but not in "can I".
         named = not shouted and (len(word) > 1 or bool(kept))
         kept = [
-            _stem(spelling)
+            spelling
             for spelling in _spellings(word) + _compounds(word, runs=())
             if spelling.lower() not in _STOP_WORDS or (named and spelling.isupper())
         ]
-        terms += kept
-    return terms
+        forms += kept
+    return forms
 
 
 def _length(text: str) -> int:
@@ -578,36 +627,63 @@ class _WordIndex(_InvertedIndex):
         self.lengths = [_length(text) for text in self.texts]
 
     def terms(self, query: str, starts: bool = True) -> list[str]:
-        """Ask for each word whole, and also by its start where the whole word is not enough.
+        forms = _query_forms(query)
+        asked = self.with_stand_ins(forms) if starts else list(map(_stem, forms))
+        return asked or [term for term in tokenize(query) if term[-1] != "*"]
 
-        It is enough if some passage holds it and it is in ASCII, whose endings `_stem` knows best.
-        So "internet" does not find "internal", unless no passage has "internet".
+    def with_stand_ins(self, forms: list[str]) -> list[str]:
+        """Ask for each word as typed, and if no passage has it, also for what may stand in for it.
+
+        So "internet" finds "internal", "cafe" finds "café" and "Zoë" finds "Zoe", but only then.
+        A start outside ASCII is always asked for, since `_stem` knows few endings there.
         """
         terms = []
-        for stem in _query_stems(query) or [t for t in tokenize(query) if t[-1] != "*"]:
-            terms.append(stem)
-            if starts and _start(stem) and not (stem.isascii() and self.postings(stem)):
-                terms += filter(self.postings, _start(stem))
+        for form in forms:
+            terms.append(stem := _stem(form))
+            start = _start(stem)
+            if (start and not stem.isascii()) or not self.has(stem):
+                stand_ins = start or ([stem + "*"] if stem.isascii() else _unaccented(form))
+                terms += [term for term in stand_ins if term not in _STOP_WORDS and self.has(term)]
         return terms
 
-    def matches(self, query: str) -> _Matches:
+    def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
+        """share = the largest idf among a typed word's terms / the sum of their idfs
+
+        So "ha", "proxy" and "haproxy" together weigh what "haproxy" does alone. Starts outside
+        ASCII are shared out apart, since any word there earns twice. "cual" gets half a share for
+        "cuál", as it may be another word. A term of several words takes its largest share.
+        """
+        shares: dict[str, float] = {}
+        for word in set(_TYPED_WORD.findall(_unicode_form("NFKC", _BROKEN_LINE.sub("-", query)))):
+            forms = _query_forms(word)
+            held = idfs.keys() & self.with_stand_ins(forms)
+            starts = {term for term in held if term[-1] == "*" and not term.isascii()}
+            halved = set(chain(*map(_unaccented, forms)))
+            for terms in filter(None, [held - starts, starts]):
+                own = [idfs[term] for term in terms]
+                share = max(own) / math.fsum(own)
+                for term in terms:
+                    shares[term] = max(shares.get(term, 0), share / 2 if term in halved else share)
+        return shares
+
+    def counted(self, query: str, terms: Iterable[str]) -> dict[str, set[str]]:
         """Count a passage that holds a query's word whole as holding each of its pieces too.
 
         Otherwise two pieces would outscore one whole. The pieces alone still earn their own terms,
-        so "sea-level" finds "sea level". A piece's f is the larger of its own and the whole's.
+        so "sea-level" finds "sea level".
 
         >>> matches = _WordIndex(["7200 rpm", "7,200 rpm", "7 of 200"]).matches("7,200")
         >>> {term: sorted(postings) for term, postings in matches.items()}
         {'7': [0, 1, 2], '200': [0, 1, 2], '7200': [0, 1]}
         """
-        found = super().matches(query)
+        found = super().counted(query, terms)
         for _sign, word in _COMPOUND.findall(_query_text(query)):
             pieces = _BETWEEN_PIECES.split(word)
             if len(pieces) > 1 or _JOINT.search(word):
                 # Only what is asked for: a stop word is not, nor a short number such as 1-5 closed.
-                for whole in found.keys() & map(_stem, _close(pieces)):
-                    for piece in found.keys() & map(_stem, _spellings(word)):
-                        found[piece] = Counter(found[piece]) | Counter(self.postings(whole))
+                wholes = found.keys() & map(_stem, _close(pieces))
+                for piece in found.keys() & map(_stem, _spellings(word)):
+                    found[piece] |= wholes
         return found
 
     def postings(self, term: str) -> _Postings:
@@ -634,10 +710,10 @@ class _WordIndex(_InvertedIndex):
 
     def holds(self, word: str) -> bool:
         """Outside ASCII, where we know few endings, a start or a pair of characters will do."""
-        stems = [] if word.lower() in _STOP_WORDS else _query_stems(word)
+        stems = [] if word.lower() in _STOP_WORDS else list(map(_stem, _query_forms(word)))
         if "".join(stems).isascii():
             return self.holds_whole_or_parts(word, stems)
-        return any(map(self.postings, [t for t in self.terms(word) if len(t) > 1] or stems))
+        return any(map(self.has, [t for t in self.terms(word) if len(t) > 1] or stems))
 
     def holds_whole_or_parts(self, word: str, stems: list[str]) -> bool:
         """Say whether the word is held closed, or each part is. An identifier must be held whole.
@@ -648,9 +724,13 @@ class _WordIndex(_InvertedIndex):
         """
         closed = [_stem(form) for form in _compounds(_query_text(word), runs=())]
         if closed and ("_" in word or word[0] in "-%"):
-            return bool(self.postings(closed[0]))
+            return self.spelt(closed[0])
         parts = [stem for stem in stems if stem not in closed]
-        return all(map(self.postings, parts)) or any(map(self.postings, closed or stems[:1]))
+        return all(map(self.spelt, parts)) or any(map(self.spelt, closed or stems[:1]))
+
+    def spelt(self, stem: str) -> bool:
+        """Say whether some passage has an ASCII stem, with or without accents."""
+        return self.has(stem) or (not _start(stem) and self.has(stem + "*"))
 
     def side_by_side(self, first: str, second: str) -> set[int]:
         """Of the passages that hold both words, return those where the second follows the first."""
@@ -790,13 +870,14 @@ class _Haystack:
         return found
 
     def count(self, term: str, word: str) -> int:
-        """Return `tokenize(word).count(term)`. A term keeps the first two letters of its form."""
+        """Return `tokenize(word).count(term)`. A term keeps its form's first two bare letters."""
         core = word.rstrip(".,:")
         if _ONE_SPELLING.fullmatch(core):  # most words
             return _terms([_fold(core)]).count(term)
         if word not in self.forms:
             self.forms[word] = _spellings(word) + _compounds(word)
-        return _terms([form for form in self.forms[word] if form[:2] == term[:2]]).count(term)
+        first = _bare(term[:2])
+        return _terms([form for form in self.forms[word] if _bare(form[:2]) == first]).count(term)
 
 
 def _ends(texts: list[str]) -> list[int]:

@@ -360,6 +360,24 @@ class Tokenizer(Case):
         start, whole = bm25.BM25(["гипертензия", "гипертиреоз", "кот"]).scores("гипертиреоз")[:2]
         self.assertTrue(0 < start < whole / 2)
 
+    def test_a_short_word_is_found_with_or_without_its_accent(self):
+        for pair in "cafe café, Jose José, Zoe Zoë, fete fêtes, ete été, KOLN Köln".split(", "):
+            for typed, other in pair.split(), pair.split()[::-1]:
+                for module in bm25, plain_bm25():
+                    alone, both = module.BM25([f"({other})", "owl"]), module.BM25([other, typed])
+                    self.assertEqual(list(map(bool, alone.scores(typed))), [True, False], typed)
+                    self.assertTrue(alone.holds(typed), typed)
+                    self.assertEqual(list(map(bool, both.scores(typed))), [False, True], typed)
+
+    def test_an_accent_that_tells_words_apart_is_kept(self):
+        for typed, text in ("bán", "bàn"), ("thé", "the"), ("E", "é"), ("мой", "мои"):
+            self.assertFalse(self.finds(typed, text), typed)
+            self.assertFalse(bm25.BM25([text]).holds(typed), typed)
+
+    def test_a_word_found_without_its_typed_accent_earns_half(self):
+        index = bm25.BM25(["cual", "owl"])
+        self.assertAlmostEqual(index.scores("cuál")[0], index.scores("cual")[0] / 2)
+
     def test_an_identifier_or_option_beats_its_parts(self):
         for query, parts in {
             "max_connections": "max of connections",
@@ -433,16 +451,16 @@ def plain_bm25():
 
 
 def scores_by_hand(query, passages):
-    """Recompute BM25 from its public parts, as the reference says."""
-    index, scores = bm25.BM25(passages), [0.0] * len(passages)
-    for term in set(index.terms(query)):
-        counts = [bm25.tokenize(passage).count(term) for passage in passages]
-        n = sum(map(bool, counts))
-        idf = math.log(1 + (len(passages) - n + 0.5) / (n + 0.5))
-        for i, f in enumerate(counts):
-            if f:
-                relative_length = index.lengths[i] * len(passages) / sum(index.lengths)
-                scores[i] += idf * f * 2.5 / (f + 1.5 * (0.25 + 0.75 * relative_length))
+    """Recompute BM25 from its public parts, as docs/algorithm.md says, for a query of one word."""
+    index, scores, N = bm25.BM25(passages), [0.0] * len(passages), len(passages)
+    counts = {t: [bm25.tokenize(p).count(t) for p in passages] for t in index.terms(query)}
+    ns = {term: sum(map(bool, own)) for term, own in counts.items()}
+    idfs = {term: math.log(1 + (N - n + 0.5) / (n + 0.5)) for term, n in ns.items() if n}
+    for term, idf in idfs.items():
+        share = max(idfs.values()) / sum(idfs.values())
+        for i, f in enumerate(counts[term]):
+            relative_length = index.lengths[i] * N / sum(index.lengths)
+            scores[i] += share * idf * f * 2.5 / (f + 1.5 * (0.25 + 0.75 * relative_length))
     return scores
 
 
@@ -487,14 +505,90 @@ class Scoring(Case):
                 self.assertEqual(index.explain(query, [3, 1]), index.explain(query)[::-2])
 
     def test_a_score_can_be_recomputed_from_public_parts(self):
-        rng, spaced = random.Random(6), [s for s in SCRIPTS if s not in "大桥カメはราคาตั๋ว"]
+        rng, words = random.Random(6), "maxAge 3.9.18 O'Brien --jobs internet caches".split()
+        others = "3.9 O Brien jobs internal cached owl".split()
         for _ in range(200):
-            passages = [random_text(rng, spaced, 25) for _ in range(4)]
-            query = random_text(rng, spaced, 8)
-            for found, expected in zip(
-                bm25.BM25(passages).scores(query), scores_by_hand(query, passages)
-            ):
-                self.assertAlmostEqual(found, expected, msg=ascii((query, passages)))
+            passages = [" ".join(rng.choices(words + others, k=rng.randint(1, 6))) for _ in "abcd"]
+            query = rng.sample(words, 3)
+            by_word = [scores_by_hand(word, passages) for word in query]
+            for found, *parts in zip(bm25.BM25(passages).scores(" ".join(query)), *by_word):
+                self.assertAlmostEqual(found, sum(parts), msg=(query, passages))
+
+    def test_a_contribution_can_be_recomputed_from_its_term_score(self):
+        rng = random.Random(6)
+        for _ in range(200):
+            passages = [random_text(rng, SCRIPTS, 25) for _ in range(4)]
+            for parts in bm25.BM25(passages).explain(random_text(rng, SCRIPTS, 8)):
+                for _term, f, idf, factor, contribution in parts:
+                    self.assertEqual(contribution, idf * f * 2.5 / (f + 1.5 * factor))
+
+    def test_one_typed_word_has_one_words_weight(self):
+        words = "HAProxy Wi-Fi max_connections 7,200 --force-with-lease 3.9.18 500mg O'Brien AT&T"
+        for word in *words.split(), "ann@example.com", "ther-\nmocouple":
+            index = bm25.BM25([word, "otter", "a proxy at max force", "200 mg", "3.9"], b=0)
+            for query in f"{word} otter", f"otter\u2014{word}", f"otter和{word}吗":
+                whole, plain, *pieces = index.scores(query)
+                self.assertAlmostEqual(whole, plain, msg=query)
+                self.assertLess(max(pieces), whole / 2, query)
+
+    def test_a_word_in_a_script_that_earns_twice_earns_no_more_in_pieces(self):
+        whole, plain, _ = bm25.BM25(["северо-западный", "гипертиреоз", "кот"], b=0).scores(
+            "северо-западный гипертиреоз"
+        )
+        self.assertAlmostEqual(whole, plain)
+
+    def test_pieces_alone_weigh_as_the_rarest_of_them(self):
+        index = bm25.BM25(["sea level", "otter", "level"], b=0)
+        pieces, plain, one_piece = index.scores("sea-level otter")
+        self.assertAlmostEqual(pieces, plain)
+        self.assertTrue(0 < one_piece < pieces / 2)
+
+    def test_a_piece_that_is_also_typed_alone_counts_in_full(self):
+        index = bm25.BM25(["HAProxy", "proxy", "owl"])
+        for query in "HAProxy proxy", "proxy HAProxy":
+            self.assertEqual(index.scores(query)[1], index.scores("proxy")[1])
+
+    def test_the_terms_of_another_tokenizer_all_count_in_full(self):
+        index = bm25.BM25(["Wi-Fi", "otter"], b=0, tokenize=lambda text: bm25.tokenize(text))
+        pieces, plain = index.scores("Wi-Fi otter")
+        self.assertAlmostEqual(pieces, 3 * plain)
+
+    def test_a_subclass_may_add_passages_and_terms(self):
+        class Wider(bm25.BM25):
+            def postings(self, query):
+                return {"cat": {**super().postings(query)["cat"], 1: 1}, '"a phrase"': {2: 1}}
+
+        index = Wider(["cat", "dog", "fish"])
+        for found, n in zip(index.scores("cat"), [2, 2, 1]):
+            self.assertAlmostEqual(found, math.log(1 + (3 - n + 0.5) / (n + 0.5)))
+        parts = [part.contribution for (part,) in index.explain("cat")]
+        self.assertEqual(parts, index.scores("cat"))
+
+    def test_postings_of_the_terms_that_another_index_chose(self):
+        query, titles = "internet Wi-Fi", bm25.BM25(["internal", "wifi"])
+        terms = bm25.BM25(["internet"]).terms(query)
+        expected = {"internet": {}, "wi": {1: 1}, "fi": {1: 1}, "wifi": {1: 1}}
+        self.assertEqual(titles.postings_of(terms, query), expected)
+
+    def test_a_shortlist_with_the_collections_statistics_scores_as_the_whole_does(self):
+        rng = random.Random(2)
+        words = """internet internal cafe café Zoë Zoe Wi-Fi wifi fi 7,200 7200 200 HAProxy haproxy
+            proxy max_age max книгою гипертиреоз гипертензия 大桥 桥 otter""".split()
+        for module, own in [(bm25, None), (plain_bm25(), None), (bm25, str.split)] * 100:
+            passages = [" ".join(rng.choices(words, k=rng.randint(1, 5))) for _ in range(8)]
+            stored = [set((own or bm25.tokenize)(passage)) for passage in passages]
+
+            def n(terms, stored=stored):
+                return sum(bool(terms & held) for held in stored)
+
+            whole = module.BM25(passages, tokenize=own)
+            collection = 8, sum(whole.lengths) / 8, n
+            short = module.BM25(passages[:2], tokenize=own, collection=collection)
+            query = " ".join(rng.sample(words, 4))
+            self.assertEqual(short.terms(query), whole.terms(query))
+            self.assertEqual(short.explain(query), whole.explain(query)[:2])
+            self.assertEqual(short.scores(query), whole.scores(query)[:2])
+            self.assertEqual(list(map(short.holds, words)), list(map(whole.holds, words)))
 
     def test_lengths(self):
         passages = [
