@@ -620,6 +620,8 @@ def _count(term: str, text: str) -> int:
 class _WordIndex(_InvertedIndex):
     """The inverted index with our tokenizer, which tells a query from a passage."""
 
+    typed_forms = staticmethod(_query_forms)
+
     def __init__(self, passages: Iterable[str]) -> None:
         passages = list(passages)
         super().__init__(passages, tokenize)
@@ -655,7 +657,7 @@ class _WordIndex(_InvertedIndex):
         """
         shares: dict[str, float] = {}
         for word in set(_TYPED_WORD.findall(_unicode_form("NFKC", _BROKEN_LINE.sub("-", query)))):
-            forms = _query_forms(word)
+            forms = self.typed_forms(word)
             held = idfs.keys() & self.with_stand_ins(forms)
             starts = {term for term in held if term[-1] == "*" and not term.isascii()}
             halved = set(chain(*map(_unaccented, forms)))
@@ -767,6 +769,7 @@ class _SearchIndex(_WordIndex):
     searches = 0
     room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
     latest: tuple[str, _Matches] = "", {}  # a query and its matches
+    shared: tuple[object, dict[str, float]] = None, {}  # a query with its idfs, and their shares
 
     def __init__(self, passages: Iterable[str]) -> None:
         self.texts = [_normalise_quickly(passage) for passage in passages]
@@ -783,6 +786,18 @@ class _SearchIndex(_WordIndex):
             found = super().matches(query)
             self.latest = query, found
         return found
+
+    def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
+        asked, shares = self.shared
+        if asked != (query, idfs):
+            shares = super().shares(query, idfs)
+            self.shared = (query, idfs), shares
+        return shares
+
+    @staticmethod
+    def typed_forms(query: str) -> list[str]:
+        forms = _one_spelling(query) if query.isascii() else []
+        return [] if forms and forms[0] in _STOP_WORDS else forms or _query_forms(query)
 
     def postings(self, term: str) -> _Postings:
         postings = self.found.get(term)
@@ -871,13 +886,18 @@ class _Haystack:
 
     def count(self, term: str, word: str) -> int:
         """Return `tokenize(word).count(term)`. A term keeps its form's first two bare letters."""
-        core = word.rstrip(".,:")
-        if _ONE_SPELLING.fullmatch(core):  # most words
-            return _terms([_fold(core)]).count(term)
         if word not in self.forms:
-            self.forms[word] = _spellings(word) + _compounds(word)
+            self.forms[word] = _one_spelling(word) or _spellings(word) + _compounds(word)
+        if term[-1] != "*":
+            return [_stem(form) for form in self.forms[word] if form[:2] == term[:2]].count(term)
         first = _bare(term[:2])
         return _terms([form for form in self.forms[word] if _bare(form[:2]) == first]).count(term)
+
+
+def _one_spelling(word: str) -> list[str]:
+    """Return a word's spelling if it plainly has just one, as most do."""
+    core = word.rstrip(".,:?")
+    return [_fold(core)] if _ONE_SPELLING.fullmatch(core) else []
 
 
 def _ends(texts: list[str]) -> list[int]:
