@@ -306,17 +306,23 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
         super().__init__(texts, **options)
         self.names = bm25.BM25([name for name, _ in names], tokenize=options["tokenize"])
         self.chunks_of = [chunks for _, chunks in names]
+        self.latest: tuple[str, dict[str, Mapping[int, int]]] = "", {}  # a query, and its postings
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
+        asked, found = self.latest  # One selection asks for these three times.
+        if asked != query:
+            found = self.find(query)
+            self.latest = query, found
+        return dict(found)
+
+    def find(self, query: str) -> dict[str, Mapping[int, int]]:
         found: dict[str, Mapping[int, int]] = super().postings(query)
-        for term, pages in self.names.postings(query).items():
-            if pages and term in found:
-                own = found[term]
-                silent = [
-                    self.chunks_of[n] for n in pages if own.keys().isdisjoint(self.chunks_of[n])
-                ]
-                found[term] = {**own, **{i: 1 for i in chain(*silent) if self.lengths[i]}}
-        return found
+        added: dict[str, dict[int, int]] = {}
+        for term, pages in self.names.postings_of(found, query).items():
+            for chunks in map(self.chunks_of.__getitem__, pages):
+                if found[term].keys().isdisjoint(chunks):
+                    added.setdefault(term, {}).update((i, 1) for i in chunks if self.lengths[i])
+        return found | {term: {**found[term], **more} for term, more in added.items()}
 
 
 class Layout:
@@ -716,8 +722,9 @@ class _Kept:
     def add(self, chunk: Chunk, query: Query) -> None:
         self.others[chunk] = {name: name for name in chunk.also_in}
         self.by_text.setdefault(_what_it_says(chunk), []).append(chunk)
-        for line in query.index.banners.intersection(chunk.text.splitlines()):
-            self.by_banner.setdefault(line, chunk)
+        if banners := query.index.banners:
+            for line in banners.intersection(chunk.text.splitlines()):
+                self.by_banner.setdefault(line, chunk)
 
     def copy_of(self, chunk: Chunk) -> Chunk | None:
         for earlier in self.by_text.get(_what_it_says(chunk), []):
@@ -1404,7 +1411,7 @@ def _fit_all(
 # Input past these limits is refused. A usual call has 10 pages and 150,000 characters.
 MAX_CHARS = 50_000_000
 _MAX_PAGES = 100_000
-_MAX_CHUNKS = 200_000
+MAX_CHUNKS = 200_000
 MAX_QUERY_CHARS = 10_000
 # Every passage repeats these, so longer ones are clipped.
 MAX_TITLE_CHARS = 300
@@ -1591,14 +1598,14 @@ def _within_limits(chunks: Iterable[Chunk]) -> list[Chunk]:
     for chunk in chunks:
         found.append(chunk)
         characters += len(chunk.seen)
-        check_chunks(len(found), characters)
+        if len(found) > MAX_CHUNKS or characters > 2 * MAX_CHARS:
+            raise too_many_chunks()
     return found
 
 
-def check_chunks(count: int, characters: int = 0) -> None:
-    if count > _MAX_CHUNKS or characters > 2 * MAX_CHARS:
-        limit = f"{_MAX_CHUNKS:,} chunks or sections, or {2 * MAX_CHARS:,} characters in chunks"
-        raise ValueError(f"the input makes over {limit}: raise chunk_size, or lower chunk_overlap")
+def too_many_chunks() -> ValueError:
+    limit = f"{MAX_CHUNKS:,} chunks or sections, or {2 * MAX_CHARS:,} characters in chunks"
+    return ValueError(f"the input makes over {limit}: raise chunk_size, or lower chunk_overlap")
 
 
 def check_query(query: object) -> None:

@@ -64,7 +64,8 @@ is_html = contextfilter.is_html
 MAX_CHARS = contextfilter.MAX_CHARS
 MAX_QUERY_CHARS = contextfilter.MAX_QUERY_CHARS
 MAX_TITLE_CHARS = contextfilter.MAX_TITLE_CHARS
-check_chunks = contextfilter.check_chunks
+MAX_CHUNKS = contextfilter.MAX_CHUNKS
+too_many_chunks = contextfilter.too_many_chunks
 check_query = contextfilter.check_query
 
 # Text

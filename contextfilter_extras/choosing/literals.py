@@ -39,11 +39,11 @@ class LiteralSearch(Search):  # type: ignore[misc, unused-ignore]
         super().__init__(texts, names, **options)
         self.texts = texts
         self.nothing = BM25([], tokenize=options["tokenize"])  # It holds only stop words.
-        # One selection asks for the same few several times. Threads may race to store the same.
+        # A question and its wordings take turns at `latest`. Threads may race to store the same.
         self.found: dict[_Literal, dict[int, int]] = {}
 
-    def postings(self, query: str) -> dict[str, Mapping[int, int]]:
-        postings: dict[str, Mapping[int, int]] = super().postings(query)
+    def find(self, query: str) -> dict[str, Mapping[int, int]]:
+        postings: dict[str, Mapping[int, int]] = super().find(query)
         literals = {x: holders for x in literals_in(query) if (holders := self.holders(x))}
         if literals and self.nothing.holds(query):
             postings = {}  # Stop words were asked for only because there was nothing else.

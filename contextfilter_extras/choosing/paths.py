@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..core import check_chunks, shorten
+from ..core import MAX_CHUNKS, shorten, too_many_chunks
 from ..guessing.menus import ADDRESS
 from ..guessing.unmarked import NUMBERED
 from ..outline import Heading
@@ -38,7 +38,8 @@ def sections_of(text: str, headings: Iterable[Heading]) -> list[Section]:
         if not text[sections[-1].body : start].strip():
             start = sections.pop().start
         sections.append(Section(start, body, tuple(x.name for x in above if x.name)))
-        check_chunks(len(sections))
+        if len(sections) > MAX_CHUNKS:
+            raise too_many_chunks()
 
     def close_definitions(before: int) -> None:
         while above and (end := above[-1].end) is not None and end < before:

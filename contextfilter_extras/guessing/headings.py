@@ -8,7 +8,7 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..core import check_chunks
+from ..core import MAX_CHUNKS, too_many_chunks
 from ..outline import TERM_LEVEL
 from .code import LIST_MARK
 
@@ -47,7 +47,8 @@ def marked_headings(lines: list[str], markdown: bool) -> list[HeadingLines]:
         first = n + 1
         if heading:
             found.append(heading)
-            check_chunks(len(found))
+            if len(found) > MAX_CHUNKS:
+                raise too_many_chunks()
     return found
 
 
