@@ -54,6 +54,8 @@ def visible(element, in_list=None):
     name = element.tag.rpartition("}")[2] if isinstance(element.tag, str) else "comment"
     if name in UNSEEN or name == "comment" or is_furniture(element):
         return ""
+    if name == "img":
+        return f" {element.get('alt', '')} "
     in_list = element if name in ("ol", "ul") else in_list
     text = (f"{mark(element, in_list)} " if name == "li" else "") + (element.text or "")
     text += "".join(visible(child, in_list) + (child.tail or "") for child in element)

@@ -33,7 +33,7 @@ _MEANS = {
         "koi8-r": "koi koi8",
         "mac-roman": "mac",
         "utf-7": "unicode-1-1-utf-7",
-        "utf-8": "unicode-1-1-utf-8",
+        "utf-8": "unicode-1-1-utf-8 unknown unknown-8bit",  # The last two declare nothing.
     }.items()
     for label in labels.split()
 }

@@ -83,7 +83,7 @@ class _Page(Line):
 
     def inline(self, node: Node) -> None:
         if node.tag == "a" and "break" in node.holds and node.is_closed and "href" in node.attrs:
-            if not any(piece.strip() for piece in self.pieces) and not self.level:
+            if not (self.level or any(piece.strip() for piece in self.pieces)):
                 self.linked_blocks(node)
                 return
         super().inline(node)
@@ -132,7 +132,8 @@ class _Page(Line):
 
     def heading(self, node: Node) -> None:
         # As a heading, a box's "Note" would claim all the text after the box too.
-        self.level = 0 if self.box_start == self.writer.length else int(node.tag[1])
+        titles_a_box = self.box_start == self.writer.length and node.tag != "h1"
+        self.level = 0 if titles_a_box else int(node.tag[1])
         self.walk(node)
         self.end_line()
         self.level = 0
@@ -158,19 +159,23 @@ class _Page(Line):
 
     def table(self, node: Node) -> None:
         self.write_marker()
+        is_first = True
         for part in self.tables.read(node):
             if isinstance(part, Run):
-                self.rows(part)
+                self.rows(part, is_first)
+                is_first = False
             elif part.tag == "tr":
                 self.layout(part)
             else:
                 self.block(part)
 
-    def rows(self, run: Run) -> None:
+    def rows(self, run: Run, is_first: bool) -> None:
         header, rows = [row.values for row in run.header], [row.values for row in run.rows]
         places = [row.anchor and _fragment(row.anchor) for row in run.rows]
         is_menu = not header and all(row.is_menu for row in run.rows)
-        self.writer.table(header, rows, places, has_rule=False, is_menu=is_menu)
+        self.place(run.header[0].anchor if is_first and header else "")
+        # A rule shows whoever has the text alone that a later header takes over.
+        self.writer.table(header, rows, places, has_rule=not is_first, is_menu=is_menu)
 
     def layout(self, row: Node) -> None:
         """Read each cell as a part of the page. Headings side by side end with their cells."""

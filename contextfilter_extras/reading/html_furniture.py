@@ -34,12 +34,23 @@ _MANUALS_OWN = re.compile(  # boxes and footnotes, and what a click unfolds
 
 def remove_furniture(root: Node, is_site: bool) -> None:
     """Outside a site, as in a mail, only what is hidden goes."""
+    _show_formulas(root)
     found = list(_Page(root, is_site).furniture(root, False, frozenset()))
     if is_site and sum(node.size for _, node in found) == root.size:
         return  # The page has nothing else.
     gone = {node for _, node in found}
     for parent in {parent for parent, _ in found}:
         parent.children = [child for child in parent.children if child not in gone]
+
+
+def _show_formulas(parent: Node) -> None:
+    """MediaWiki hides a formula's MathML, and shows a picture of it. Read the MathML instead."""
+    elements = parent.elements()
+    for node, following in zip(elements, [*elements[1:], parent]):
+        if node.tag == "math" or "math" in node.holds:
+            if following.tag == "img" and "break" not in node.holds and _is_hidden(node):
+                node.attrs, following.attrs = {}, {}
+            _show_formulas(node)
 
 
 class _Page:
@@ -65,7 +76,7 @@ class _Page:
             if is_unwanted and not self.is_in_doubt(node, unclosed):
                 yield parent, node
             elif node.children:
-                owns = is_owned or node.tag in self.owning or node.attrs.get("role") in self.owning
+                owns = is_owned or not self.owning.isdisjoint([node.tag, node.attrs.get("role")])
                 still_open = unclosed if node.is_closed else unclosed | {node.tag}
                 yield from self.furniture(node, owns, still_open)
 

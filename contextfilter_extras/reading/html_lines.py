@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from .html_math import formula
-from .html_tree import BREAKS, CODE, Node
+from .html_tree import BREAKS, CELLS, CODE, Node
 from .writer import fenced
 
 _SPACED = {*"button label textarea option td th".split()}
@@ -121,8 +121,6 @@ class Line:
             return f" {' '.join(labels)} "
         is_icon = node.tag == "svg" and node.attrs.get("role") != "img"
         alt = "" if is_icon else " ".join(node.attrs.get("alt", "").split())
-        if alt.startswith("{\\displaystyle "):  # how MediaWiki wraps a formula's TeX
-            return alt.partition(" ")[2].removesuffix("}")
         self.pictures += [f"[{alt}]"] * bool(alt)
         return f"[{alt}]" if alt else ""
 
@@ -178,13 +176,11 @@ def integer(text: str, default: int = 1) -> int:
 
 def _without_copies(parent: Node) -> list[Node | str]:
     """KaTeX and MathJax draw a formula beside its MathML, and hide that from screen readers."""
-    elements = parent.elements()
-    copies = [node for node in elements if node.attrs.get("aria-hidden") == "true"]
-    others = [node for node in elements if node.attrs.get("aria-hidden") != "true"]
-    if len(copies) == 1 and any(node.tag == "math" or "math" in node.holds for node in others):
-        if parent.tag not in BREAKS:
-            return [child for child in parent.children if child is not copies[0]]
-    return parent.children
+    copies = [node for node in parent.elements() if node.attrs.get("aria-hidden") == "true"]
+    is_wrapper = parent.tag not in BREAKS and parent.tag not in CELLS and len(copies) == 1
+    if not is_wrapper or copies[0].find("math") or not parent.find("math"):
+        return parent.children
+    return [child for child in parent.children if child is not copies[0]]
 
 
 def _filled_in(attrs: dict[str, str]) -> str:

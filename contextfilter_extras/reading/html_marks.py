@@ -36,10 +36,10 @@ def mark_struck(node: Node, classes: set[str], is_struck: bool = False) -> None:
             node.children.append(wrapper := Node("~~", {}))
             wrapper.children = list(run)
             continue
-        for child in run:
-            node.children.append(child)
-            if isinstance(child, Node):
-                mark_struck(child, classes, True)
+        for block in run:
+            node.children.append(block)
+            if isinstance(block, Node):
+                mark_struck(block, classes, True)
 
 
 def _strikes(node: Node, classes: set[str]) -> bool:
@@ -67,12 +67,15 @@ def drop_repeated_alt(node: Node) -> list[Node]:
     if not (node.size or node.tag in CELLS or node.tag == "li"):
         return pictures
     if pictures and node.size <= _NEAR:
-        around = _words(node.text(" "))
-        for picture in pictures:
-            words = _words(picture.attrs.get("alt", ""))
-            if words.strip() and words in around:
-                picture.attrs["alt"] = ""
+        _drop_what_is_said(pictures, _words(node.text(" ")))
     return []
+
+
+def _drop_what_is_said(pictures: list[Node], said: str) -> None:
+    for picture in pictures:
+        words = _words(picture.attrs.get("alt", ""))
+        if words.strip() and words in said:
+            picture.attrs["alt"] = ""
 
 
 def _words(text: str) -> str:

@@ -33,10 +33,7 @@ def _text(node: Node | str) -> str:
     if isinstance(node, str):
         return node
     tag = node.tag.rpartition(":")[2]
-    children = [child for child in node.children if isinstance(child, Node) or child.strip()]
-    if tag in ("semantics", "maction"):
-        children = children[:1]  # The rest are copies.
-    parts = [_text(child) for child in children]
+    parts = [_text(child) for child in _shown(tag, node)]
     if tag in _FORMS and len(parts) == _FORMS[tag].count("{}"):
         return _built(tag, node, parts)
     if tag == "mfenced":
@@ -44,6 +41,11 @@ def _text(node: Node | str) -> str:
         return node.attrs.get("open", "(") + inside + node.attrs.get("close", ")")
     text = _BETWEEN[tag].join(parts) if tag in _BETWEEN else _in_a_row(parts)
     return _AROUND.get(tag, "{}").format(text)
+
+
+def _shown(tag: str, node: Node) -> list[Node | str]:
+    children = [child for child in node.children if isinstance(child, Node) or child.strip()]
+    return children[:1] if tag in ("semantics", "maction") else children  # The rest are copies.
 
 
 def _built(tag: str, node: Node, parts: list[str]) -> str:

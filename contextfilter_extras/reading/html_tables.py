@@ -81,6 +81,9 @@ class Tables:
 
     def runs(self, header: list[Row], rows: list[Row]) -> Iterator[Run]:
         """Cut rows at each header. `header` is the one in force, and is kept up to date."""
+        if _has_no_values(rows):
+            yield Run([], rows)
+            return
         start = 0 if header and not _starts_anew(rows, 0) else _header_height(rows)
         if start:
             header[:] = rows[:start]
@@ -129,21 +132,27 @@ def _lays_out_the_page(row: Node, table: Node) -> bool:
         return not has_header or any(c.size > _SHORT for c in cells if "table" in c.holds)
     if row.holds & HEADINGS:
         return _has_sections(cells, has_header)
-    if has_header:
-        return False
+    return not has_header and _holds_a_page(cells)
+
+
+def _holds_a_page(cells: list[Node]) -> bool:
+    """Say whether cells hold long text, lines of code, or the columns of a list."""
     code = (block for cell in cells if cell.holds & CODE for block in cell.find("pre"))
-    return any(cell.size > _LONG for cell in cells) or any(map(_has_several_lines, code))
+    has_lists = {"li" in cell.holds for cell in cells if cell.size} == {True}
+    return has_lists or any(cell.size > _LONG for cell in cells) or any(map(_has_lines, code))
 
 
 def _has_sections(cells: list[Node], has_header: bool) -> bool:
     """Short headings side by side name columns, and one under a header names its row."""
     titled = [cell for cell in cells if cell.holds & HEADINGS]
-    if sum(cell.size > 0 for cell in cells) < 2 or any(cell.size > _SHORT for cell in titled):
-        return len(titled) > 1 or not all(cell.tag == "th" for cell in titled) or len(cells) == 1
+    if len(cells) == 1 or any(cell.size > _SHORT for cell in titled):
+        return True
+    if sum(cell.size > 0 for cell in cells) == 1:
+        return titled[0].tag == "td" if titled else False
     return len(titled) == 1 and not has_header
 
 
-def _has_several_lines(code: Node) -> bool:
+def _has_lines(code: Node) -> bool:
     text = "".join(piece for piece in code.descendants() if isinstance(piece, str))
     return "\n" in text.strip()
 
@@ -173,7 +182,7 @@ def _place(row: list[tuple[Node, str]], reaching: dict[int, tuple[str, float]]) 
     for cell, text in row:
         while column in values:
             column += 1
-        if "colspan" in cell.attrs or "rowspan" in cell.attrs:
+        if cell.attrs.keys() & {"colspan", "rowspan"}:
             _spread(cell, text, column, values, reaching)
         values[column] = text
     return [values.get(i, "") for i in range(1 if is_title else max(values, default=-1) + 1)]
@@ -200,6 +209,11 @@ def _is_marked(row: Row) -> bool:
     return row.group == "thead" or (kinds == {True} and row.group != "tfoot")
 
 
+def _has_no_values(rows: list[Row]) -> bool:
+    """If every row is marked as a header, the marks are only for looks."""
+    return len(rows) > _MAX_HEADER_ROWS and all(map(_is_marked, rows))
+
+
 def _starts_anew(rows: list[Row], n: int) -> bool:
     """Below the top, a header is told from a subtitle or a total by its words and its rows."""
     if n + 1 >= len(rows) or len(rows[n].cells) < 2:
@@ -209,28 +223,34 @@ def _starts_anew(rows: list[Row], n: int) -> bool:
 
 def _header_height(rows: list[Row]) -> int:
     """Count the rows of the header that these start with. A title above it is a part of it."""
-    top = rows[:_MAX_HEADER_ROWS]
     height = 0
-    for n, row in enumerate(top):
+    for n, row in enumerate(rows[:_MAX_HEADER_ROWS]):
         is_title = len(row.values) == 1
-        if _is_marked(row) and not is_title:
+        if _is_marked(row) and not is_title and (not height or _names_more(rows[n - 1], row)):
             height = n + 1
         elif height or not is_title:
             return height or _unmarked_height(rows, n)
     return height
 
 
+def _names_more(above: Row, row: Row) -> bool:
+    """Say whether a marked row goes on with a header, and is no row of totals."""
+    return row.group == "thead" or _has_spans(above) or _has_names(row)
+
+
+def _has_spans(row: Row) -> bool:
+    return len(row.cells) < len(row.values)
+
+
 def _unmarked_height(rows: list[Row], n: int) -> int:
-    """Row n is a header if it alone is bold, or if it is words above a column of figures."""
+    """Row n is a header if it is bold and others are not, or is words above a column of figures."""
     first, below = rows[n], rows[n + 1 : n + 21]
-    if not below or (first.cells[:1] and first.cells[0].tag == "th"):
+    if not below or any(cell.tag == "th" for cell in first.cells):
         return 0
-    is_bold = all(map(_is_bold, first.cells)) and not all(map(_is_bold, below[-1].cells))
-    has_spans = len(set(first.values)) < len(first.values)
-    has_two_rows = has_spans and len(below) > 1 and _has_names(below[0])
-    if is_bold or (_has_names(first) and _is_above_figures(first, below[has_two_rows:])):
-        return n + 1 + (has_two_rows and (not is_bold or all(map(_is_bold, below[0].cells))))
-    return 0
+    extra = len(below) > 1 and _has_spans(first) and _has_names(below[0])  # a row of subheadings
+    if _is_bold_row(first) and not _is_bold_row(below[len(below) // 2]):
+        return n + 1 + (extra and _is_bold_row(below[0]))
+    return (n + 1 + extra) * (_has_names(first) and _is_above_figures(first, below[extra:]))
 
 
 def _is_above_figures(header: Row, rows: list[Row]) -> bool:
@@ -246,6 +266,10 @@ def _has_names(row: Row) -> bool:
     """Say whether a row has no figure. Years name columns only if there are several."""
     figures = [value for value in row.values if _FIGURE.fullmatch(value)]
     return not figures or (len(figures) > 1 and all(map(_YEAR.fullmatch, figures)))
+
+
+def _is_bold_row(row: Row) -> bool:
+    return all(map(_is_bold, row.cells))
 
 
 def _is_bold(node: Node | str) -> bool:

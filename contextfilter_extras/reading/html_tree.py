@@ -27,11 +27,11 @@ BREAKS = BLOCKS | LINES
 _VOID = {*"area base br col embed frame hr img input link meta param source track wbr".split()}
 _UNSEEN = {*"script style template title rt rp datalist".split()}
 _TABLE_PARTS = {"tr", *ROW_GROUPS, *CELLS}
-_NOTED = {*"table th main article math img svg p".split(), *HEADINGS, *CODE}  # in `Node.holds`
+_NOTED = {*"table th main article math img svg p li".split(), *HEADINGS, *CODE}  # in `Node.holds`
 _SCOPE = "table", "template"  # No tag inside these ends an element outside.
 # For a start tag: the open elements that it ends, and those that it does not look beyond.
 _ENDS: dict[str, tuple[Collection[str], Collection[str]]] = {
-    "a": (["a"], ()),
+    "a": (["a"], BREAKS),
     "li": (["li"], ["ul", "ol", "menu"]),
     "option": (["option"], ()),
     "optgroup": (["optgroup"], ()),
@@ -39,6 +39,8 @@ _ENDS: dict[str, tuple[Collection[str], Collection[str]]] = {
     **dict.fromkeys(["rt", "rp", "rb"], (["rt", "rp"], ())),
     **dict.fromkeys(HEADINGS, (HEADINGS, ())),
 }
+_ENDS_ALL_INSIDE = {"del", "s", "strike", *BREAKS, *_TABLE_PARTS, *_UNSEEN}
+_OUTLASTS_A_FONT = {"ol", "dl", *HEADINGS, *CODE}
 _MAX_DEPTH = 120  # so that time stays linear, and a walk can recurse
 _MAX_ELEMENTS = 3_000_000  # so that the tree fits in memory
 
@@ -163,10 +165,10 @@ class Tree(HTMLParser):
             self.handle_startendtag(tag, [])
         elif tag in HEADINGS:
             self.end(HEADINGS)
-        elif tag in BREAKS or tag in _TABLE_PARTS or tag in _UNSEEN:
+        elif tag in _ENDS_ALL_INSIDE:
             self.end([tag])
         else:  # In <b><h2>a</b>b</h2>, the heading goes on.
-            self.end([tag], HEADINGS | CODE)
+            self.end([tag], _OUTLASTS_A_FONT)
 
     def end(
         self, tags: Collection[str], within: Collection[str] = (), is_closed: bool = True

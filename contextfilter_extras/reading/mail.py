@@ -24,12 +24,7 @@ _Piece = Union[str, Tree, Message]  # of a plain body, of an HTML body, or an at
 
 _MAX_LINES, _MAX_PARTS, _MAX_DEPTH, _MAX_HEADER_CHARS = 1_000_000, 1_000, 20, 5_000
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
-# The parser only records these, and goes on with text missing or undecoded.
-_DAMAGE = (
-    errors.CloseBoundaryNotFoundDefect,
-    errors.MultipartInvariantViolationDefect,
-    errors.InvalidBase64LengthDefect,
-)
+_DAMAGED = "it is damaged or cut short"
 _SUFFIXES = {
     "plain": ".txt",
     "rfc822-headers": ".txt",
@@ -55,13 +50,18 @@ def read(data: bytes, most: int) -> list[Part]:
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
     fields = mail_headers.shown(message)
-    head = "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
+    head = "\n".join(f"{name}: {value}" for name, value in fields.items())
     pieces = list(_pieces(message))
     files = [piece for piece in pieces if isinstance(piece, Message)]
     # A body comes in several pieces when an attachment was dropped into the middle of it.
     texts = [head, *(piece for piece in pieces if not isinstance(piece, Message))]
+    if _has(message, errors.CloseBoundaryNotFoundDefect):
+        # Some writers leave out the last boundary, but none stops in the middle of a line.
+        if not data.endswith(b"\n"):
+            raise Refused(_DAMAGED)
+        texts.append("[The mail lacks its end mark, and may be cut short.]")
     attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
-    return [_joined(texts, fields["Subject"]), *attachments]
+    return [_joined(texts, fields.get("Subject", "")), *attachments]
 
 
 def _joined(texts: list[str | Tree], title: str) -> Part:
@@ -97,7 +97,9 @@ def _parse(data: bytes, most: int) -> Message:
             super().attach(payload)
 
     policy: Any = email.policy.default.clone(header_factory=_header, refold_source="none")
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as an editor may save it
+        data = charsets.decode(data, "utf-16").encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
     message: Message = email.message_from_bytes(data, Bounded, policy=policy)
     if not message.keys():
         raise Refused("it is not a mail: it has no headers")
@@ -118,8 +120,9 @@ def _header(name: str, value: str) -> str:
 def _pieces(part: Any) -> Iterator[_Piece]:
     """Yield the pieces of the body and the attachments."""
     kind = part.get_content_type()
-    _check(part)
-    if kind == "multipart/alternative":
+    if kind.startswith("multipart/") and not part.is_multipart():
+        yield _undivided(part)
+    elif kind == "multipart/alternative":
         yield from _best_alternative(part.get_payload())
     elif kind.startswith("multipart/"):
         for child in part.get_payload():
@@ -131,24 +134,35 @@ def _pieces(part: Any) -> Iterator[_Piece]:
 
 def _best_alternative(children: list[Message]) -> Iterator[_Piece]:
     """Yield one body, and what no other stands for: an invitation, and files with names."""
-    groups, causes, invitations = [], [], []
+    groups, causes = [], []
     for child in children:
         try:
-            pieces = list(_pieces(child))
+            groups += [] if _is_invitation(child) else [list(_pieces(child))]
         except _Undecodable as cause:
             causes.append(cause)
-            continue
-        if child.get_content_type() == "text/calendar":
-            invitations += pieces
-        else:
-            groups.append(pieces)
     chosen = max(groups, key=_preference, default=[])
     if causes and not _preference(chosen):
         raise causes[0]
     for group in groups:
-        files = (piece for piece in group if isinstance(piece, Message) and piece.get_filename())
-        yield from group if group is chosen else files
-    yield from invitations
+        yield from group if group is chosen else filter(_is_named, group)
+    for child in filter(_is_invitation, children):
+        yield from _pieces(child)
+
+
+def _is_invitation(part: Message) -> bool:
+    return part.get_content_type() == "text/calendar"
+
+
+def _is_named(piece: _Piece) -> bool:
+    return isinstance(piece, Message) and bool(piece.get_filename())
+
+
+def _undivided(part: Message) -> str:
+    """Read a multipart that has no parts as plain text, unless another boundary divides it."""
+    text = _text(part)
+    if re.search(r"(?im)^--.*\ncontent-", text):
+        raise Refused(_DAMAGED)
+    return text
 
 
 def _preference(pieces: list[_Piece]) -> int:
@@ -229,11 +243,11 @@ def _content(part: Any) -> bytes:
         content = b"".join(inner.as_bytes() for inner in part.get_payload())
         is_base64 = part.get("Content-Transfer-Encoding", "").lower() == "base64"
         return base64.b64decode(content) if is_base64 else content
-    decoded: bytes = part.get_payload(decode=True)
-    _check(part)
+    decoded: bytes = part.get_payload(decode=True) or b""
+    if _has(part, errors.InvalidBase64LengthDefect):  # It is left undecoded.
+        raise Refused(_DAMAGED)
     return decoded
 
 
-def _check(part: Message) -> None:
-    if any(isinstance(defect, _DAMAGE) for defect in part.defects):
-        raise Refused("it is damaged or cut short")
+def _has(part: Message, kind: type) -> bool:
+    return any(isinstance(defect, kind) for defect in part.defects)

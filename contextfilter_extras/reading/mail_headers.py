@@ -18,8 +18,11 @@ _WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
 
 
 def shown(message: Message) -> dict[str, str]:
-    fields = {name: map(words, message.get_all(name, [])) for name in _SHOWN}
-    return {name: ", ".join(dict.fromkeys(filter(None, values))) for name, values in fields.items()}
+    fields = {}
+    for name in _SHOWN:
+        if values := [text for value in message.get_all(name, []) if (text := words(value))]:
+            fields[name] = ", ".join(dict.fromkeys(values))
+    return fields
 
 
 def words(header: str) -> str:

@@ -20,7 +20,7 @@ from .roff_escapes import unescape
 
 _TITLE_LINE = re.compile(r"(?m)^\.[ \t]*(?:TH|Dt)[ \t]+\S")
 _OPENS_AS_ROFF = re.compile(r"""\s*(?:[.']|\\["#])""")
-_ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+\s*""")
+_ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\s+\.\\".*)*\s*""")
 _HEAD_CHARS = 100_000  # in which the title is looked for
 
 _ALTERNATING = {*"BI BR IB IR RB RI".split()}
@@ -93,7 +93,7 @@ class _Reader:
     def text_of(self, line: Line) -> str:
         if not line.request:
             text = line.rest
-        elif line.request in _SILENT or line.request in self.macros and line.request != "IP":
+        elif line.request in _SILENT or (line.request in self.macros and line.request != "IP"):
             return ""
         elif self.is_mdoc and line.request in mdoc.NAMES:
             return self.mdoc.text(line.request, arguments(line.rest))
@@ -113,8 +113,8 @@ class _Reader:
             self.waiting = ""
 
     def title(self, line: Line) -> None:
-        title = unescape("{}({})".format(*arguments(line.rest), "", "")).removesuffix("()")
-        self.page.title = self.page.title or title
+        self.page.name([unescape(word) for word in arguments(line.rest)])
+        self.page.end_paragraph()
 
     def heading(self, line: Line) -> None:
         self.page.end_section()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .writer import Writer
 
 _MAX_DEPTH = 20
-_BULLET = re.compile(r"\W{0,2}|o|[(\[]?\d{1,3}[.)\]]|\(?[a-z]\)")  # which is no term
+_BULLET = re.compile(r"\W?|o|[(\[]?\d{1,3}[.)\]]|\(?[a-z]\)")  # which is no term
 
 
 @dataclass
@@ -33,6 +33,11 @@ class Page:
         self.bullet = ""
         self.indents = [_Indent()]
         self.too_deep = 0  # indents that were not made
+
+    def name(self, words: list[str]) -> None:
+        """Take a title line. After the name and the section, it has the date and the version."""
+        self.title = self.title or "".join([*words[:1], *(f"({x})" for x in words[1:2] if x)])
+        self.add(", ".join(filter(None, words[2:])))
 
     def add(self, words: str) -> None:
         if not self.pieces:

@@ -38,8 +38,13 @@ def read(lines: Iterator[Line], text_of: Callable[[Line], str]) -> tuple[list[Ro
         else:
             columns = formats.pop() if formats[1:] else formats[0]
             cells = _cells(line, lines, tab, text_of)
-            rows.append(_row(line, cells, columns, rows[-1].cells if rows else []))
-    # The first row is a header if it alone is bold, or the only rule near it is below it.
+            _fill_spans(cells, columns, rows[-1].cells if rows else [])
+            rows.append(Row(line.number, cells, _is_bold(line, columns)))
+    return _parted(rows, ruled)
+
+
+def _parted(rows: list[Row], ruled: list[int]) -> tuple[list[Row], list[Row]]:
+    """The first row is a header if it is bold or ruled off, and others are not."""
     is_bold = len(rows) > 1 and rows[0].is_bold and not rows[-1].is_bold
     height = int(is_bold or (1 in ruled and 2 not in ruled and len(rows) > 1))
     return rows[:height], [row for row in rows[height:] if any(row.cells)]
@@ -83,7 +88,7 @@ def _cells(
     return cells
 
 
-def _row(line: Line, cells: list[str], columns: list[tuple[str, str]], above: list[str]) -> Row:
+def _fill_spans(cells: list[str], columns: list[tuple[str, str]], above: list[str]) -> None:
     """A cell that spans columns or rows is repeated in each."""
     for n, (kind, _) in enumerate(columns):
         if kind in "sS" and 0 < n <= len(cells) and len(set(cells)) > 1:
@@ -93,5 +98,8 @@ def _row(line: Line, cells: list[str], columns: list[tuple[str, str]], above: li
     for n, cell in enumerate(cells):
         if cell == "\\^":
             cells[n] = "".join(above[n : n + 1])[:_MAX_REPEATED_CHARS]
-    by_format = columns and all("b" in look.lower() for kind, look in columns if kind not in "sS")
-    return Row(line.number, cells, bool(by_format) or line.rest.startswith("\\fB"))
+
+
+def _is_bold(line: Line, columns: list[tuple[str, str]]) -> bool:
+    looks = {"b" in look.lower() for kind, look in columns if kind not in "sS"}
+    return looks == {True} or line.rest.startswith("\\fB")

@@ -11,8 +11,8 @@ from .mdoc_words import MACROS, Words
 from .roff import Line, arguments
 from .roff_escapes import unescape
 
-_SILENT = {*"Dd Os Bk Ek Bf Ef Db Tg".split()}
-_OWN = {*"Dt Sh Ss Pp Lp Bl It El Bd Ed Dl D1 Sm Rs Re Ex Rv".split()}
+_SILENT = {*"Bk Ek Bf Ef Db Tg".split()}
+_OWN = {*"Dt Dd Os Sh Ss Pp Lp Bl It El Bd Ed Dl D1 Sm Rs Re Ex Rv".split()}
 NAMES = MACROS | _SILENT | _OWN
 _TAGGED = {*"-tag -hang -ohang -inset -diag".split()}
 
@@ -32,10 +32,10 @@ class Mdoc:
         self.in_tag = False  # An item's tag goes on, from .Xo to .Xc.
 
     def read(self, line: Line) -> None:
-        name, page = line.request, self.page
+        name = line.request
         words = arguments(line.rest.replace("\t", " Ta ") if name == "It" else line.rest)
-        if name == "Dt":
-            page.title = unescape("{}({})".format(*words, "", "")).removesuffix("()")
+        if name in ("Dt", "Dd", "Os"):
+            self.title(name, list(map(unescape, words)))
         elif name in ("Sh", "Ss"):
             self.heading(name, words)
         elif name in ("Bl", "It", "El"):
@@ -44,9 +44,15 @@ class Mdoc:
             self.display(name, words)
         elif name == "Sm":
             self.words.is_spaced = words == ["on"] or not (words or self.words.is_spaced)
-            page.is_glued = False
+            self.page.is_glued = False
         elif name not in _SILENT:
             self.add(name, words)
+
+    def title(self, macro: str, words: list[str]) -> None:
+        if macro == "Dt":
+            self.page.name(words)
+        else:  # The date may be written as $Mdocdate: May 1 2031 $.
+            self.page.add(" ".join(word for word in words if "$" not in word))
 
     def text(self, macro: str, words: list[str]) -> str:
         return unescape(self.words.text(macro, words)).replace("\0", "")

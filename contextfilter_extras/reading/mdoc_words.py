@@ -16,9 +16,19 @@ _ENCLOSING = {f"{name}q": pair for name, pair in _PAIRS.items()} | {"Op": "[]", 
 _SAYS = {
     **{f"{name}o": pair[0] + "\0" for name, pair in _PAIRS.items()},
     **{f"{name}c": "\0" + pair[1] for name, pair in _PAIRS.items()},
-    **{"Ns": "\0", "Ap": "\0'\0", "Nd": "—", "Ta": "\t", "Ux": "UNIX", "At": "AT&T UNIX"},
-    **{"Bx": "BSD", "Bsx": "BSD/OS", "Fx": "FreeBSD", "Nx": "NetBSD", "Ox": "OpenBSD"},
-    **{"Dx": "DragonFly", "Fc": "\0)"},
+    "Ns": "\0",
+    "Ap": "\0'\0",
+    "Fc": "\0)",
+    "Nd": "—",
+    "Ta": "\t",
+    "Ux": "UNIX",
+    "At": "AT&T UNIX",
+    "Bx": "BSD",
+    "Bsx": "BSD/OS",
+    "Dx": "DragonFly",
+    "Fx": "FreeBSD",
+    "Nx": "NetBSD",
+    "Ox": "OpenBSD",
     # These only choose a font.
     **dict.fromkeys("Ad An Cd Cm Dv Em Er Ev Fa Fd Ft Ic Lb Li Lk Ms Mt No Pa Sx".split(), ""),
     **dict.fromkeys("St Sy Tn Va Vt Xo Xc Eo Ec".split(), ""),
@@ -73,7 +83,7 @@ class Words:
             return text or self.name
         if macro in ("Xr", "Fn") and words:
             return f"{words[0]}({', '.join(words[1:])})"
-        forms = {"Fo": f"{text}(\0", "In": f"<{text}>", "Ar": text or "file ..."}
+        forms = {"Fo": f"{text}(\0", "In": f"#include <{text}>", "Ar": text or "file ..."}
         return forms.get(macro) or f"{_SAYS.get(macro, '')} {text}".strip(" ")
 
 

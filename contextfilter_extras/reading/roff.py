@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from .parts import Refused
 from .roff_escapes import NAME, bare, unescape
 
 _MAX_DEPTH = 20  # of macros, strings and conditions inside one another
-_STRINGS = {
-    **{"R": "®", "Tm": "™", "lq": "“", "rq": "”", "Lq": "“", "Rq": "”", "q": '"', ".T": "utf8"},
-    **{"Lt": "<", "Gt": ">", "Le": "≤", "Ge": "≥", "Ne": "≠", "Pm": "±", "Am": "&", "Ba": "|"},
-}
+_BUILT_IN = (
+    'R ® Tm ™ lq “ rq ” Lq “ Rq ” q " .T utf8 Lt < Gt > Le ≤ Ge ≥ Ne ≠ Pm ± Am & Ba |'.split()
+)
 _COMMENT = re.compile(r'(\\[^"#])|\\["#].*')
 _REQUEST = re.compile(r"[.'][ \t]*([^\s\\]*)[ \t]*(.*)")
 _ARGUMENT = re.compile(r'"((?:""|[^"])*)"?|((?:\\.?|[^ \t\\])+)')
@@ -33,6 +33,10 @@ _CONDITION = re.compile(
     ) \s* (?P<body>.*)""",
     re.VERBOSE,
 )
+_IN_A_MACRO = re.compile(
+    r"\\\$([0-9*@])|\\n(?:\(\.\$|\[\.\$\])"
+)  # an argument, all, or their count
+_SHIFT = re.compile(r"\.\s*shift\b\s*([0-9]?)")
 _COMPARISON = re.compile(r"\(*(\d{1,9})[a-z]?(?:([<>=]=?)(\d{1,9})[a-z]?)?\)*")
 
 
@@ -51,7 +55,7 @@ class Source:
 
     def __init__(self, text: str, fixed: Collection[str]) -> None:
         self.fixed = fixed
-        self.strings = dict(_STRINGS)
+        self.strings = dict(zip(_BUILT_IN[::2], _BUILT_IN[1::2]))
         self.macros: dict[str, list[str]] = {}
         self.elses: list[bool] = []  # what each .el that is to come will do
         self.room = 1_000_000 + 10 * len(text)  # for all that macros and strings expand to
@@ -73,7 +77,7 @@ class Source:
                 yield from self.run_line(number, body, lines, depth + 1)
         elif name in self.macros and name not in self.fixed:
             body_lines = self.call(name, arguments(self.expand(rest)))
-            yield from self.run(((number, line) for line in body_lines), depth + 1)
+            yield from self.run(zip(repeat(number), body_lines), depth + 1)
         elif name in ("de", "de1", "am", "ig", "ds", "ds1", "as", "als"):
             self.define(name, rest, lines)
         elif name or not request:
@@ -103,7 +107,8 @@ class Source:
         if match["device"]:
             holds = match["device"] in "no"  # A page is read as a terminal shows it.
         elif match["test"]:
-            holds = match["test"] == "c" or match["name"] in self.macros.keys() | self.strings
+            name = match["name"]
+            holds = match["test"] == "c" or name in self.macros or name in self.strings
         elif match["quote"]:
             holds = unescape(self.expand(match["left"])) == unescape(self.expand(match["right"]))
         else:
@@ -126,12 +131,18 @@ class Source:
                 self.macros[name] = body
 
     def call(self, name: str, given: list[str]) -> Iterator[str]:
-        values = {str(n): value for n, value in enumerate([name, *given])}
-        values["*"], values["@"] = " ".join(given), " ".join(f'"{value}"' for value in given)
+        def argument(match: re.Match[str]) -> str:
+            if not match[1]:
+                return str(len(given))
+            if match[1].isdigit():
+                return self.spend([name, *given[:9], *[""] * 9][int(match[1])])
+            return self.spend(" ".join(f'"{x}"' if match[1] == "@" else x for x in given))
+
         for line in self.macros[name]:
-            line = self.spend(line).replace("\\n(.$", str(len(given)))
-            line = line.replace("\\n[.$]", str(len(given)))
-            yield re.sub(r"\\\$([\d*@])", lambda m: self.spend(values.get(m[1], "")), line)
+            if shift := _SHIFT.match(self.spend(line)):
+                self.room -= len(given)
+                del given[: int(shift[1] or 1)]
+            yield _IN_A_MACRO.sub(argument, line)
 
     def expand(self, text: str, depth: int = 0) -> str:
         def value(match: re.Match[str]) -> str:

@@ -3,12 +3,15 @@
 """Mails, made here."""
 
 import base64
+import random
+import re
 import unittest
 from email.message import EmailMessage
 
-from ..reading import mail
-from ..reading.parts import Part
-from ..reading.unwrap import unwrap
+from ..reading import html, mail
+from ..reading.parts import Part, Refused
+from .outlines import column, section
+from .test_html import RandomPage
 
 MOST = 250_000_000
 
@@ -21,7 +24,7 @@ def letter(body="Hello", **options):
 
 
 def opened(message):
-    return unwrap(".eml", bytes(message), MOST)
+    return mail.read(bytes(message), MOST)
 
 
 class Mail(unittest.TestCase):
@@ -38,12 +41,98 @@ class Mail(unittest.TestCase):
         self.assertEqual(part.content, 'Subject: é\nFrom: "<@\n\né')
 
     def test_one_of_the_alternatives(self):
-        for markup, suffix in ("<b>Hello</b>", ".html"), (" ", ".txt"):
+        for markup, body in ("<b>Hi</b>", "Hi"), (" ", "Hello"), ("<img alt=Logo>", "Hello"):
             message = letter()
             message.add_alternative(markup, subtype="html")
             (part,) = opened(message)
-            self.assertEqual((part.suffix, part.content.count("Hello")), (suffix, 1))
-            self.assertEqual("&lt;office@" in part.content, suffix == ".html")
+            self.assertEqual(part.content.split("<office@example.com>")[1].strip(), body)
+            self.assertEqual(part.outline is None, body == "Hello")
+
+    def test_an_alternative_that_cannot_be_decoded_yields_to_another(self):
+        message = letter()
+        message.add_alternative(b"\xff", "text", "html")
+        self.assertIn("Hello", opened(message)[0].content)
+
+    def test_all_recipients_are_read(self):
+        many = ", ".join(f"tenant{n}@example.org" for n in range(900))
+        head = f"To: {many}\nCc: a@example.org\nBcc: b@example.org"
+        self.assertEqual(opened(f"Received: x\n{head}\n\nHi".encode())[0].content, f"{head}\n\nHi")
+
+    def test_a_label_means_its_superset(self):
+        for label, codec, text in [
+            ("us-ascii", "cp1252", "’€"),
+            ("gb2312", "gbk", "喆"),
+            ("x-sjis", "cp932", "①"),
+            ("ks_c_5601-1987", "cp949", "똠"),
+            ("windows-874", "cp874", "ไทย"),
+        ]:
+            head = f"Subject: =?{label}?B?{base64.b64encode(text.encode(codec)).decode()}?=\n"
+            head += f"Content-Type: text/plain; charset={label}\n\n"
+            (part,) = opened(head.encode() + text.encode(codec))
+            self.assertEqual(part.content, f"Subject: {text}\n\n{text}")
+
+    def test_html_is_decoded_by_the_mail_and_else_by_its_meta(self):
+        page = "<meta charset=cp850>é"
+        self.assertEqual(
+            opened(b"Content-Type: text/html\n\n" + page.encode("cp850"))[0].content, "é"
+        )
+        message = letter()
+        message.add_attachment(page, "html", charset="latin-1", filename="a.html")
+        self.assertEqual(html.decode(opened(message)[1].content, "ascii").strip(), page)
+
+    def test_html_keeps_its_quotation_and_footer_but_has_no_anchors(self):
+        markup = "<p hidden>a</p><p id=b>b<blockquote>c</blockquote><footer>d</footer>"
+        (part,) = opened(letter(markup, subtype="html"))
+        self.assertEqual(
+            (part.content.split("\n\n")[1:], part.outline.places), (["b", "> c", "d"], ())
+        )
+
+    def test_an_invitation_is_read_beside_the_body(self):
+        zone = "BEGIN:VTIMEZONE\nDTSTART:16010101T030000\nEND:VTIMEZONE\n"
+        event = "BEGIN:VEVENT\nUID:7\nDTSTART:20310417T090000Z\nLOCATION:Boat\n house\\, 2\n"
+        event += 'ATTENDEE;CN="A: B";RSVP=TRUE:mailto:a@example.org\nEND:VEVENT'
+        message = letter()
+        message.add_alternative(zone + event, subtype="calendar")
+        lines = (
+            "Start: 2031-04-17 09:00 UTC\nLocation: Boathouse, 2\nAttendee: a@example.org (A: B)"
+        )
+        self.assertEqual(re.split("\n\n+", opened(message)[0].content)[1:], ["Hello", lines])
+
+    def test_a_web_archive(self):
+        archive = EmailMessage()
+        archive.set_content("<title>T</title><h1>Café</h1>", "html", cte="quoted-printable")
+        archive.add_related("p {}", "css")
+        (part,) = opened(archive)
+        self.assertEqual((part.title, part.content), ("T", "# Café"))
+
+    def test_careless_mails_are_read(self):
+        head = "Content-Type: multipart/mixed; boundary=b\n\n"
+        self.assertEqual(opened(f"{head}Hi".encode())[0].content, "Hi")
+        self.assertRegex(opened(f"{head}--b\n\nHi\n".encode())[0].content, r"^Hi\s+\[.*cut short")
+        self.assertEqual(opened("To: é\n\nHi".encode("utf-16"))[0].content, "To: é\n\nHi")
+
+    def test_every_word_comes_out_under_its_own_heading_and_column(self):
+        for seed in range(50):
+            rng, page, message = random.Random(seed), RandomPage(seed), EmailMessage()
+            names = rng.sample(["Subject", "From", "To", "Cc", "Reply-To"], 3)
+            for name in names:
+                message[name] = f"é{name} <a@example.org>"
+            message.set_content("w0")  # the twin, which is left out
+            markup = re.sub("<nav>.*?</nav>", "", page.markup)  # A mail has no furniture.
+            cte, charset = (
+                rng.choice(["base64", "quoted-printable"]),
+                rng.choice(["utf-8", "cp850"]),
+            )
+            message.add_alternative(markup, "html", charset=charset, cte=cte)
+            if rng.random() < 0.5:
+                message.add_attachment("eel", filename="a.txt")
+            part, *files = opened(message)
+            with self.subTest(seed):
+                self.assertEqual(sorted(re.findall(r"é([\w-]+)", part.content)), sorted(names))
+                self.assertEqual(re.findall(r"w\d+", part.content), list(page.sections))
+                self.assertEqual({x: section(part, x) for x in page.sections}, page.sections)
+                self.assertEqual({x: column(part, x) for x in page.columns}, page.columns)
+                self.assertEqual(len(files), len(list(message.iter_attachments())))
 
     def test_a_body_in_pieces_is_whole(self):
         message = letter("before")
@@ -93,4 +182,4 @@ class Mail(unittest.TestCase):
             b"Content-Transfer-Encoding: base64\n\nAAAAA",
         ]:
             with self.subTest(data[:50]):
-                self.assertRaises(ValueError, opened, data)
+                self.assertRaises(Refused, opened, data)
