@@ -11,7 +11,6 @@ from pathlib import Path
 
 import html5lib
 
-from checks.test_formats import grid
 from contextfilter import read_html, read_pages
 
 MANUALS = os.environ.get("CONTEXTFILTER_MANUALS")
@@ -94,6 +93,20 @@ def random_table(rng, width, height):
                 cells.append(f"<td colspan={across} rowspan={down}>c{y}x{x}")
         rows.append("<tr>" + "".join(cells))
     return f"<table>{''.join(rows)}</table>"
+
+
+def grid(table):
+    """Lay a table out as a browser would, with a merged cell in each of its places."""
+    places = {}
+    for y, row in enumerate(table.iter("tr")):
+        x = 0
+        for cell in row:
+            while (y, x) in places:
+                x += 1
+            for down in range(int(cell.get("rowspan", 1))):
+                for across in range(int(cell.get("colspan", 1))):
+                    places[y + down, x + across] = cell.text
+    return [places[place] for place in sorted(places)]
 
 
 class Html(unittest.TestCase):

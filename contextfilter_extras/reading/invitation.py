@@ -25,7 +25,7 @@ _FOR_PROGRAMS = re.compile(
     "X-.*|UID|DTSTAMP|SEQUENCE|PRODID|VERSION|CALSCALE|CREATED|LAST-MODIFIED|CLASS|TRANSP|ATTACH"
 )
 _UNSHOWN = "VTIMEZONE", "VALARM"  # Their dates and descriptions are not the event's.
-_PROPERTY = re.compile(r'([\w-]+)((?:"[^"]*"|[^":])*):(.*)')
+_PROPERTY = re.compile(r'([\w-]+)(?=[;:])((?:"[^"]*"|[^":])*):(.*)')
 _PARAMETER = re.compile(r';(CN|TZID|PARTSTAT)=("[^"]*"|[^;]*)', re.IGNORECASE)
 _TIME = re.compile(r"\b(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)\d\d(Z?))?\b")
 _HAS_TIMES = {*"DTSTART DTEND DUE COMPLETED RRULE EXDATE RDATE RECURRENCE-ID".split()}

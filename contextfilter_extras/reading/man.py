@@ -20,7 +20,7 @@ from .roff_escapes import unescape
 
 _TITLE_LINE = re.compile(r"(?m)^\.[ \t]*(?:TH|Dt)[ \t]+\S")
 _OPENS_AS_ROFF = re.compile(r"""\s*(?:[.']|\\["#])""")
-_ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\s+\.\\".*)*\s*""")
+_ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\r?\n\.\\"[^\r\n]*(?![^\r\n]))*\s*""")
 _HEAD_CHARS = 100_000  # in which the title is looked for
 
 _ALTERNATING = {*"BI BR IB IR RB RI".split()}
