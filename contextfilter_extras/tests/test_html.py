@@ -390,7 +390,8 @@ class RandomPage:
             for name in names:
                 markup += self.rng.choice(["", "", "<td hidden>w0</td>"]) + "<td>"
                 if self.rng.random() < 0.8:
-                    self.columns[word := self.word(path)] = name
+                    word = self.word(path)
+                    self.columns[word] = name
                     markup += self.rng.choice(self.INLINE).format(word)
         return markup + "</table>"
 
