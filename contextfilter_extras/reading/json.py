@@ -70,9 +70,9 @@ def _is_page(value: object) -> bool:
     """A page is what a scraper wrote, or has nothing to lose but its rank."""
     if isinstance(value, list) and len(value) == 2 and isinstance(value[1], float):
         return isinstance(value[0], dict) and _is_page(value[0])  # with its score
-    if not (isinstance(value, dict) and _has_text(value)):
+    if not isinstance(value, dict):
         return isinstance(value, str)
-    return _is_scraped(value) or _is_bare(value)
+    return _is_scraped(value) or (_has_text(value) and _is_bare(value))
 
 
 def _is_bare(value: dict[str, Any]) -> bool:
@@ -113,7 +113,7 @@ def _with_text(value: object, depth: int) -> Iterator[object]:
 
 
 def _has_url(value: object) -> bool:
-    return bool(_fields(value).get("url") or page_fields(value)[1])
+    return bool((isinstance(value, dict) and value.get("url")) or page_fields(value)[1])
 
 
 def _has_text(value: object) -> bool:
