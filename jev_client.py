@@ -85,24 +85,22 @@ class JevError(RuntimeError):
     status = 0
 
     def remedy(self, mode: str) -> str:
-        """Name the setting that would get past this failure, in a mode of contextfilter.py."""
-        server, key = _VARIABLES.get(mode, ("the client's URL", "its key"))
+        """Say what would get past this failure, in a mode of contextfilter.py."""
+        server, key = {
+            "jev": ("TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY"),
+            "rerank": ("RERANK_URL and RERANK_MODEL", "RERANK_API_KEY"),
+            "embeddings": ("EMBEDDING and its BASE_URL", "OPENAI_API_KEY"),
+        }.get(mode, ("the client's URL", "its key"))
         if self.status in (408, 429, 504):
             return "raise JEV_DEADLINE, or lower shortlist"
+        if self.status in (503, 529):
+            return "the server is busy or still loading its model, so try again later"
         if self.status == 413:
             return "shorten the query"
         if self.status == 495:
             return "check the server's certificate, and SSL_CERT_FILE"
-        return (
-            f"check {key if self.status in (401, 402, 403) or 'API key' in str(self) else server}"
-        )
-
-
-_VARIABLES = {  # those that name each mode's server, and its key
-    "jev": ("TYPESAFE_BASE_URL and JEV_MODEL", "TYPESAFE_API_KEY"),
-    "rerank": ("RERANK_URL and RERANK_MODEL", "RERANK_API_KEY"),
-    "embeddings": ("EMBEDDING and its BASE_URL", "OPENAI_API_KEY"),
-}
+        is_about_key = self.status in (401, 402, 403) or "API key" in str(self)
+        return f"check {key if is_about_key else server}"
 
 
 def _error(message: str, status: int, unfinished: bool = False) -> JevError:
@@ -124,21 +122,13 @@ class Usage:
 
 # ---- The three clients --------------------------------------------------------------------------
 
-_API_PATH = re.compile(
-    r"""
-    (?<!/) /v1       # but not in http://v1, where it is the host
-    (/systemone)? $
-    """,
-    re.VERBOSE,
-)
-
 
 class JevClient:
     """Asks Jev one `score` question about each passage. Threads may share a client.
 
     `base_url` is a server's root, its `/v1` or the full path. `deadline` limits a whole `score`
-    call, and `timeout` one request, in seconds; "auto" is a third of the deadline, and at
-    least 10. `concurrency` above 64 means 64.
+    call, and `timeout` one request, in seconds. `concurrency` is the requests at once, at most 64;
+    with "auto", a server of your own gets a few at first, and more as it keeps up.
     `instruction` must hold `{query}`, and `levels` describes 2 to 10 levels, lowest first.
     """
 
@@ -148,7 +138,7 @@ class JevClient:
         api_key: str | None = None,
         base_url: str = _JEV_URL,
         model: str = "jev-latest",
-        concurrency: int = _MAX_IN_FLIGHT,
+        concurrency: int | Literal["auto"] = "auto",
         timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
         instruction: str = _INSTRUCTION,
@@ -158,10 +148,13 @@ class JevClient:
             raise ValueError("instruction must hold {query}, where the question goes")
         if isinstance(levels, str) or not 2 <= len(levels) <= 10:
             raise ValueError("levels must be a list of 2 to 10 descriptions, lowest first")
-        root = _API_PATH.sub("", str(base_url).strip().rstrip("/"))
+        # Drop /v1 or /v1/systemone from the end, but not from http://v1, where it is the host.
+        root = re.sub("(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
-        self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20)
-        if timeout == "auto":
+        self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20, (4, 64))
+        # Jev answers within a second, so a long silence means a lost request. Elsewhere it may
+        # mean a slow model, and sending the request again would only double its work.
+        if timeout == "auto" and self._service.is_hosted():
             self._service.timeout = max(10, deadline / _ATTEMPTS)
         self._instruction = instruction
         self.model = model
@@ -218,7 +211,7 @@ class Reranker:
         url: str,
         model: str | None = None,
         api_key: str | None = None,
-        concurrency: int = 4,
+        concurrency: int | Literal["auto"] = "auto",
         timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
     ) -> None:
@@ -282,7 +275,7 @@ class Embedder:
         model: str,
         api_key: str | None = None,
         base_url: str = _OPENAI_URL,
-        concurrency: int = 4,
+        concurrency: int | Literal["auto"] = "auto",
         timeout: float | Literal["auto"] = "auto",
         deadline: float = 30,
     ) -> None:
@@ -345,32 +338,21 @@ def from_env(mode: str) -> JevClient | Reranker | Embedder | None:
     """Return the client that the variables name for a mode of contextfilter.py, if any."""
     if mode == "jev":
         return _jev_from_env()
-    return _reranker_from_env() if mode == "rerank" else _embedder_from_env()
+    if mode != "rerank":
+        return _embedder_from_env()
+    url, model, key = _env("RERANK_URL"), _env("RERANK_MODEL"), _env("RERANK_API_KEY")
+    variables = "RERANK_URL and RERANK_API_KEY"
+    return _client(Reranker, variables, url=url, model=model, api_key=key) if url else None
 
 
 def _jev_from_env() -> JevClient | None:
-    if not (_env("TYPESAFE_API_KEY") or _env("TYPESAFE_BASE_URL")):
+    key, url = _env("TYPESAFE_API_KEY"), _env("TYPESAFE_BASE_URL")
+    if not (key or url):
         return None
-    return _client(
-        JevClient,
-        "TYPESAFE_API_KEY and TYPESAFE_BASE_URL",
-        api_key=_env("TYPESAFE_API_KEY"),
-        base_url=_env("TYPESAFE_BASE_URL"),
-        model=_env("JEV_MODEL") or _env("TYPESAFE_DEFAULT_MODEL"),
-        concurrency=_env_number("concurrency", "JEV_CONCURRENCY", int, 1, math.inf),
-    )
-
-
-def _reranker_from_env() -> Reranker | None:
-    if not _env("RERANK_URL"):
-        return None
-    return _client(
-        Reranker,
-        "RERANK_URL and RERANK_API_KEY",
-        url=_env("RERANK_URL"),
-        model=_env("RERANK_MODEL"),
-        api_key=_env("RERANK_API_KEY"),
-    )
+    model = _env("JEV_MODEL") or _env("TYPESAFE_DEFAULT_MODEL")
+    most = _env_number("concurrency", "JEV_CONCURRENCY", int, 1, math.inf)
+    variables = "TYPESAFE_API_KEY and TYPESAFE_BASE_URL"
+    return _client(JevClient, variables, api_key=key, base_url=url, model=model, concurrency=most)
 
 
 def _embedder_from_env() -> Embedder:
@@ -464,8 +446,8 @@ _turn = _Turn()
 def overlap(tasks: Sequence[Callable[[], _T]]) -> list[_T]:
     """Run tasks that each call a client, and return their results in order.
 
-    A task starts once the one before has sent all its requests, and awaits at most 8. So the server
-    stays busy, yet no deadline is spent in a long queue of our own making.
+    A task starts once the one before has sent all its requests and awaits at most 8, and the server
+    has room. So the server stays busy, yet no deadline is spent in a long queue of our own making.
     """
     abandoned = threading.Event()
 
@@ -500,20 +482,24 @@ class _Reply(NamedTuple):
 class Service:
     """A URL, its key and its limits. `evals` uses it too, but it is not exported and may change."""
 
+    first_wave: int | None = 4  # None if the caller chose the concurrency. Older pickles lack it.
+
     def __init__(
         self,
         url: str,
         api_key: str | None,
-        concurrency: int,
+        concurrency: int | Literal["auto"],
         timeout: float | Literal["auto"],
         deadline: float,
         max_reply_bytes: int,
+        auto: tuple[int, int] = (2, 4),  # the requests at once, at first and at most
     ) -> None:
         self.url = _split_url(url)
         self.key = (api_key or "").strip()
         # Checked here because http.client would quote a bad key in its own error.
         if not re.fullmatch("[!-~]*", self.key):
             raise ValueError("api_key must be printable ASCII without spaces")
+        self.first_wave, concurrency = auto if concurrency == "auto" else (None, concurrency)
         if not isinstance(concurrency, int) or concurrency < 1:
             raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}")
         timeout = deadline if timeout == "auto" else timeout
@@ -522,6 +508,9 @@ class Service:
                 raise ValueError(f"{name} must be over 0 and up to 86400 seconds, not {seconds!r}")
         self.concurrency, self.timeout, self.deadline = concurrency, timeout, deadline
         self.max_reply_bytes = max_reply_bytes
+
+    def is_hosted(self) -> bool:
+        return self.url.geturl().startswith((_JEV_URL + "/", _OPENAI_URL + "/"))
 
     def post_all(
         self,
@@ -539,7 +528,7 @@ class Service:
         """
         if isinstance(texts, str):
             raise ValueError("passages must be a list of strings, not one string")
-        if not self.key and self.url.geturl().startswith((_JEV_URL + "/", _OPENAI_URL + "/")):
+        if not self.key and self.is_hosted():
             raise JevError(f"{self.url.hostname} needs an API key, and none was given")
         asked = [i for i, text in enumerate(texts) if blanks or text.strip()]
         jobs = deque(_Job(asked[i : i + size]) for i in range(0, len(asked), size))
@@ -547,10 +536,8 @@ class Service:
         def body(job: _Job) -> object:
             return payload([texts[i] for i in job.texts] or [_PROBE])
 
-        deadline = time.monotonic() + self.deadline
-        batch = _Batch(
-            self, deadline, _host(self.url), body, read, usage or Usage(), jobs, len(jobs)
-        )
+        end = time.monotonic() + self.deadline
+        batch = _Batch(self, end, _host(self.url), body, read, usage or Usage(), jobs, len(jobs))
         try:
             batch.run(progress)
         except JevError as error:
@@ -649,7 +636,9 @@ class _Batch:
     def keep_turn(self) -> None:
         """Under `overlap`, let the next task start when this one is nearly done, or give up."""
         if _turn.nearly_done and not self.fresh and self.total - self.done <= 8:
-            _turn.nearly_done.set()
+            with self.host.changed:  # The next may spend a tenth of its deadline behind this one.
+                if self.host.has_room(self.service, self.service.deadline / 10):
+                    _turn.nearly_done.set()
         if _turn.abandoned and _turn.abandoned.is_set():
             raise JevError("the run was interrupted")
 
@@ -665,19 +654,17 @@ class _Batch:
         with self.host.changed:
             if any(call.reply for call in self.calls):
                 return  # Read it first: it may say to send no more.
-            self.check_deadline()
-            if self.has_work() and self.host.has_room(self.service) and (job := self.take_job()):
+            if (now := time.monotonic()) >= self.deadline:
+                done = f"{self.done} of {self.total} requests answered"
+                passed = f"the {self.service.deadline:g} s deadline passed, {done}"
+                raise self.failure or _error(passed, 408, unfinished=True)
+            may_send = self.has_work() and self.host.has_room(self.service, self.deadline - now)
+            if may_send and (job := self.take_job()):
                 self.calls[_Call(self.service, self.host, self.payload(job))] = job
                 self.usage.requests += 1
             else:
+                self.end_stuck_calls(now)
                 self.host.changed.wait(0.02)  # short, to notice timers and Ctrl-C
-                self.end_stuck_calls()
-
-    def check_deadline(self) -> None:
-        if time.monotonic() >= self.deadline:
-            done = f"{self.done} of {self.total} requests answered"
-            passed = f"the {self.service.deadline:g} s deadline passed, {done}"
-            raise self.failure or _error(passed, 408, unfinished=True)
 
     def take_job(self) -> _Job | None:
         """Take the next job to send: a retry that is due, else the probe, else a fresh one."""
@@ -691,17 +678,17 @@ class _Batch:
             return None if places else _Job([])
         return self.fresh.popleft() if self.fresh and places < _MAX_IN_FLIGHT else None
 
-    def end_stuck_calls(self) -> None:
+    def end_stuck_calls(self, now: float) -> None:
         """Time out the calls that have waited too long, or that a working server has not let in.
 
         A server whose listen queue is full ignores new connections, and the system tries each
         again only after 1, 3, 7 and 15 seconds. So once it answers others, we start afresh.
         """
         for call in self.host.in_flight.intersection(self.calls):
-            waited = time.monotonic() - call.waiting_since
+            waited = now - call.started
             if call.is_dialling() and self.host.answered_at > call.started + 0.5:
                 self.usage.requests -= 1  # It has sent nothing.
-            elif waited < call.patience:
+            elif waited < self.service.timeout:
                 continue
             self.host.finish(call, _Reply(408, f"timed out after {waited:.3g} s", {}))
             call.cancel()
@@ -888,10 +875,8 @@ class _Call:
         self.reply: _Reply | None = None
         self.connection = host.idle.pop() if host.idle else None
         self.sock: socket.socket | None = None  # while the request is being sent or answered
-        self.started = self.waiting_since = time.monotonic()
-        # Behind a full wave it gets twice as long. Otherwise a server that shares its time among
-        # all 64, and is silent until the end, would lose the whole wave and not just the first few.
-        self.patience = service.timeout * min(2, 1 + len(host.in_flight) / 32)
+        self.started = time.monotonic()
+        self.answers_before, self.is_first_in_line = host.answers, not host.in_flight
         host.in_flight.add(self)
         threading.Thread(target=self._run, name="jev_client", daemon=True).start()
 
@@ -901,6 +886,7 @@ class _Call:
     def cancel(self) -> None:
         with self.host.changed, contextlib.suppress(OSError):
             self.host.in_flight.discard(self)
+            self.host.pace = None  # It fell behind, and may still be at work on this request.
             if self.sock:
                 # Wakes the thread. SSLSocket's own shutdown would drop TLS under a running send.
                 socket.socket.shutdown(self.sock, socket.SHUT_RDWR)
@@ -929,7 +915,7 @@ class _Call:
             with contextlib.suppress(ConnectionError, ssl.SSLError):
                 return self._exchange(self.connection)
             self.connection.close()
-        self.connection = self.host.connection(self.patience)
+        self.connection = self.host.connection(self.service.timeout)
         if self in self.host.in_flight:
             self.connection.connect()
         return self._exchange(self.connection)
@@ -965,29 +951,45 @@ class _Call:
 
 
 class _Host:
-    """A host's limit, connections and TLS context. `changed` guards every field that changes."""
+    """A host's limit, pace and connections. `changed` guards all that changes, except `tls`."""
 
     def __init__(self, url: SplitResult, proxy: SplitResult | None) -> None:
         self.url = url
         self.proxy = proxy
-        self.tls = None
-        if url.scheme == "https":
-            self.tls = ssl.create_default_context()  # slow, so all connections share one
-            # Python 3.13 sets this flag, which turns down a private authority that lacks
-            # extensions such as keyUsage. The chain, dates and host name are verified without it.
-            self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.tls: ssl.SSLContext | None = None
+        self.making_tls = threading.Lock()  # No thread that keeps a deadline waits for this.
         self.changed = threading.Condition()
         self.in_flight: set[_Call] = set()
         self.idle: list[http.client.HTTPConnection] = []  # with in_flight, at most 64
         self.limit = _MAX_IN_FLIGHT  # from 1 to 64
-        self.paused_until = self.calm_at = self.last_used = self.answered_at = -math.inf
+        self.last_used = time.monotonic()
+        self.paused_until = self.calm_at = self.answered_at = -math.inf
+        self.answers = 0
+        self.pace: tuple[int, float] | None = None  # see `capacity`
+        self.unqueued = math.inf  # seconds that the last request took with none ahead of it
 
-    def has_room(self, service: Service) -> bool:
+    def has_room(self, service: Service, seconds_left: float) -> bool:
         self.last_used = now = time.monotonic()
         # Clients with one setting share it. Counting all calls would starve a lower setting.
         alike = sum(call.service.concurrency == service.concurrency for call in self.in_flight)
-        under_limits = len(self.in_flight) < self.limit and alike < service.concurrency
-        return under_limits and now >= self.paused_until
+        has_place = len(self.in_flight) < min(self.limit, self.capacity(service, seconds_left))
+        return has_place and alike < service.concurrency and now >= self.paused_until
+
+    def capacity(self, service: Service, seconds_left: float) -> float:
+        """Return how many requests the server can answer soon, at the pace that it last showed.
+
+        If it gave n answers in the t seconds of the last request, that is n * soon / t (Little's
+        law), but at most 8 n. "Soon" ends by the deadline, since a server may finish requests that
+        we gave up, and keep the next question waiting. At 0.5 s a request, soon is 3 s: a server
+        that takes one at a time is left holding 6, and one that takes all gets 4, 24, then 64.
+        """
+        if not service.first_wave or service.is_hosted():
+            return math.inf
+        if not self.pace:
+            return service.first_wave
+        n, t = self.pace
+        soon = min(1 + 4 * self.unqueued, service.timeout / 2, seconds_left)
+        return n * soon / max(t, soon / 8)
 
     def finish(self, call: _Call, reply: _Reply) -> None:
         """Hand a call its reply, and fit the limit to what that shows of the server.
@@ -1004,14 +1006,12 @@ class _Host:
             self.limit = min(self.limit, aim)
             self.calm_at = now + _CALM
         elif reply.status == 200:
-            self.answered_at = now
+            self.answers, self.answered_at = self.answers + 1, now
+            self.pace = self.answers - call.answers_before, now - call.started
+            if call.is_first_in_line:
+                self.unqueued = now - call.started
             if now >= self.calm_at:
                 self.limit = min(self.limit + 1, _MAX_IN_FLIGHT)
-            # Calls behind this one, or in its wave, may have stood in a queue. Their timeouts
-            # start again. No deadline does.
-            for other in self.in_flight:
-                if call.started <= other.started + other.patience / 10:
-                    other.waiting_since = now
         self.changed.notify_all()
 
     def connection(self, timeout: float) -> http.client.HTTPConnection:
@@ -1019,8 +1019,13 @@ class _Host:
         name, port = self.url.netloc, None  # http.client finds the port, or knows the default.
         if self.proxy:
             name, port = self.proxy.hostname or "", self.proxy.port or 80
-        if not self.tls:
+        if self.url.scheme == "http":
             return http.client.HTTPConnection(name, port, timeout)
+        with self.making_tls:
+            self.tls = self.tls or ssl.create_default_context()  # slow, so connections share one
+            # Python 3.13 sets this flag, which turns down a private authority that lacks
+            # extensions such as keyUsage. The chain, dates and host name are verified without it.
+            self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         connection = http.client.HTTPSConnection(name, port, timeout=timeout, context=self.tls)
         if self.proxy:
             connection.set_tunnel(self.url.netloc, headers=_proxy_login(self.proxy))
@@ -1028,38 +1033,26 @@ class _Host:
 
 
 _hosts: dict[tuple[str, str, SplitResult | None], _Host] = {}
-_hosts_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child would read its parent's replies, and wait for locks that no thread of its own holds.
+    os.register_at_fork(after_in_child=_hosts.clear)
 
 
 def _host(url: SplitResult) -> _Host:
     proxy = _proxy(url)
-    with _hosts_lock:
-        _close_hosts(unused_for=_IDLE)
-        key = url.scheme, url.netloc.lower(), proxy
-        host = _hosts[key] = _hosts.get(key) or _Host(url, proxy)
-        host.last_used = time.monotonic()
-        return host
+    _close_hosts(unused_for=_IDLE)
+    return _hosts.setdefault((url.scheme, url.netloc.lower(), proxy), _Host(url, proxy))
 
 
 @atexit.register
 def _close_hosts(unused_for: float = 0) -> None:
-    for key, host in list(_hosts.items()):
+    for key, host in _hosts.copy().items():
         with host.changed:
-            unused_since = max(host.last_used, host.paused_until)
-            if not host.in_flight and time.monotonic() >= unused_since + unused_for:
+            is_old = time.monotonic() >= max(host.last_used, host.paused_until) + unused_for
+            if is_old and not host.in_flight and _hosts.get(key) is host:
                 del _hosts[key]
                 while host.idle:
                     host.idle.pop().close()
-
-
-def _forget_hosts() -> None:
-    """After a fork: a child that shared its parent's connections would read its replies."""
-    global _hosts, _hosts_lock
-    _hosts, _hosts_lock = {}, threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_hosts)
 
 
 def _proxy(url: SplitResult) -> SplitResult | None:

@@ -2208,6 +2208,40 @@ class JevPacing(ServerCase):
             self.assertEqual(list(pool.map(score, range(3))), [[2] * 64] * 3)
         self.assertEqual((self.server.peak, self.server.connections()), (64, 64))
 
+    def test_the_hosted_service_starts_at_full_and_a_lost_request_is_sent_again(self):
+        wave, clock, late = threading.Barrier(64, timeout=PATIENCE), time.monotonic, []
+
+        def respond(request):
+            if request.json["state"] != "lost":
+                wave.wait()
+            elif request.attempt == 1:
+                late.append(100)  # a third of the deadline
+                return request.hang()
+            return answer(2)
+
+        self.server = self.enter(Server(respond))
+        self.enter(mock.patch.object(jev_client, "_JEV_URL", self.server.url))
+        self.enter(mock.patch("time.monotonic", lambda: clock() + sum(late)))
+        client = jev_client.JevClient(base_url=self.server.url, api_key=KEY, deadline=300)
+        self.assertEqual(client.score("q", [str(i) for i in range(64)]), [2] * 64)
+        self.assertEqual((client.score("q", ["lost"]), len(self.server.requests)), ([2], 66))
+
+    def test_slow_certificates_hold_no_thread_past_its_deadline(self):
+        release, stuck = threading.Event(), []
+        self.addCleanup(release.set)
+
+        def load():
+            stuck.append(not release.wait(PATIENCE))
+            raise OSError
+
+        url = self.enter(Server(by_table)).url.replace("http", "https")
+        with mock.patch("ssl.create_default_context", load):
+            for _ in range(2):
+                client = jev_client.JevClient(base_url=url, deadline=0.2)
+                self.assert_fell_back(select("otter", PAGES, jev=client), "deadline")
+            self.assert_scored(self.select(by_table))
+        self.assertEqual(stuck, [])
+
     def test_lower_concurrency(self):
         pair = threading.Barrier(2, timeout=PATIENCE)
         self.assert_scored(self.select(lambda r: (pair.wait(), by_table(r))[1], concurrency=2))
@@ -2225,7 +2259,7 @@ class JevPacing(ServerCase):
 
     def test_sub_queries_are_scored_side_by_side(self):
         everyone, pages = threading.Barrier(64, timeout=PATIENCE), [f"{i}a" for i in range(64)]
-        client = self.client(lambda request: (everyone.wait(), answer(2))[1], timeout=60)
+        client = self.client(lambda request: (everyone.wait(), answer(2))[1], concurrency=64)
         context = cf.build_context([("q", [page]) for page in pages], settings(jev=client))
         self.assertEqual(re.findall("Content: (.*)", context), pages)
         self.assertEqual((self.server.peak, len(self.server.requests)), (64, 64))
@@ -2296,6 +2330,34 @@ class JevPacing(ServerCase):
             [sys.executable, "-Wignore", "-c", code], cwd=folder, timeout=PATIENCE, check=True
         )
         self.assertEqual((len(self.server.requests), self.server.connections()), (2, 2))
+
+    @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
+    def test_a_forked_child_waits_for_no_lock_or_place_of_its_parents(self):
+        self.client(by_table)
+        code = f"""if True:
+            import os, signal, threading, jev_client
+            client = jev_client.JevClient(base_url={self.server.url!r}, concurrency=1)
+            start, inside = threading.Thread.start, threading.Event()
+
+            def stall(thread):  # A request starts under its host's lock, and has the one place.
+                threading.Thread.start = start
+                inside.set(), threading.Event().wait()
+
+            threading.Thread.start = stall
+            start(threading.Thread(target=client.score, args=("q", ["a"]), daemon=True))
+            inside.wait()
+            if not os.fork():
+                signal.alarm({PATIENCE // 2})
+                client.score("q", ["b"])
+            else:
+                os.wait()
+            os._exit(0)
+        """
+        folder = os.path.dirname(jev_client.__file__)
+        subprocess.run(
+            [sys.executable, "-Wignore", "-c", code], cwd=folder, timeout=PATIENCE, check=True
+        )
+        self.assertEqual([request.json["state"] for request in self.server.requests], ["b"])
 
 
 class Proxies(ServerCase):
@@ -2427,7 +2489,15 @@ class EmbeddingsOverHttp(ServerCase):
 
     def test_four_requests_at_a_time_and_replies_of_up_to_16_mib(self):
         wave = threading.Barrier(4, timeout=PATIENCE)
-        self.embedder(lambda request: (wave.wait(), embeddings(request))[1])(["1"] * 256)
+
+        def respond(request):  # The first is answered alone, which shows that the server keeps up.
+            if request.json["input"] != ["0"]:
+                wave.wait()
+            return embeddings(request)
+
+        embed = self.embedder(respond)
+        with mock.patch("time.monotonic", return_value=time.monotonic()):
+            embed(["0"]), embed(["1"] * 256)
         self.assertEqual(self.server.peak, 4)
         with self.assertRaisesRegex(jev_client.JevError, "16,777,216 bytes"):
             self.embedder(lambda request: (200, " " * (2**24 + 1)))(["1"])
@@ -2616,10 +2686,26 @@ class EveryClient(ClientsCase):
             (403, "_API_KEY"),
             (404, "_URL"),
             (429, "JEV_DEADLINE"),
+            (503, "busy or still loading"),
             (504, "JEV_DEADLINE"),
+            (529, "busy"),
         ):
             for chosen, _ in self.each_client(lambda respond, x=status: lambda request: (x, "")):
                 self.assertIn(named, cf.select_passages("good", pages[:1], chosen).notes[0].message)
+
+    def test_a_lasting_503_does_not_blame_the_url(self):
+        for headers in {}, {"Retry-After": "99"}:
+            reply = 503, {"error": {"message": "Loading model"}}, headers
+            for chosen, _ in self.each_client(lambda respond, x=reply: lambda request: x):
+                (note,) = cf.select_passages("otter", self.PAGES, chosen).notes
+                self.assertRegex(note.message, "busy.*Loading model")
+                self.assertNotIn("_URL", note.message)
+
+    def test_a_silent_server_gets_a_few_requests_unless_told_otherwise(self):
+        for options, counts in ({}, {1: 4, 8: 2, 32: 2}), ({"concurrency": 3}, {1: 3, 8: 3, 32: 3}):
+            for chosen, size in self.each_client(lambda _: Handler.hang, deadline=0.5, **options):
+                found = cf.select_passages("otter", self.PAGES, chosen)
+                self.assertEqual((found.mode, found.usage.requests), ("keyword", counts[size]))
 
     def test_a_wait_past_the_deadline_keeps_the_scores_in_hand_too(self):
         wrap = self.stalling_on("good eel", lambda request: (503, "", {"Retry-After": "99"}))

@@ -1,14 +1,15 @@
 """Retries, limits and deadlines, against servers on loopback. These tests have to wait."""
 
+import contextlib
 import email.utils
 import http.client
 import json
 import math
 import random
-import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest import mock
 
 import contextfilter as cf
@@ -71,15 +72,6 @@ class Pacing(shared.ServerCase):
         self.assertEqual(caught.exception.status, 408)
         self.assertIsInstance(other.exception(), InterruptedError)  # It had not finished.
 
-    def test_a_server_that_answers_a_whole_wave_late_is_not_sent_all_of_it_again(self):
-        def respond(request):
-            time.sleep(max(0, request.server.requests[0].at + 2.6 - time.monotonic()))
-            return answer(2)
-
-        scores = self.client(respond, timeout=2).score("q", [str(i) for i in range(64)])
-        self.assertEqual(scores, [2] * 64)
-        self.assertLess(len(self.server.requests), 64 + 48)
-
     def test_a_probe_that_meets_a_busy_server_is_tried_again(self):
         def respond(request):
             if request.json["state"] == "blocked":
@@ -133,7 +125,7 @@ class Pacing(shared.ServerCase):
         def respond(request):  # Each passage fails once, and all must wait for the same moment.
             return (500, "", {"Retry-After": "0.3"}) if request.attempt == 1 else answer(2)
 
-        self.client(respond).score("q", [str(i) for i in range(65)])
+        self.client(respond, concurrency=64).score("q", [str(i) for i in range(65)])
         sent = [request.json["state"] for request in self.server.requests]
         self.assertGreater(sent.index("64"), 64)
 
@@ -145,7 +137,7 @@ class Pacing(shared.ServerCase):
                 wave.wait()
             return answer(2) if request.server.requests[1:] else (503, "")
 
-        client = self.client(respond)
+        client = self.client(respond, concurrency=64)
         client.score("q", ["a"])
         wave = threading.Barrier(32, timeout=PATIENCE)
         client.score("q", [str(i) for i in range(32)])
@@ -170,21 +162,6 @@ class Pacing(shared.ServerCase):
 
 
 class SlowServers(shared.ClientsCase):
-    def test_a_queue_longer_than_the_timeout_is_not_sent_again(self):
-        lock = threading.Lock()
-
-        def one_at_a_time(respond):
-            def slow(request):
-                with lock:
-                    time.sleep(0.02 if "state" in request.json else 0.15)
-                return respond(request)
-
-            return slow
-
-        for chosen, size in self.each_client(one_at_a_time, timeout=0.5):
-            self.assert_by_model(found := cf.select_passages("otter", self.PAGES, chosen), chosen)
-            self.assertLessEqual(found.usage.requests, 1.15 * math.ceil(len(self.PAGES) / size))
-
     def test_a_server_that_resets_all_but_a_few_connections(self):
         def capped(respond):
             places = threading.Semaphore(2)
@@ -247,24 +224,136 @@ class SlowServers(shared.ClientsCase):
                 )
                 self.assertIn(cause, found.notes[0].message)
 
-    def test_waiting_behind_our_own_sub_queries_does_not_count(self):
-        client = self.client(
-            lambda r: time.sleep(0.1) or answer(3 * ("good" in r.json["state"])),
-            deadline=1,
-            concurrency=4,
-        )
-        searches = [("otter", [*self.PAGES[:7], f"good {n}"]) for n in range(10)]  # 2 s in all
-        context = cf.build_context(searches, settings(jev=client))
-        self.assertEqual(re.findall("Content: (.*)", context), [f"good {n}" for n in range(10)])
-        self.assertEqual(len(self.server.requests), 80)
 
-    def test_a_longer_deadline_lengthens_the_timeout(self):
-        clock, late = time.monotonic, []
+class Model:
+    """A model that finishes every request, abandoned or not, on a clock that only its work moves.
 
-        def slow(respond):
-            return lambda request: (late.append(40), time.sleep(0.1), respond(request))[2]
+    It works on `slots` requests at a time, for `seconds` each. With `slots` of None, all share one.
+    So a minute passes in a moment, and a busy machine does not change the figures.
+    """
 
-        with mock.patch("time.monotonic", lambda: clock() + sum(late)):
-            for chosen, _ in self.each_client(slow, deadline=150):
-                found = cf.select_passages("otter", ["otter good"], chosen)
-                self.assertEqual((found.mode, found.usage.requests), (chosen.mode, 1))
+    def __init__(self, slots, seconds):
+        self.slots, self.seconds = slots, seconds
+        self.now, self.held, self.closed = 0, [], threading.Event()
+
+    def serve(self, respond):
+        def hold(request):
+            self.held.append(job := SimpleNamespace(left=self.seconds, done=threading.Event()))
+            job.done.wait(PATIENCE)
+            return respond(request)
+
+        return hold
+
+    def work(self):
+        before = None
+        while not self.closed.wait(0.003):
+            # Time stands still while a request or a reply is on its way.
+            calls = {thread for thread in threading.enumerate() if thread.name == "jev_client"}
+            if self.held and calls == before and len(calls) <= len(self.held):
+                self.finish_next()
+            before = calls
+
+    def finish_next(self):
+        jobs = self.held[: self.slots]
+        step = min(job.left for job in jobs)
+        self.now += step * (1 if self.slots else len(jobs))
+        for job in jobs:
+            job.left -= step
+            if job.left < 1e-9:
+                self.held.remove(job)
+                job.done.set()
+
+    def idle_at(self):
+        while self.held:
+            time.sleep(0.003)
+        return self.now
+
+
+class OwnServers(shared.ClientsCase):
+    MANY = [f"owl {i}" for i in range(500)] + ["otter good"]
+
+    @contextlib.contextmanager
+    def running(self, slots, seconds):
+        model = Model(slots, seconds)
+        with mock.patch("time.monotonic", lambda: model.now), ThreadPoolExecutor(1) as pool:
+            pool.submit(model.work)
+            try:
+                yield model
+            finally:
+                model.closed.set()
+
+    def jev(self, model, **options):
+        return self.client(model.serve(lambda request: answer(2)), **options)
+
+    def test_no_backlog_outlasts_a_question(self):
+        for slots, seconds in (1, 3), (1, 7), (3, 8), (None, 3):
+            with self.subTest(slots=slots, seconds=seconds), self.running(slots, seconds) as model:
+                for chosen, _ in self.each_client(model.serve):
+                    for _ in range(2):  # The first knows no pace, as in a new process.
+                        start = model.now
+                        found = cf.select_passages("otter", self.MANY, chosen)
+                        self.assertEqual(found.mode, chosen.mode, found.notes)
+                        self.assertLessEqual(model.idle_at() - start, 30 + 2 * seconds)
+
+    def test_a_serial_server_holds_a_short_queue_however_long_the_deadline(self):
+        with self.running(1, 0.5) as model:
+            self.jev(model, deadline=600).score("q", self.MANY[:40])
+        self.assertLessEqual(self.server.peak, 12)
+
+    def test_a_parallel_server_soon_gets_64_and_the_next_question_starts_there(self):
+        for seconds in 0.125, 2:
+            with self.subTest(seconds), self.running(64, seconds) as model:
+                client = self.jev(model)
+                client.score("q", self.MANY[:150])
+                self.assertLessEqual(model.now / seconds, 6)  # rounds: 4, 18 or more, 64, the rest
+                self.assertEqual(self.server.peak, 64)
+                start = model.now
+                client.score("q", self.MANY[:64])
+                self.assertLessEqual(model.now - start, 2 * seconds)
+
+    def test_what_is_merely_slow_is_sent_once(self):
+        for slots, seconds, options in (
+            (64, 14, {}),
+            (1, 6, {}),
+            (None, 6, {}),
+            (1, 6, {"concurrency": 64}),
+            (1, 100, {"deadline": 600}),
+        ):
+            with self.subTest(slots=slots, **options), self.running(slots, seconds) as model:
+                for chosen, size in self.each_client(model.serve, **options):
+                    pages = self.MANY[-(4 * size - 1) :]
+                    found = cf.select_passages("otter", pages, chosen)
+                    self.assert_by_model(found, chosen, kept=["otter good"])
+                    self.assertEqual(len(self.server.requests), math.ceil(len(pages) / size))
+
+    def test_the_queue_stays_shorter_than_an_explicit_timeout(self):
+        with self.running(1, 0.0625) as model:
+            self.jev(model, timeout=0.5).score("q", self.MANY[:40])
+        self.assertEqual(len(self.server.requests), 40)
+
+    def test_a_server_that_stalls_is_not_sent_its_old_share_again(self):
+        client = self.client(lambda r: r.hang() if r.server.stalled else answer(2), deadline=0.5)
+        self.server.stalled = False
+        with mock.patch("time.monotonic", return_value=time.monotonic()):
+            client.score("q", self.MANY[:8])
+        self.server.stalled = True
+        first, second = jev_client.Usage(), jev_client.Usage()
+        for usage in first, second:
+            with self.assertRaises(jev_client.JevError):
+                client.score("q", self.MANY, usage=usage)
+        self.assertEqual((first.requests > 4, second.requests), (True, 4))
+
+    def test_a_sub_query_does_not_spend_its_deadline_behind_the_others(self):
+        for size, seconds, options in (7, 3, {}), (12, 1, {"concurrency": 4}):
+            searches = [("otter", [f"otter {n} {i}" for i in range(size)]) for n in range(3)]
+            with self.running(1, seconds) as model, mock.patch.object(shared.LOG, "handle") as log:
+                cf.build_context(searches, settings(jev=self.jev(model, **options)))
+            self.assertEqual(len(self.server.requests), 3 * size)
+            self.assertGreater(model.now, 30)  # One deadline for all would not do.
+            log.assert_not_called()
+
+    def test_sub_queries_overlap_on_a_parallel_server(self):
+        searches = [("otter", [f"otter {n} {i}" for i in range(4)]) for n in range(16)]
+        with self.running(64, 0.125) as model:
+            cf.build_context(searches, settings(jev=self.jev(model)))
+        self.assertGreater(self.server.peak, 4)
