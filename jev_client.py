@@ -981,7 +981,7 @@ class _Host:
         If it gave n answers in the t seconds of the last request, that is n * soon / t (Little's
         law), but at most 8 n. "Soon" ends by the deadline, since a server may finish requests that
         we gave up, and keep the next question waiting. At 0.5 s a request, soon is 3 s: a server
-        that takes one at a time is left holding 6, and one that takes all gets 4, 24, then 64.
+        that takes one at a time holds about 6, and one that takes them all gets 4, 24, then 64.
         """
         if not service.first_wave or service.is_hosted():
             return math.inf

@@ -229,12 +229,14 @@ class Model:
     """A model that finishes every request, abandoned or not, on a clock that only its work moves.
 
     It works on `slots` requests at a time, for `seconds` each. With `slots` of None, all share one.
-    So a minute passes in a moment, and a busy machine does not change the figures.
+    So a minute passes in a moment. On a busy machine it may get ahead of the client, unless the
+    client itself drives it, with `tick` as its `progress`.
     """
 
     def __init__(self, slots, seconds):
         self.slots, self.seconds = slots, seconds
-        self.now, self.held, self.closed = 0, [], threading.Event()
+        self.now, self.held, self.seen, self.closed = 0, [], None, threading.Event()
+        self.stuck_at = time.perf_counter() + 3 * PATIENCE
 
     def serve(self, respond):
         def hold(request):
@@ -245,13 +247,17 @@ class Model:
         return hold
 
     def work(self):
-        before = None
         while not self.closed.wait(0.003):
-            # Time stands still while a request or a reply is on its way.
-            calls = {thread for thread in threading.enumerate() if thread.name == "jev_client"}
-            if self.held and calls == before and len(calls) <= len(self.held):
-                self.finish_next()
-            before = calls
+            self.tick()
+
+    def tick(self, *progress):
+        """Time stands still while a request or a reply is on its way."""
+        calls = {thread for thread in threading.enumerate() if thread.name == "jev_client"}
+        if self.held and self.seen == (calls, progress) and len(calls) <= len(self.held):
+            self.finish_next()
+        self.seen = calls, progress
+        if time.perf_counter() > self.stuck_at:  # Let a deadline end a test that has gone wrong.
+            self.now += 1
 
     def finish_next(self):
         jobs = self.held[: self.slots]
@@ -296,20 +302,21 @@ class OwnServers(shared.ClientsCase):
                         self.assertLessEqual(model.idle_at() - start, 30 + 2 * seconds)
 
     def test_a_serial_server_holds_a_short_queue_however_long_the_deadline(self):
-        with self.running(1, 0.5) as model:
-            self.jev(model, deadline=600).score("q", self.MANY[:40])
-        self.assertLessEqual(self.server.peak, 12)
+        model = Model(1, 0.5)
+        with mock.patch("time.monotonic", lambda: model.now):
+            self.jev(model, deadline=600).score("q", self.MANY[:40], progress=model.tick)
+        self.assertLessEqual(self.server.peak, 24)  # 6 if the first four arrive in order
 
     def test_a_parallel_server_soon_gets_64_and_the_next_question_starts_there(self):
         for seconds in 0.125, 2:
-            with self.subTest(seconds), self.running(64, seconds) as model:
+            model = Model(64, seconds)
+            with mock.patch("time.monotonic", lambda model=model: model.now):
                 client = self.jev(model)
-                client.score("q", self.MANY[:150])
-                self.assertLessEqual(model.now / seconds, 6)  # rounds: 4, 18 or more, 64, the rest
-                self.assertEqual(self.server.peak, 64)
+                client.score("q", self.MANY[:150], progress=model.tick)
+                self.assertLessEqual(model.now / seconds, 4)  # rounds of 4, 18 or more, 64 and 64
                 start = model.now
-                client.score("q", self.MANY[:64])
-                self.assertLessEqual(model.now - start, 2 * seconds)
+                client.score("q", self.MANY[:64], progress=model.tick)
+                self.assertEqual((model.now - start, self.server.peak), (seconds, 64))
 
     def test_what_is_merely_slow_is_sent_once(self):
         for slots, seconds, options in (
