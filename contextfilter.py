@@ -68,7 +68,8 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
-_log = logging.getLogger(__name__)
+_HERE = f"{__spec__.parent}." if __spec__ and __spec__.parent else ""  # if we lie in a package
+_log = logging.getLogger(f"{_HERE}contextfilter")
 
 
 # ---- The method ---------------------------------------------------------------------------------
@@ -488,9 +489,6 @@ class Extras(Protocol):
     def read_pages(self, paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]: ...
     def read_html(self, markup: str, url: str) -> dict[str, str]: ...
     def main(self, argv: Sequence[str] | None) -> int: ...
-
-
-_HERE = f"{__spec__.parent}." if __spec__ and __spec__.parent else ""  # if we lie in a package
 
 
 def _extras(user: str) -> Extras:
@@ -1956,28 +1954,6 @@ def _wrap(text: str, width: int) -> Iterator[str]:
 
 # ---- Settings -----------------------------------------------------------------------------------
 
-_MODE_NAMES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
-
-
-def _setting(
-    default: object,
-    help: str,
-    low: float = 0,
-    high: float = math.inf,
-    variable: str = "",
-    only: str = "",
-) -> Any:
-    """Declare a setting. Its checks, its flag and its variable all come from this and its type.
-
-    If `only` one mode uses it, a bad value of its variable does not stop the others.
-    """
-    about = {"help": help, "low": low, "high": high, "variable": variable, "only": only}
-    return field(default=default, metadata=about)
-
-
-def _model(help: str) -> Any:
-    return field(default=None, repr=False, metadata={"help": help})  # Its repr may hold a key.
-
 
 class _Default(int):
     """A number that nobody chose. As the cap, it holds for fetched pages and not for documents."""
@@ -1987,67 +1963,43 @@ class _Default(int):
 class Settings:
     """How to filter. Pass fields by name. Only `from_env` reads the environment."""
 
-    mode: str = _setting("auto", f"one of {', '.join(_MODE_NAMES)}")
-    max_page_chars: int | None = _setting(
-        _Default(50_000), "use only this much of each page", low=1, variable="MAX_CONTENT_CHARS"
-    )
-    passthrough_chars: int = _setting(
-        8_000, "pass smaller input whole", variable="COMPRESSION_THRESHOLD"
-    )
-    chunk_size: int = _setting(1_000, "characters in a chunk", low=1, variable="JEV_CHUNK_SIZE")
-    chunk_overlap: int | None = _setting(None, "characters that neighbours may share (a tenth)")
-    max_passages: int | None = _setting(None, "keep at most this many, in any mode", low=1)
-    keyword_max_passages: int = _setting(
-        25, "the same for keyword and contextual only", low=1, variable="KEYWORD_MAX_RESULTS"
-    )
-    keyword_threshold: float = _setting(
-        0.5, "keep this share of the best BM25 score", high=1, variable="KEYWORD_RELATIVE_THRESHOLD"
-    )
-    contextual_margin: float = _setting(1.0, "keep scores this close to the best")
-    jev_min_score: float = _setting(
-        1.5, "keep Jev scores from this up", high=3, variable="JEV_MIN_SCORE", only="jev"
-    )
-    similarity_threshold: float = _setting(
-        0.42,
-        "keep cosines above this",
-        low=-1,
-        high=1,
-        variable="SIMILARITY_THRESHOLD",
-        only="embeddings",
-    )
+    mode: str = "auto"
+    max_page_chars: int | None = _Default(50_000)  # Use only this much of each page.
+    passthrough_chars: int = 8_000  # Smaller input passes whole.
+    chunk_size: int = 1_000
+    chunk_overlap: int | None = None  # a tenth of the size
+    max_passages: int | None = None  # in any mode; else 10 from a model, or the next setting
+    keyword_max_passages: int = 25
+    keyword_threshold: float = 0.5  # Keep this share of the best BM25 score.
+    contextual_margin: float = 1.0  # Keep scores this close to the best.
+    jev_min_score: float = 1.5
+    similarity_threshold: float = 0.42  # Keep cosines above this.
     jev: Any = None  # a jev_client.JevClient
-    embed: Any = _model("a function texts -> vectors, for embeddings mode")
-    scorer: Callable[[str, list[str]], Iterable[float]] | None = _model(
-        "a function (query, texts) -> scores, for custom mode"
-    )
-    scorer_threshold: float | None = _setting(
-        None, "keep its or a reranker's scores from this up", low=-math.inf
-    )
-    shortlist: int | None = _setting(None, "send a model only BM25's best N chunks", low=1)
-    tokenize: Callable[[str], Iterable[str]] = _setting(bm25.tokenize, "a function text -> terms")
-    dedupe: bool = _setting(True, "drop copies and repeats")
-    budget: int | None = _setting(None, "the most characters, or units of measure", low=1)
-    measure: Callable[[str], float] = _setting(len, "a function text -> size, for the budget")
-    allow_empty: bool = _setting(False, "when nothing qualifies, give nothing and not a best guess")
-    sections: bool | None = _setting(None, "follow headings, code and tables (in documents)")
-    rerank: Any = _model("a function (query, texts) -> scores, in place of a rerank server")
-    rerank_margin: float = _setting(4.0, "keep scores this many logits from the best")
-    rerank_scale: str = _setting(
-        "auto",
-        "what a reranker gives: logits, probabilities or auto",
-        variable="RERANK_SCALE",
-        only="rerank",
-    )
-    relative_similarity: float | None = _setting(
-        None, "keep only cosines of this share of the best", high=1
-    )
-    query_prefix: str = _setting("", "put before the query, for the embedder")
-    passage_prefix: str = _setting("", "put before each chunk, for the embedder")
+    # A model of the caller's may have a key in its repr.
+    embed: Any = field(default=None, repr=False)  # texts -> vectors
+    scorer: Any = field(default=None, repr=False)  # (query, texts) -> scores, for custom mode
+    scorer_threshold: float | None = None  # Keep its or a reranker's scores from this up.
+    shortlist: int | None = None  # Send a model only so many of BM25's best chunks.
+    tokenize: Callable[[str], Iterable[str]] = bm25.tokenize
+    dedupe: bool = True
+    budget: int | None = None  # measure(context) <= budget
+    measure: Callable[[str], float] = len
+    allow_empty: bool = False  # When nothing qualifies, give nothing and not a best guess.
+    sections: bool | None = None  # Follow headings, code and tables. None does so in documents.
+    rerank: Any = field(default=None, repr=False)  # (query, texts) -> scores
+    rerank_margin: float = 4.0  # Keep scores this many logits from the best.
+    rerank_scale: str = "auto"
+    relative_similarity: float | None = None  # Keep only cosines of this share of the best.
+    query_prefix: str = ""  # for the embedder
+    passage_prefix: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", _check_mode("mode", self.mode))
         for setting in fields(self):
-            _check_setting(setting, getattr(self, setting.name), vars(self))
+            value = getattr(self, setting.name)
+            may_be_none = setting.default is None or setting.name == "max_page_chars"
+            if value is not None or not may_be_none:
+                _check_setting(setting.name, setting.name, value, vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out a cap that nobody chose. The class then supplies it, as the default."""
@@ -2065,9 +2017,45 @@ class Settings:
             values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
         if not (mode == "jev" and values["jev"]):
             values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
-        for setting in fields(cls):
-            _read_variable(setting, mode, values)
+        for name, (variable, modes) in _VARIABLES.items():
+            if name not in values and _env(variable):
+                try:
+                    values[name] = _read_variable(name, variable, values)
+                except ValueError:
+                    if mode in modes:
+                        raise
         return cls(**values)
+
+
+_MODES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
+_SCORING_MODES = [mode for mode in _MODES if mode != "none"]  # A model may fall back to keywords.
+_VARIABLES: dict[str, tuple[str, Sequence[str]]] = {  # with the modes that a bad value stops
+    "max_page_chars": ("MAX_CONTENT_CHARS", _MODES),
+    "passthrough_chars": ("COMPRESSION_THRESHOLD", _SCORING_MODES),
+    "chunk_size": ("JEV_CHUNK_SIZE", ["jev"]),
+    "keyword_max_passages": ("KEYWORD_MAX_RESULTS", _SCORING_MODES),
+    "keyword_threshold": ("KEYWORD_RELATIVE_THRESHOLD", _SCORING_MODES),
+    "jev_min_score": ("JEV_MIN_SCORE", ["jev"]),
+    "similarity_threshold": ("SIMILARITY_THRESHOLD", ["embeddings"]),
+    "rerank_scale": ("RERANK_SCALE", ["rerank"]),
+}
+_NUMBERS: dict[str, tuple[type, float, float]] = {  # with their lowest and highest values
+    "max_page_chars": (int, 1, math.inf),
+    "passthrough_chars": (int, 0, math.inf),
+    "chunk_size": (int, 1, math.inf),
+    "chunk_overlap": (int, 0, math.inf),
+    "max_passages": (int, 1, math.inf),
+    "keyword_max_passages": (int, 1, math.inf),
+    "keyword_threshold": (float, 0, 1),
+    "contextual_margin": (float, 0, math.inf),
+    "jev_min_score": (float, 0, 3),
+    "similarity_threshold": (float, -1, 1),
+    "scorer_threshold": (float, -math.inf, math.inf),
+    "shortlist": (int, 1, math.inf),
+    "budget": (int, 1, math.inf),
+    "rerank_margin": (float, 0, math.inf),
+    "relative_similarity": (float, 0, 1),
+}
 
 
 def _auto_mode(given: Mapping[str, object]) -> str:
@@ -2100,52 +2088,38 @@ def _or_from_env(settings: Settings | None) -> Settings:
     return settings or Settings.from_env()
 
 
-def setting_kind(setting: Field[Any]) -> type:
-    """Return the type that a setting is declared with. Functions and models are `object`."""
-    declared = str(setting.type).removesuffix(" | None")
-    return {"int": int, "float": float, "bool": bool, "str": str}.get(declared, object)
+def _check_setting(label: str, name: str, value: Any, values: Mapping[str, Any]) -> None:
+    if name in _NUMBERS:
+        kind, low, high = _NUMBERS[name]
+        if name == "chunk_overlap":
+            high = values["chunk_size"] - 1
+        elif name == "jev_min_score" and hasattr(values.get("jev"), "levels"):
+            high = len(values["jev"].levels) - 1
+        _check_number(label, value, kind, low, high)
+    elif name == "rerank_scale" and value not in ("auto", "logits", "probabilities"):
+        raise ValueError(f"{label} must be logits, probabilities or auto, not {value!r}")
+    else:
+        is_good, wanted = _requirement(name, value)
+        if not is_good:  # The type only, since a misplaced string may be a key.
+            raise ValueError(f"{label} must be {wanted}, not {type(value).__name__}")
 
 
-def _range(setting: Field[Any], values: Mapping[str, Any]) -> tuple[type, float, float]:
-    """Return a number's type, lowest and highest value. Two depend on other settings."""
-    high = setting.metadata["high"]
-    if setting.name == "chunk_overlap":
-        high = values["chunk_size"] - 1
-    elif setting.name == "jev_min_score" and hasattr(values.get("jev"), "levels"):
-        high = len(values["jev"].levels) - 1
-    return setting_kind(setting), setting.metadata["low"], high
-
-
-_SCALES = "auto", "logits", "probabilities"
-# What a setting that is no number must be: by its name if that is here, or else by its type.
-_REQUIRED: dict[object, tuple[str, Callable[[object], bool]]] = {
-    "rerank_scale": ("logits, probabilities or auto", lambda x: x in _SCALES),
-    "jev": ("a JevClient", lambda x: hasattr(x, "score")),
-    "embed": (
-        "a function or have embed_documents",
-        lambda x: callable(x) or hasattr(x, "embed_documents"),
-    ),
-    object: ("a function", callable),
-    bool: ("True or False", lambda x: isinstance(x, bool)),
-    str: ("a string", lambda x: isinstance(x, str)),
-}
-
-
-def _check_setting(setting: Field[Any], value: Any, values: Mapping[str, Any]) -> None:
-    name, kind = setting.name, setting_kind(setting)
-    if value is None and (setting.default is None or "None" in str(setting.type)):
-        return
-    if kind in (int, float):
-        _check_number(name, value, *_range(setting, values))
-        return
-    wanted, is_good = _REQUIRED.get(name) or _REQUIRED[kind]
-    if not is_good(value):  # The type only, since a misplaced string may be a key.
-        raise ValueError(f"{name} must be {wanted}, not {type(value).__name__}")
+def _requirement(name: str, value: object) -> tuple[bool, str]:
+    if name == "jev":
+        return hasattr(value, "score"), "a JevClient"
+    if name == "embed":
+        is_good = callable(value) or hasattr(value, "embed_documents")
+        return is_good, "a function or have embed_documents"
+    if name in ("scorer", "rerank", "tokenize", "measure"):
+        return callable(value), "a function"
+    if name in ("dedupe", "allow_empty", "sections"):
+        return isinstance(value, bool), "True or False"
+    return isinstance(value, str), "a string"
 
 
 def _check_mode(name: str, value: object) -> str:
-    if not isinstance(value, str) or value.strip().lower() not in _MODE_NAMES:
-        raise ValueError(f"{name} must be one of {', '.join(_MODE_NAMES)}, not {value!r}")
+    if not isinstance(value, str) or value.strip().lower() not in _MODES:
+        raise ValueError(f"{name} must be one of {', '.join(_MODES)}, not {value!r}")
     return value.strip().lower()
 
 
@@ -2161,29 +2135,11 @@ def _env(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _read_variable(setting: Field[Any], mode: str, values: dict[str, Any]) -> None:
-    """Add a setting to `values` if it is not there yet, and its variable is set."""
-    name, variable = setting.name, setting.metadata.get("variable")
-    if name in values or not (variable and _env(variable)):
-        return
-    try:
-        if setting_kind(setting) is str:
-            _check_setting(setting, _env(variable).lower(), values)
-            values[name] = _env(variable).lower()
-        else:
-            values[name] = _env_number(name, variable, *_range(setting, values))
-    except ValueError:  # A bad value stops only a mode that uses it. Mode none uses just the cap.
-        is_used = mode != "none" or name == "max_page_chars"
-        if is_used and setting.metadata["only"] in ("", mode):
-            raise
-
-
-def _env_number(name: str, variable: str, kind: type, low: float, high: float) -> Any:
-    try:
-        value = kind(_env(variable))
-    except ValueError:
-        value = _env(variable)
-    _check_number(f"{name} ({variable})", value, kind, low, high)
+def _read_variable(name: str, variable: str, values: Mapping[str, Any]) -> Any:
+    value: Any = _env(variable)
+    with contextlib.suppress(ValueError):  # The check says what it should have been.
+        value = _NUMBERS[name][0](value) if name in _NUMBERS else value.lower()
+    _check_setting(f"{name} ({variable})", name, value, values)
     return value
 
 
@@ -2238,4 +2194,5 @@ def _read_text_file(path: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    sys.modules.setdefault(f"{_HERE}contextfilter", sys.modules[__name__])  # Do not load it twice.
     sys.exit(main())

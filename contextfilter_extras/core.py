@@ -12,7 +12,8 @@ if TYPE_CHECKING or "." not in __spec__.parent:
 else:
     from .. import bm25, contextfilter
 
-log = logging.getLogger(contextfilter.__name__)  # One logger has all the notes.
+# One logger has all the notes.
+log = logging.getLogger(__spec__.parent.removesuffix("_extras"))
 
 BM25 = bm25.BM25
 TermScore = bm25.TermScore
@@ -25,7 +26,6 @@ Passage = contextfilter.Passage
 Selection = contextfilter.Selection
 Settings = contextfilter.Settings
 Signal = contextfilter.Signal
-setting_kind = contextfilter.setting_kind
 
 # The records
 Page = contextfilter.Page

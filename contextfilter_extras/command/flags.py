@@ -13,7 +13,7 @@ from dataclasses import Field, fields
 from typing import Any
 
 from .. import __version__
-from ..core import Settings, check_query, setting_kind
+from ..core import Settings, check_query
 from .reading_flags import add_reading_flags
 
 
@@ -34,6 +34,35 @@ examples:
   cat page.html | contextfilter "opening hours"
 """
 _COMMON_SETTINGS = "budget", "mode"
+_SETTINGS: dict[str, tuple[type, str]] = {  # An `object` is a function, which is imported by name.
+    "mode": (str, "auto, keyword, contextual, rerank, jev, embeddings, custom or none"),
+    "budget": (int, "the most characters, or units of --measure"),
+    "max_page_chars": (int, "use only this much of each page"),
+    "passthrough_chars": (int, "pass smaller input whole"),
+    "chunk_size": (int, "characters in a chunk"),
+    "chunk_overlap": (int, "characters that neighbours may share (a tenth)"),
+    "sections": (bool, "follow headings, code and tables (the default)"),
+    "max_passages": (int, "keep at most this many, in any mode"),
+    "keyword_max_passages": (int, "the same for keyword and contextual only"),
+    "keyword_threshold": (float, "keep this share of the best BM25 score"),
+    "contextual_margin": (float, "keep scores this close to the best"),
+    "dedupe": (bool, "drop copies and repeats"),
+    "allow_empty": (bool, "when nothing qualifies, give nothing and not a best guess"),
+    "tokenize": (object, "a function text -> terms"),
+    "measure": (object, "a function text -> size, for the budget"),
+    "shortlist": (int, "send a model only BM25's best N chunks"),
+    "jev_min_score": (float, "keep Jev scores from this up"),
+    "scorer": (object, "a function (query, texts) -> scores, for custom mode"),
+    "scorer_threshold": (float, "keep its or a reranker's scores from this up"),
+    "rerank": (object, "a function (query, texts) -> scores, in place of a rerank server"),
+    "rerank_margin": (float, "keep scores this many logits from the best"),
+    "rerank_scale": (str, "what a reranker gives: logits, probabilities or auto"),
+    "embed": (object, "a function texts -> vectors, for embeddings mode"),
+    "similarity_threshold": (float, "keep cosines above this"),
+    "relative_similarity": (float, "keep only cosines of this share of the best"),
+    "query_prefix": (str, "put before the query, for the embedder"),
+    "passage_prefix": (str, "put before each chunk, for the embedder"),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -49,9 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("common").add_argument
     add("query", metavar="QUERY", nargs="?", help="the question")
     add("paths", metavar="PATH", nargs="*", default=[], help="a file, a folder, or - for a pipe")
-    for setting in fields(Settings):
-        if setting.name in _COMMON_SETTINGS:
-            _add_flag(functools.partial(add, default=argparse.SUPPRESS), setting)
+    for name in _COMMON_SETTINGS:
+        _add_flag(functools.partial(add, default=argparse.SUPPRESS), name)
     add("--also", metavar="TEXT", action="append", default=[], help="reword the question")
     add("--explain", action="store_true", help="show why each passage was kept or dropped")
     add("--json", action="store_true", help="print the whole selection as JSON")
@@ -62,28 +90,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
     add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
     group = parser.add_argument_group("other settings", argument_default=argparse.SUPPRESS)
-    for setting in fields(Settings):
-        if setting.name not in _COMMON_SETTINGS:
-            _add_flag(group.add_argument, setting)
+    for name in _SETTINGS:
+        if name not in _COMMON_SETTINGS:
+            _add_flag(group.add_argument, name)
     return parser
 
 
-def _add_flag(add: Callable[..., object], setting: Field[Any]) -> None:
-    name, kind, text = (
-        setting.name.replace("_", "-"),
-        setting_kind(setting),
-        setting.metadata.get("help"),
-    )
-    if kind is bool and setting.default:
-        add(f"--no-{name}", dest=setting.name, action="store_false", help=f"do not {text}")
+def _add_flag(add: Callable[..., object], name: str) -> None:
+    (kind, text), flag = _SETTINGS[name], "--" + name.replace("_", "-")
+    default = getattr(Settings, name)
+    if kind is bool and default:
+        add(f"--no-{flag[2:]}", dest=name, action="store_false", help=f"do not {text}")
     elif kind is bool:
-        add(f"--{name}", action="store_true", help=text)
-    elif kind is not object:
-        if setting.default and name != "max-page-chars":  # See `settings_of`.
-            text = f"{text} ({setting.default})"
-        add(f"--{name}", type=kind, metavar="TEXT" if kind is str else "N", help=text)
-    elif text:
-        add(f"--{name}", type=_import, metavar="MODULE:NAME", help=text)
+        add(flag, action="store_true", help=text)
+        if default is None:
+            add(f"--no-{flag[2:]}", dest=name, action="store_false", help="do not")
+    elif kind is object:
+        add(flag, type=_import, metavar="MODULE:NAME", help=text)
+    else:
+        text += f" ({default})" if default and name != "max_page_chars" else ""  # Files are whole.
+        add(flag, type=kind, metavar="TEXT" if kind is str else "N", help=text)
 
 
 def _import(name: str) -> Any:
@@ -134,9 +160,7 @@ def _check_saving(target: str, query: str | None, paths: list[str]) -> None:
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
-    given = {f.name: getattr(options, f.name) for f in fields(Settings) if f.name in options}
-    if not os.environ.get("MAX_CONTENT_CHARS", "").strip():  # Whoever names a file means all of it.
-        given.setdefault("max_page_chars", None)
+    given = {name: getattr(options, name) for name in _SETTINGS if name in options}
     settings = Settings.from_env(**given)
     for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
         if name in given and settings.mode != mode:

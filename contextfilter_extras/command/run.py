@@ -28,7 +28,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A file or pipe gets UTF-8. A console gets escapes for what it cannot show.
         chosen = sys.stdout.isatty() or os.environ.get("PYTHONIOENCODING")
         sys.stdout.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
-    log.addHandler(logging.NullHandler())  # Notes are printed by `tell`, once.
     try:
         return _run(flags.parse(argv))
     except BrokenPipeError:  # The reader has had enough.
@@ -43,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    settings = flags.settings_of(options)
+    settings = flags.settings_of(options)  # It may log a warning, which is no note.
+    log.addHandler(logging.NullHandler())  # Notes are printed by `tell`, once.
     if options.questions:
         from .questions import answer_each
 

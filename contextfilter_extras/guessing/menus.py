@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from ..outline import TERM_LEVEL, Heading, Span
 
@@ -18,23 +19,44 @@ ADDRESS = re.compile(
 )
 _ONLY_LINKS = re.compile(r"[-*+|\d. ]*(?:\[[^][]*\][ |·,>]*)+")  # once their addresses are out
 _NUMBERING = re.compile(r"(?:[-*] )?(?:[A-Z][a-z]+\s)?(?:\d+|[A-Z](?=\.))[\d.]*\s+|[-*] ")  # 5.1
+_DOTS_AND_PAGE = re.compile(r"\.\.\.\.\w{1,4}$")
 _LINE = re.compile(r"(?m)^.{1,1000}$")
 
 
-def menu_lines(text: str, headings: list[Heading]) -> Iterator[Span]:
-    """Yield the lines that hold only links, or only the name of one of this text's own headings.
+def menu_lines(text: str, headings: list[Heading]) -> list[Span]:
+    """Return the lines that hold only links, or that name what this very text goes on to.
 
-    So "Seals .... 12" and "oil, Seals" point to a section on seals, if there is one. A price list
-    has the same look, but no such sections.
+    So "Seals" and "oil, Seals" point to a section on seals, if there is one. A price list looks
+    like "Seals .... 12", but nothing in it comes again as a line of its own.
     """
     names = {_bare_name(x.name) for x in headings if x.level < TERM_LEVEL} - {""}
+    has_dots = "...." in text or ". . ." in text
+    lines = list(_LINE.finditer(text)) if names or has_dots or "[" in text else []
+    found = {line.span() for line in lines if _points(line[0], names)}
+    if has_dots:
+        found.update(_dotted_lists(lines, names))
     own = {heading.start for heading in headings}
-    for match in _LINE.finditer(text) if names or "[" in text else []:
-        line = ADDRESS.sub("]", match[0]).strip() if "](" in match[0] else match[0].strip()
-        entry = line.rpartition(", ")[2] if line[:1].islower() else line
-        is_named = _bare_name(entry) in names or _bare_name(line) in names
-        if match.start() not in own and (is_named or _ONLY_LINKS.fullmatch(line)):
-            yield match.span()
+    return sorted(span for span in found if span[0] not in own)
+
+
+def _points(line: str, names: set[str]) -> bool:
+    line = ADDRESS.sub("]", line).strip() if "](" in line else line.strip()
+    entry = line.rpartition(", ")[2] if line[:1].islower() else line
+    return bool({_bare_name(entry), _bare_name(line)} & names or _ONLY_LINKS.fullmatch(line))
+
+
+def _dotted_lists(lines: list[re.Match[str]], names: set[str]) -> Iterator[Span]:
+    """Yield each run of lines that end in dots and a page, if the text has one of its entries."""
+    lines = [line for line in lines if line[0].strip()]
+    there = names | {_bare_name(line[0].strip()) for line in lines if not _is_dotted(line)}
+    for is_dotted, group in groupby(lines, _is_dotted):
+        run = list(group)
+        if is_dotted and any(_bare_name(line[0].strip()) in there for line in run):
+            yield from (line.span() for line in run)
+
+
+def _is_dotted(line: re.Match[str]) -> bool:
+    return bool(_DOTS_AND_PAGE.search(line[0][-30:].replace(" ", "")))
 
 
 def _bare_name(line: str) -> str:

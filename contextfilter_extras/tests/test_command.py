@@ -60,6 +60,11 @@ class CommandLine(FilesCase):
         loaded = re.findall(r"\.reading\.(\w+)", process.communicate(b"", PATIENCE)[1].decode())
         self.assertEqual({"walk", "convert", "html", "json", "man", "saved"} & {*loaded}, {"walk"})
 
+    def test_sections_are_on_unless_switched_off(self):
+        path = self.file("a.md", "# A\n\n## B\n\notter")
+        for flags, has_path in ([], True), (["--sections"], True), (["--no-sections"], False):
+            self.assertEqual("A > B" in self.main("otter", path, *flags)[1], has_path)
+
     def test_json_is_the_selection(self):
         path = self.file("p.json", json.dumps(["otter 水\x9b\ud800", "owl", "owl"]))
         out = self.main(

@@ -268,6 +268,14 @@ class Sections(Case):
         )
         self.assertEqual([path for path, _ in self.paths("a b\n: x\n\nc\n: y")], ["a b", "c"])
 
+    def test_one_entry_that_the_text_goes_on_to_makes_a_contents_list(self):
+        contents = "".join(
+            f"{n} {x} ...... {n}\n" for n, x in enumerate(["Oil", "Saws", "Saw oil"])
+        )
+        text = f"{contents}\n{filler(1)}\n\n2 Saw oil\n\nUse little."
+        (found,) = texts(select("saw oil", [text], sections=True, chunk_size=70))
+        self.assertIn("Use little", found)
+
     def test_a_page_of_links_earns_nothing_but_a_list_of_prices_or_names_does(self):
         manual = "# Saws\na\n# Files\nb\n# Rasps\nc"
         for line, found in ("[{}](a.html)", False), ("{} ...... 3", True), ("- {}", True):
