@@ -9,7 +9,6 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import Field, fields
 from typing import Any
 
 from .. import __version__

@@ -148,7 +148,7 @@ class _Reader:
             raise Refused(f"it is a minified script; {NAME_IT}")
         room = MAX_CHARS_READ - self.length
         if suffix in HTML or (not suffix and is_html(head.decode("latin-1"))):
-            from . import html
+            from .html import page as html
 
             return html.decode(read_bytes(stream, room), place.encoding)
         encoding = "UTF-8" if head.startswith(b'{"saved_') else place.encoding

@@ -23,11 +23,11 @@ def parse(text: str, suffix: str, url: str, stem: str) -> list[Document]:
 
         return json.read(text, url, stem)
     if suffix in HTML or (not suffix and is_html(text)):
-        from . import html
+        from .html import page as html
 
         return [document_of(html.read(text), url, stem)]
     if re.match(r"\s*[.']", text):  # as all roff opens
-        from . import man
+        from .man import macros as man
 
         if man.is_man_page(text):
             return [document_of(man.read(text), url, stem)]
@@ -64,7 +64,7 @@ def _title(text: str, url: str) -> str:
 
 def read_html(markup: str, url: str = "") -> Document:
     """Return a page with the title of this HTML, and its text as Markdown, less the furniture."""
-    from . import html
+    from .html import page as html
 
     if not (isinstance(markup, str) and isinstance(url, str)):
         raise ValueError("markup and url must be strings")

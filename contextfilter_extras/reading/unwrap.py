@@ -14,9 +14,9 @@ from importlib import import_module
 from .parts import Part, Refused
 
 # Each is loaded when first needed: `email`, for one, may import `socket`.
-MODULES = {".gz": ".gz", ".eml": ".mail"}
-MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word")
-MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook")
+MODULES = {".gz": ".gz", ".eml": ".mail.message"}
+MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
+MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
 _MAX_BYTES = 100_000_000
 
 

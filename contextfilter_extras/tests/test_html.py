@@ -8,7 +8,7 @@ import re
 import unittest
 from unittest import mock
 
-from ..reading import html
+from ..reading.html import page as html
 from ..reading.parts import Refused
 from .outlines import column, header, place, section, spans
 

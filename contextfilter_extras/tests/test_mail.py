@@ -8,7 +8,8 @@ import re
 import unittest
 from email.message import EmailMessage
 
-from ..reading import html, mail
+from ..reading.html import page as html
+from ..reading.mail import message as mail
 from ..reading.parts import Part, Refused
 from .outlines import column, section
 from .test_html import RandomPage

@@ -7,7 +7,7 @@ import random
 import re
 import unittest
 
-from ..reading import man
+from ..reading.man import macros as man
 from ..reading.parts import Refused
 from .outlines import column, place, section, spans
 

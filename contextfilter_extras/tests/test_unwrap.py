@@ -10,14 +10,14 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from ..reading import mail, office
+from ..reading.office import package as office
 from ..reading.parts import Part
 from ..reading.unwrap import unwrap
 from .test_mail import letter
 from .test_word import MOST, docx, p, package, repacked, tc, word
 from .test_workbook import declared, lines, xlsx
 
-PACKAGE = mail.__spec__.parent
+PACKAGE = __spec__.parent.removesuffix("tests") + "reading"
 
 
 class BadFiles(unittest.TestCase):

@@ -1,0 +1,280 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""An HTML table as runs of rows, each with its header and with every cell under its column."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..parts import Refused
+from .lines import Line, integer
+from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
+
+MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
+_MAX_COLUMNS = 250  # Spans reach no further, so that time stays linear.
+_MAX_HEADER_ROWS = 4
+_SHORT, _LONG = 200, 2_000  # characters in a cell that is a name, and in one that is a page
+_FIGURE = re.compile(r"[-+−$€£<>~ ]*\d[\d.,:/% -]*(?:[^\W\d]{1,3}|[$€£])?")
+_YEAR = re.compile(r"(?:19|20)\d\d")  # which may name a column
+_BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
+
+
+class Row(NamedTuple):
+    cells: list[Node]
+    values: list[str]  # one for each column
+    group: str  # thead, tbody, tfoot or table
+    anchor: str
+    is_menu: bool
+
+
+class Run(NamedTuple):
+    header: list[Row]
+    rows: list[Row]
+
+
+class Tables:
+    """Reads the tables of one page, which share a limit."""
+
+    def __init__(self) -> None:
+        self.room = MAX_CHARS
+
+    def read(self, table: Node) -> Iterator[Run | Node]:
+        """Yield runs of rows and, between them, elements to be read as the rest of the page is."""
+        yield _strays(table)
+        found = list(_rows(table))
+        is_grid = any(len(_cells(row)) > 1 for _, row in found)
+        header: list[Row] = []
+        rows: list[Row] = []
+        reaching: dict[int, tuple[str, float]] = {}
+        for n, (group, node) in enumerate(found):
+            if n and group is not found[n - 1][0]:
+                reaching.clear()  # No span crosses into another group.
+            if not is_grid or _lays_out_the_page(node, table):
+                _place([(cell, "") for cell in _cells(node)], reaching)
+                yield from self.runs(header, rows)
+                rows = []
+                yield node
+            elif any((row := self.row(node, group, reaching)).values):
+                rows.append(row)
+        yield from self.runs(header, rows)
+
+    def row(self, node: Node, group: Node, reaching: dict[int, tuple[str, float]]) -> Row:
+        cells = _cells(node)
+        lines = [Line() for _ in cells]
+        for cell, line in zip(cells, lines):
+            line.note_anchor(cell)
+            line.walk(cell)
+        texts = list(map(_value, cells, lines))
+        values = _place(list(zip(cells, texts)), reaching)
+        self.spend(values)
+        anchors = [node.anchor, *(anchor for line in lines for _, anchor in line.anchors)]
+        is_menu = all(line.points_elsewhere(True) for line, text in zip(lines, texts) if text)
+        return Row(cells, values, group.tag, next(filter(None, anchors), ""), is_menu)
+
+    def spend(self, values: list[str]) -> None:
+        self.room -= sum(map(len, values)) + 3 * len(values)
+        if self.room < 0:
+            raise Refused(f"its tables make over {MAX_CHARS:,} characters")
+
+    def runs(self, header: list[Row], rows: list[Row]) -> Iterator[Run]:
+        """Cut rows at each header. `header` is the one in force, and is kept up to date."""
+        if _has_no_values(rows):
+            yield Run([], rows)
+            return
+        start = 0 if header and not _starts_anew(rows, 0) else _header_height(rows)
+        if start:
+            header[:] = rows[:start]
+        else:
+            self.spend([value for row in header for value in row.values])  # It is said again.
+        n = start + 1
+        while n < len(rows):
+            if _starts_anew(rows, n):
+                yield Run(header.copy(), rows[start:n])
+                start = n + _header_height(rows[n : n + _MAX_HEADER_ROWS + 1])
+                header[:] = rows[n:start]
+                n = start
+            n += 1
+        if rows:
+            yield Run(header.copy(), rows[start:])
+
+
+def _rows(table: Node) -> Iterator[tuple[Node, Node]]:
+    """Yield each row, after its group."""
+    for child in table.elements():
+        if child.tag == "tr":
+            yield table, child
+        elif child.tag in ROW_GROUPS:
+            yield from ((child, row) for row in child.elements() if row.tag == "tr")
+
+
+def _cells(row: Node) -> list[Node]:
+    return [cell for cell in row.elements() if cell.tag in CELLS]
+
+
+def _strays(node: Node) -> Node:
+    """Gather a table's caption and whatever else is in no cell. Browsers show that above it."""
+    strays = Node("div", {})
+    for child in node.children:
+        if isinstance(child, Node) and (child.tag == "tr" or child.tag in ROW_GROUPS):
+            strays.children += _strays(child).children
+        elif isinstance(child, str) or child.tag not in CELLS:
+            strays.children.append(child)
+    return strays
+
+
+def _lays_out_the_page(row: Node, table: Node) -> bool:
+    """Say whether a row holds more than values. Under headers, code and long text are values."""
+    cells, has_header = _cells(row), "th" in table.holds
+    if "table" in row.holds:
+        return not has_header or any(c.size > _SHORT for c in cells if "table" in c.holds)
+    if row.holds & HEADINGS:
+        return _has_sections(cells, has_header)
+    return not has_header and _holds_a_page(cells)
+
+
+def _holds_a_page(cells: list[Node]) -> bool:
+    """Say whether cells hold long text, lines of code, or the columns of a list."""
+    code = (block for cell in cells if cell.holds & CODE for block in cell.find("pre"))
+    has_lists = {"li" in cell.holds for cell in cells if cell.size} == {True}
+    return has_lists or any(cell.size > _LONG for cell in cells) or any(map(_has_lines, code))
+
+
+def _has_sections(cells: list[Node], has_header: bool) -> bool:
+    """Short headings side by side name columns, and one under a header names its row."""
+    titled = [cell for cell in cells if cell.holds & HEADINGS]
+    if len(cells) == 1 or any(cell.size > _SHORT for cell in titled):
+        return True
+    if sum(cell.size > 0 for cell in cells) == 1:
+        return titled[0].tag == "td" if titled else False
+    return len(titled) == 1 and not has_header
+
+
+def _has_lines(code: Node) -> bool:
+    text = "".join(piece for piece in code.descendants() if isinstance(piece, str))
+    return "\n" in text.strip()
+
+
+def _value(cell: Node, line: Line) -> str:
+    text = " ".join([line.text(), ", ".join(line.choices)]).strip()
+    if cell.holds & CODE and text.count("\n") > 2:
+        text = re.sub("\n[\n ]*", "<br>", text)  # In code, the end of a line has a meaning.
+    return " ".join((text or _name_of_icon(cell)).split())
+
+
+def _name_of_icon(cell: Node) -> str:
+    icons = (node for node in cell.descendants() if isinstance(node, Node))
+    names = (icon.attrs.get(name) for icon in icons for name in ("alt", "aria-label", "title"))
+    return next(filter(None, names), "")
+
+
+def _place(row: list[tuple[Node, str]], reaching: dict[int, tuple[str, float]]) -> list[str]:
+    """Return a row's value in each column. One that spans columns or rows is repeated in each.
+
+    `reaching` maps a column to the value that a cell above puts there, and for how many rows more.
+    """
+    values = {column: text for column, (text, rows) in reaching.items() if rows}
+    reaching.update({column: (text, reaching[column][1] - 1) for column, text in values.items()})
+    is_title = len(row) == 1 and not values  # Said once, it is in no column's way.
+    column = 0
+    for cell, text in row:
+        while column in values:
+            column += 1
+        if cell.attrs.keys() & {"colspan", "rowspan"}:
+            _spread(cell, text, column, values, reaching)
+        values[column] = text
+    return [values.get(i, "") for i in range(1 if is_title else max(values, default=-1) + 1)]
+
+
+def _spread(
+    cell: Node,
+    text: str,
+    column: int,
+    values: dict[int, str],
+    reaching: dict[int, tuple[str, float]],
+) -> None:
+    width = integer(cell.attrs.get("colspan", ""))
+    height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
+    for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
+        values[other] = text if len(text) <= _SHORT else text[: _SHORT - 3] + "..."
+        reaching[other] = values[other], max(height - 1, 0)
+
+
+def _is_marked(row: Row) -> bool:
+    """Say whether the markup makes a row a header. Its corner may be an ordinary cell."""
+    cells = row.cells[1:] or row.cells
+    kinds = {cell.tag == "th" or bool(cell.holds & HEADINGS) for cell in cells if cell.size}
+    return row.group == "thead" or (kinds == {True} and row.group != "tfoot")
+
+
+def _has_no_values(rows: list[Row]) -> bool:
+    """If every row is marked as a header, the marks are only for looks."""
+    return len(rows) > _MAX_HEADER_ROWS and all(map(_is_marked, rows))
+
+
+def _starts_anew(rows: list[Row], n: int) -> bool:
+    """Below the top, a header is told from a subtitle or a total by its words and its rows."""
+    if n + 1 >= len(rows) or len(rows[n].cells) < 2:
+        return False
+    return _is_marked(rows[n]) and _has_names(rows[n]) and len(set(rows[n].values) - {""}) > 1
+
+
+def _header_height(rows: list[Row]) -> int:
+    """Count the rows of the header that these start with. A title above it is a part of it."""
+    height = 0
+    for n, row in enumerate(rows[:_MAX_HEADER_ROWS]):
+        is_title = len(row.values) == 1
+        if _is_marked(row) and not is_title and (not height or _names_more(rows[n - 1], row)):
+            height = n + 1
+        elif height or not is_title:
+            return height or _unmarked_height(rows, n)
+    return height
+
+
+def _names_more(above: Row, row: Row) -> bool:
+    """Say whether a marked row goes on with a header, and is no row of totals."""
+    return row.group == "thead" or _has_spans(above) or _has_names(row)
+
+
+def _has_spans(row: Row) -> bool:
+    return len(row.cells) < len(row.values)
+
+
+def _unmarked_height(rows: list[Row], n: int) -> int:
+    """Row n is a header if it is bold and others are not, or is words above a column of figures."""
+    first, below = rows[n], rows[n + 1 : n + 21]
+    if not below or any(cell.tag == "th" for cell in first.cells):
+        return 0
+    extra = len(below) > 1 and _has_spans(first) and _has_names(below[0])  # a row of subheadings
+    if _is_bold_row(first) and not _is_bold_row(below[len(below) // 2]):
+        return n + 1 + (extra and _is_bold_row(below[0]))
+    return (n + 1 + extra) * (_has_names(first) and _is_above_figures(first, below[extra:]))
+
+
+def _is_above_figures(header: Row, rows: list[Row]) -> bool:
+    for column, name in enumerate(header.values[:_MAX_COLUMNS]):
+        values = [value for row in rows for value in row.values[column : column + 1] if value]
+        figures = sum(bool(_FIGURE.fullmatch(value)) for value in values)
+        if name and values and figures >= 0.8 * len(values):
+            return True
+    return False
+
+
+def _has_names(row: Row) -> bool:
+    """Say whether a row has no figure. Years name columns only if there are several."""
+    figures = [value for value in row.values if _FIGURE.fullmatch(value)]
+    return not figures or (len(figures) > 1 and all(map(_YEAR.fullmatch, figures)))
+
+
+def _is_bold_row(row: Row) -> bool:
+    return all(map(_is_bold, row.cells))
+
+
+def _is_bold(node: Node | str) -> bool:
+    if isinstance(node, str):
+        return not node.strip()
+    if node.tag in ("b", "strong") or _BOLD.search(node.attrs.get("style", "")):
+        return True
+    return all(map(_is_bold, node.children))

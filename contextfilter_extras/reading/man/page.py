@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""A man page as it is being printed: filled text, sections, and terms with their definitions."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..writer import Writer
+
+_MAX_DEPTH = 20
+_BULLET = re.compile(r"\W?|o|[(\[]?\d{1,3}[.)\]]|\(?[a-z]\)")  # which is no term
+
+
+@dataclass
+class _Indent:
+    is_defining: bool = False  # A definition is open at this depth.
+    holds_definition: bool = False  # That of the depth above ends with this one.
+
+
+class Page:
+    """Terms wait for the first words of their definition, so that several can share it."""
+
+    def __init__(self) -> None:
+        self.writer, self.title = Writer(), ""
+        self.number = 0  # of the source's line that is being read
+        self.pieces: list[str] = []  # of the paragraph
+        self.start = 0  # its line
+        self.is_filled = True  # Otherwise lines stay as they are, as in an example.
+        self.is_glued = False  # The next words follow with no space.
+        self.terms: list[tuple[int, str]] = []  # each with its line
+        self.bullet = ""
+        self.indents = [_Indent()]
+        self.too_deep = 0  # indents that were not made
+
+    def name(self, words: list[str]) -> None:
+        """Take a title line. After the name and the section, it has the date and the version."""
+        self.title = self.title or "".join([*words[:1], *(f"({x})" for x in words[1:2] if x)])
+        self.add(", ".join(filter(None, words[2:])))
+
+    def add(self, words: str) -> None:
+        if not self.pieces:
+            self.start = self.number
+        elif not self.is_glued:
+            self.pieces.append(" " if self.is_filled else "\n")
+        self.pieces.append(words)
+        self.is_glued = False
+
+    def break_line(self) -> None:
+        if self.pieces and self.is_filled:
+            self.pieces.append("\n")
+
+    def take(self) -> str:
+        text, self.pieces = "".join(self.pieces), []
+        if self.is_filled:
+            return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+        return text
+
+    def end_paragraph(self) -> None:
+        text = self.take()
+        if not text.strip():
+            return
+        self.begin_block(self.start)
+        if self.is_filled:
+            self.writer.paragraph(self.bullet + text)
+        else:
+            self.writer.paragraph(self.bullet)
+            self.writer.code(text)
+        self.bullet = ""
+
+    def set_filled(self, is_filled: bool) -> None:
+        if is_filled != self.is_filled:
+            self.end_paragraph()
+            self.is_filled = is_filled
+
+    def begin_block(self, line: int) -> None:
+        self.open_definition()
+        self.writer.place(f":{line}")
+
+    def open_definition(self) -> None:
+        if self.terms:
+            self.writer.place(f":{self.terms[0][0]}")
+            self.writer.terms([name for _, name in self.terms])
+            self.writer.open_definition()
+            self.terms, self.indents[-1].is_defining = [], True
+
+    def end_definition(self) -> None:
+        self.end_paragraph()
+        self.open_definition()  # Terms that got no definition are still said.
+        if self.indents[-1].is_defining:
+            self.writer.close()
+        self.writer.paragraph(self.bullet)
+        self.indents[-1].is_defining, self.bullet = False, ""
+
+    def begin_item(self) -> None:
+        self.end_paragraph()
+        if not self.terms:
+            self.end_definition()
+
+    def tag(self, name: str, line: int) -> None:
+        """Take what hangs to the left of an item."""
+        name = " ".join(name.split())
+        if not _BULLET.fullmatch(name):
+            self.terms.append((line, name))
+        elif name:
+            self.end_definition()
+            self.bullet = name + " "
+
+    def indent(self, holds_definition: bool = False) -> None:
+        self.end_paragraph()
+        self.open_definition()
+        if len(self.indents) < _MAX_DEPTH:
+            self.indents.append(_Indent(holds_definition=holds_definition))
+        else:
+            self.too_deep += 1
+
+    def outdent(self) -> None:
+        self.end_paragraph()
+        if self.too_deep:
+            self.too_deep -= 1
+        elif self.indents[1:]:
+            self.end_definition()
+            if self.indents.pop().holds_definition:
+                self.end_definition()
+
+    def end_section(self) -> None:
+        self.too_deep = 0
+        while self.indents[1:]:
+            self.outdent()
+        self.end_definition()
+        self.is_filled = True
+
+    def heading(self, level: int, name: str, line: int) -> None:
+        self.writer.place(f":{line}")
+        self.writer.heading(level, name)

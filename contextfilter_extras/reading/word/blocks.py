@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""What a Word file is read into, and how that is written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple, Union
+from xml.etree.ElementTree import Element
+
+from ..office.text import aside
+from ..writer import Writer
+
+# All else gives its text. These are deletions, a reading aid over a word, and properties.
+UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "tcPr", "trPr", "tblPr"}
+
+
+class Paragraph(NamedTuple):
+    text: str
+    # "text", "heading", "item", "quote", "code", "menu", "picture" for alt text,
+    # or "place" for the name of a bookmark at the next block
+    kind: str = "text"
+    level: int = 0  # of a heading
+
+
+class Grid(NamedTuple):
+    header: list[list[str]]
+    rows: list[list[str]]
+    bookmarks: list[str]  # of each row, or ""
+
+
+Block = Union[Paragraph, Grid]
+
+
+def find(parent: Iterable[Element], *tags: str) -> Iterator[Element]:
+    """Yield the outermost elements with these tags, through whatever wraps them."""
+    for child in parent:
+        if child.tag in tags:
+            yield child
+        elif child.tag not in UNSEEN:
+            yield from find(child, *tags)
+
+
+def kind_of(block: Block) -> str:
+    return block.kind if isinstance(block, Paragraph) else "table"
+
+
+def one_line(blocks: list[Block]) -> str:
+    """Return blocks as they read inside a cell, a comment or a page header."""
+    texts = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            rows = block.header + block.rows
+            texts.append("; ".join(", ".join(filter(None, row)) for row in rows))
+        elif block.kind == "code":  # There, the end of a line has a meaning.
+            texts.append(re.sub("\n+", "<br>", block.text.strip()))
+        elif block.kind != "place":
+            texts.append(_shown(block))
+    return " ".join(" ".join(texts).split())
+
+
+def _shown(paragraph: Paragraph) -> str:
+    if paragraph.kind == "picture":
+        return aside("Picture", paragraph.text)
+    lines = [" ".join(filter(None, re.split("[ \t\r]", x))) for x in paragraph.text.split("\n")]
+    text = re.sub("\n{3,}", "\n\n", "\n".join(lines)).strip()
+    return "> " + text.replace("\n", "\n> ") if paragraph.kind == "quote" else text
+
+
+def write(blocks: list[Block], writer: Writer) -> None:
+    """Word knows lines of code and items, but not listings and lists."""
+    last_kind = ""
+    for is_code, alike in groupby(blocks, lambda block: kind_of(block) == "code"):
+        group = list(alike)
+        if is_code:
+            writer.code("\n".join(line.text for line in group if isinstance(line, Paragraph)))
+        for block in group:
+            if isinstance(block, Grid):
+                _write_grid(block, writer)
+            elif block.kind == "place":
+                writer.place(f"#{block.text}")
+                continue
+            elif not is_code:
+                _write_paragraph(block, writer, follows_its_kind=block.kind == last_kind)
+            last_kind = kind_of(block)
+
+
+def _write_paragraph(paragraph: Paragraph, writer: Writer, follows_its_kind: bool) -> None:
+    text, kind, level = paragraph
+    if kind == "heading":
+        if writer.next_place is None and _last_place(writer):
+            writer.place("")  # The bookmark above would lead to another section.
+        writer.heading(level, text)
+    else:
+        is_item = follows_its_kind and kind in ("item", "menu")
+        writer.paragraph(_shown(paragraph), is_item=is_item, is_menu=kind == "menu")
+
+
+def _write_grid(grid: Grid, writer: Writer) -> None:
+    places = []
+    place = writer.next_place or _last_place(writer)
+    for bookmark in grid.bookmarks:
+        place = f"#{bookmark}" if bookmark else place
+        places.append(place)
+    writer.table(grid.header, grid.rows, places if any(grid.bookmarks) else ())
+
+
+def _last_place(writer: Writer) -> str:
+    return writer.places[-1][1] if writer.places else ""

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Word's fields. Each is a code, which nobody sees, and then its result."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element
+
+from ..office.package import is_on, value
+from ..office.text import TICKED, UNTICKED, sign
+
+
+@dataclass
+class _Field:
+    in_code: bool  # its own, or an outer field's
+    state: str = ""  # of a box or a drop-down list
+    code: list[str] = field(default_factory=list)
+    has_result: bool = False
+
+
+class Fields:
+    """The fields that are open, innermost last. The first stands for the text around them."""
+
+    def __init__(self) -> None:
+        self.open = [_Field(in_code=False)]
+
+    @property
+    def in_code(self) -> bool:
+        return self.open[-1].in_code
+
+    def step(self, element: Element) -> str:
+        """Take an `instrText` or a `fldChar`. At the end of a field with no result, return one."""
+        step = element.get("fldCharType")
+        if step == "begin":
+            self.open.append(_Field(True, _state(element)))
+        elif len(self.open) == 1:
+            return ""
+        elif step == "separate":  # Even the result of a field in a code is code.
+            self.open[-1].in_code = self.open[-2].in_code
+        elif step == "end":
+            ended = self.open.pop()
+            return "" if ended.has_result else ended.state or drawn("".join(ended.code))
+        else:
+            self.open[-1].code.append(element.text or "")
+        return ""
+
+
+def _state(start: Element) -> str:
+    for box in start.iter("checkBox"):
+        return TICKED if is_on(value(box, "checked") or value(box, "default")) else UNTICKED
+    for choices in start.iter("ddList"):
+        chosen = value(choices, "result") or value(choices, "default") or "0"
+        entries = enumerate(choices.findall("listEntry"))
+        return "".join(entry.get("val", "") for n, entry in entries if str(n) == chosen)
+    return ""
+
+
+def drawn(code: str) -> str:
+    r"""Return what Word draws from a field's code alone.
+
+    >>> drawn(r' SYMBOL 109 \f "Symbol" '), drawn("MACROBUTTON Send Click here"), drawn("XE a")
+    ('μ', 'Click here', '')
+    """
+    if symbol := re.match(r"(?i)\s*SYMBOL\s+(0x[\da-f]{1,6}|\d{1,7})", code):
+        font = re.search(r'\\f\s*"([^"]*)', code)
+        return sign(int(symbol[1], 16 if "x" in symbol[1].lower() else 10), font[1] if font else "")
+    button = re.match(r"(?i)\s*(?:MACRO|GOTO)BUTTON\s+\S+\s(.*)", code)
+    return button[1].strip() if button else ""

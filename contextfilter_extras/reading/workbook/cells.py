@@ -1,0 +1,219 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""A sheet's cells, each as a person sees it."""
+
+from __future__ import annotations
+
+import functools
+import re
+from bisect import bisect, bisect_left
+from collections.abc import Iterable
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from ..office.package import Package, is_on, value
+from ..office.tables import Cell, Row
+from ..office.text import Run, in_font, join
+from ..parts import Refused
+from .numbers import BUILT_IN, show
+
+Rows = dict[int, Row]  # by number, without the empty ones
+
+# What XML cannot hold is written as _x000D_. Half of a surrogate pair is left so.
+_ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
+
+
+class Area(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+class _Font(NamedTuple):
+    name: str = ""  # only of a symbol font
+    is_struck: bool = False
+    position: str = ""
+
+
+class _Style(NamedTuple):
+    code: str = ""  # its number format
+    font: _Font = _Font()
+    is_bold: bool = False
+
+
+_PLAIN = _Style()
+_Runs = list[tuple[str, "_Font | None"]]  # A run with no font of its own has its cell's.
+
+
+class Book:
+    """What the sheets share: strings, styles and the calendar."""
+
+    def __init__(self, package: Package, tree: Element) -> None:
+        self.package = package
+        self.from_1904 = any(is_on(item.get("date1904")) for item in tree.iter("workbookPr"))
+        # A program that cannot calculate stores nothing, or a 0 and a request to recalculate.
+        is_stale = any(is_on(item.get("fullCalcOnLoad")) for item in tree.iter("calcPr"))
+        self.no_result = {"", "0"} if is_stale else {""}
+        self.styles = _styles(package.xml(package.parts.get("styles")))
+        self.strings: list[str | _Runs] = []
+        self.shown: dict[tuple[int, _Font], str] = {}  # so that a string's runs are joined once
+        name, items = package.parts.get("sharedStrings"), ("si", "sstItem")
+        package.xml(name, items, lambda item: self.strings.append(_string(item)))
+
+    def sheet(self, name: str) -> tuple[Rows, Element]:
+        """Return a sheet's rows, and the rest of its XML."""
+        rows: Rows = {}
+        number = 0
+        spent = self.package.chars.used
+
+        def take(row: Element) -> None:
+            nonlocal number
+            number, column = int(row.get("r", number + 1)), 0
+            for element in row.findall("c"):
+                reference = element.get("r")
+                column = _column(reference.rstrip("0123456789")) if reference else column + 1
+                if len(element) and (cell := self.cell(element)).text:
+                    self.package.chars.spend(len(cell.text))
+                    rows.setdefault(number, {})[column] = cell
+
+        tree = self.package.xml(name, ("row",), take)
+        self.merge(rows, [area(item.attrib["ref"]) for item in tree.iter("mergeCell")])
+        self.package.chars.used = spent  # They are counted again as they are written.
+        return rows, tree
+
+    def cell(self, element: Element) -> Cell:
+        kind, stored = element.get("t", "n"), element.findtext("v", "")
+        code, font, is_bold = self.styles.get(element.get("s", "0"), _PLAIN)
+        if kind == "s" and stored.strip():
+            return Cell(self.shared(int(stored), font), False, is_bold)
+        if (inline := element.find("is")) is not None:
+            return Cell(_shown(_string(inline), font), False, is_bold)
+        text, is_number = self.result(element, kind, stored, code)
+        return Cell(_shown(_plain(text), font), is_number, is_bold)
+
+    def shared(self, index: int, font: _Font) -> str:
+        string = self.strings[index]
+        if isinstance(string, str) and font == _PLAIN.font:
+            return string
+        if (index, font) not in self.shown:
+            self.shown[index, font] = _shown(string, font)
+        return self.shown[index, font]
+
+    def result(self, element: Element, kind: str, stored: str, code: str) -> tuple[str, bool]:
+        """Return a stored value as shown, and whether it is a number."""
+        formula = element.findtext("f")
+        if formula is not None and kind == "n" and stored in self.no_result:
+            return f"={formula or '?'}", True
+        if kind == "b" and stored:
+            return "TRUE" if is_on(stored) else "FALSE", False
+        if kind == "n":
+            try:
+                return show(stored, code, self.from_1904), True
+            except ValueError:
+                pass  # Some programs leave text without its type.
+        return _unescaped(stored), False  # an error, a formula's text or an ISO date
+
+    def merge(self, rows: Rows, areas: list[Area]) -> None:
+        """Repeat each merged cell, but only in rows and columns that hold something."""
+        numbers, columns = sorted(rows), filled_columns(rows.values())
+        for top, left, bottom, right in areas:
+            if cell := rows.get(top, {}).get(left):
+                down, across = within(numbers, top, bottom), within(columns, left, right)
+                self.package.tags.spend(4 * len(down) * len(across))  # as if they were written out
+                for number in down:
+                    self.package.chars.spend(len(cell.text) * len(across))
+                    rows[number].update(dict.fromkeys(across, cell))
+
+
+def _styles(tree: Element) -> dict[str, _Style]:
+    codes = dict(BUILT_IN)
+    for item in tree.findall("numFmts/numFmt"):
+        codes[int(item.attrib["numFmtId"])] = item.get("formatCode", "")
+    fonts = dict(enumerate((_font(x), is_on(value(x, "b"))) for x in tree.findall("fonts/font")))
+    styles = {}
+    for n, style in enumerate(tree.findall("cellXfs/xf")):
+        font, is_bold = fonts.get(int(style.get("fontId", 0)), (_PLAIN.font, False))
+        styles[str(n)] = _Style(codes.get(int(style.get("numFmtId", 0)), ""), font, is_bold)
+    return styles
+
+
+def _font(font: Element) -> _Font:
+    name, position = value(font, "name") or value(font, "rFont") or "", value(font, "vertAlign")
+    return _Font(
+        name.lower() if in_font("a", name) != "a" else "",
+        is_on(value(font, "strike")),
+        position if position in ("superscript", "subscript") else "",
+    )
+
+
+def _string(item: Element) -> str | _Runs:
+    """Return a plain string, or a rich one's runs. Its phonetic reading lies apart, in `rPh`."""
+    text, runs = _unescaped(item.findtext("t", "")), item.findall("r")
+    if not runs:
+        return _plain(text)
+    found: _Runs = [(text, None)]
+    for run in runs:
+        look = run.find("rPr")
+        found.append((_unescaped(run.findtext("t", "")), None if look is None else _font(look)))
+    return found
+
+
+def _shown(string: str | _Runs, cell_font: _Font) -> str:
+    if isinstance(string, str) and cell_font == _PLAIN.font:
+        return string
+    runs = []
+    for text, own_font in [(string, None)] if isinstance(string, str) else string:
+        font = own_font or cell_font
+        runs.append(Run(in_font(text, font.name), font.is_struck, font.position))
+    return _plain(join(runs))
+
+
+def rich_text(item: Element) -> str:
+    return _shown(_string(item), _PLAIN.font)
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x" in text else text
+
+
+def _plain(text: str) -> str:
+    if len(text) > 1_000_000:  # Excel allows 32,767.
+        raise Refused("a cell has over 1,000,000 characters")
+    return " ".join(text.split())
+
+
+# ---- Places -------------------------------------------------------------------------------------
+
+
+def area(reference: str) -> Area:
+    """Return the corners of a reference.
+
+    >>> area("B2:AA7")
+    Area(top=2, left=2, bottom=7, right=27)
+    """
+    first, _, last = reference.partition(":")
+    return Area(*_place(first), *_place(last or first))
+
+
+def _place(reference: str) -> tuple[int, int]:
+    letters = reference.rstrip("0123456789")
+    return int(reference[len(letters) :]), _column(letters)
+
+
+@functools.lru_cache(1024)
+def _column(letters: str) -> int:
+    if not re.fullmatch(r"\$?[A-Za-z]{1,3}\$?", letters):
+        raise Refused("it is damaged: a cell has no valid place")
+    column = 0
+    for letter in letters.strip("$").upper():
+        column = 26 * column + ord(letter) - ord("A") + 1
+    return column
+
+
+def within(ascending: list[int], first: int, last: int) -> list[int]:
+    return ascending[bisect_left(ascending, first) : bisect(ascending, last)]
+
+
+def filled_columns(rows: Iterable[Row]) -> list[int]:
+    return sorted({column for row in rows for column in row})
