@@ -13,7 +13,7 @@ else:
     from .. import bm25, contextfilter
 
 # One logger has all the notes.
-log = logging.getLogger(__spec__.parent.removesuffix("_extras"))
+log = logging.getLogger(__name__.removesuffix("_extras.core"))
 
 BM25 = bm25.BM25
 TermScore = bm25.TermScore
