@@ -42,7 +42,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import Field, dataclass, field, fields, replace
 from itertools import accumulate, chain, islice, takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 # Ask where we are. A try/except could pick up some other bm25 that is on the path.
 if TYPE_CHECKING or not (__spec__ and __spec__.parent):
@@ -1673,6 +1673,16 @@ class Usage:
     model: str | None = None
 
 
+class Decision(NamedTuple):
+    """What a selection was made from, for drawing it. It is not pickled, copied or compared."""
+
+    query: Query
+    ranking: Ranking
+    kept: list[Chunk]  # before any are joined
+    reasons: _Reasons
+    max_passages: int | None
+
+
 @dataclass(frozen=True)
 class Selection:
     """The context and the evidence for it. Each chunk is in `passages` or in `dropped`."""
@@ -1688,9 +1698,10 @@ class Selection:
     input_chars: int
     unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
     also: list[tuple[str, float]] = field(default_factory=list)  # each wording, and its weight
+    decision: ClassVar[Decision | None] = None  # No field: `_report` sets it on the instance.
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in vars(self)}
+        return {name: getattr(self, name) for name in vars(self) if name != "decision"}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update({"unmatched": [], "also": [], **state})  # Older pickles lack these.
@@ -1726,7 +1737,7 @@ def _report(
     """Put the decision and its evidence together. Nothing is decided here."""
     joined = query.index.layout.join(kept)
     later: Any = functools.partial  # See `_Lazy`.
-    return Selection(
+    selection = Selection(
         query=query.text,
         mode=ranking.mode,
         context=_format(joined),
@@ -1739,6 +1750,9 @@ def _report(
         unmatched=later(query.index.layout.unmatched, query),
         also=list(query.also),
     )
+    most = _max_passages(ranking.mode, query.index.settings)
+    vars(selection)["decision"] = Decision(query, ranking, kept, reasons, most)
+    return selection
 
 
 def _dropped(query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons) -> list[Passage]:

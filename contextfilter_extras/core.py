@@ -17,6 +17,7 @@ log = logging.getLogger(contextfilter.__name__)  # One logger has all the notes.
 BM25 = bm25.BM25
 TermScore = bm25.TermScore
 above_threshold = bm25.above_threshold
+tokenize = bm25.tokenize
 
 # What users have too
 ContextFilter = contextfilter.ContextFilter
@@ -33,6 +34,7 @@ Chunk = contextfilter.Chunk
 Index = contextfilter.Index
 Query = contextfilter.Query
 Ranking = contextfilter.Ranking
+Decision = contextfilter.Decision
 Ranker = contextfilter.Ranker
 Progress = contextfilter.Progress
 
@@ -49,6 +51,7 @@ no_match = contextfilter.no_match
 prepare = contextfilter.prepare
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query
+choose = contextfilter.choose
 ask = contextfilter.ask
 log_notes = contextfilter.log_notes
 

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Find where in a text its matched terms lie, by asking the tokenizer that matched them."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby
+
+from ..choosing.literals import count_in, literals_in
+
+Span = tuple[int, int]
+
+# Scripts that put no space between words: Thai to Khmer, kana and ideographs.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30ff\u3400-\u9fff"
+    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_WORD = re.compile(
+    rf"""(?: (?<=\w) [-\xad\u2010] [ \t]* \n [ \t]*   # A word goes on after a hyphen and line end.
+           | [^\s{_UNSPACED}] )+
+    """,
+    re.VERBOSE,
+)
+
+
+class Marker:
+    """Marks the texts of one selection. It tokenizes each distinct word once."""
+
+    def __init__(self, tokenize: Callable[[str], Iterable[str]], wordings: list[str]) -> None:
+        self.terms_of = functools.cache(lambda text: frozenset(tokenize(text)))
+        self.plain = functools.lru_cache(1)(_plain)  # One text is searched for several terms.
+        self.literals = {x.typed: x.text for x in chain(*map(literals_in, wordings))}
+
+    def find(self, text: str, terms: set[str]) -> dict[str, list[Span]]:
+        """Return the places of each of these terms that the text has.
+
+        >>> from ..core import tokenize
+        >>> Marker(tokenize, []).find("(Wi-Fi) for sea-otters", {"wifi", "otter", "owl"})
+        {'wifi': [(1, 6)], 'otter': [(16, 22)]}
+        """
+        found: dict[str, list[Span]] = {}
+        for word in _WORD.finditer(text) if terms else ():
+            for term in sorted(terms & self.terms_of(word[0])):
+                spans = self.within(word[0], term)
+                found.setdefault(term, []).extend(
+                    (word.start() + start, word.start() + end) for start, end in spans
+                )
+        for term in sorted(terms):
+            if spans := self.as_string(term, text):
+                found[term] = spans
+        return found
+
+    def as_string(self, term: str, text: str) -> list[Span]:
+        """Return the places of a term that is no word: a literal, or one of an unspaced script."""
+        if literal := self.literals.get(term):
+            return [x for x in self.occurrences(literal, text) if _stands_alone(literal, text, x)]
+        return list(self.occurrences(term, text)) if _IS_UNSPACED.match(term) else []
+
+    def occurrences(self, wanted: str, text: str) -> Iterator[Span]:
+        """Yield each place of a string, whatever its case, width, composition and white space."""
+        (wanted, _), (plain, places) = _plain(wanted), self.plain(text)
+        start = -1
+        while (start := plain.find(wanted, start + 1)) >= 0:
+            yield places[start], places[start + len(wanted) - 1] + 1
+
+    def within(self, word: str, term: str) -> list[Span]:
+        """Return the pieces of a word that yield a term, or else the word less needless signs."""
+        pieces = _pieces(word) or [(0, len(word))]
+        if own := [(a, b) for a, b in pieces if term in self.terms_of(word[a:b])]:
+            return own
+        first, last = pieces[0][0], pieces[-1][1]
+        for before, after in (0, 0), (1, 0), (2, 0), (0, 1), (0, 2):  # as in -j, --jobs, C#, C++
+            if first >= before and term in self.terms_of(word[first - before : last + after]):
+                return [(first - before, last + after)]
+        return [(0, len(word))]
+
+
+def _pieces(word: str) -> list[Span]:
+    """Return the runs of letters and digits. Unlike a pattern's, these keep Indic vowel signs."""
+    pieces, end = [], 0
+    for is_letter, run in groupby(word, lambda char: unicodedata.category(char)[0] in "LMN"):
+        start, end = end, end + len(list(run))
+        if is_letter:
+            pieces.append((start, end))
+    return pieces
+
+
+def _plain(text: str) -> tuple[str, list[int]]:
+    """Return a text in one form, and for each of its characters the place that it came from."""
+    plain, places = [" "], [0]
+    for place, char in enumerate(text.replace("’", "'")):
+        form = " " if char.isspace() else unicodedata.normalize("NFKD", char).casefold()
+        if form != " " or plain[-1] != " ":
+            plain += form
+            places += [place] * len(form)
+    return "".join(plain[1:]), places[1:]
+
+
+def _stands_alone(literal: str, text: str, span: Span) -> bool:
+    return bool(count_in([text[max(0, span[0] - 1) : span[1] + 1]], literal))
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Return spans in order, with those that touch made one."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            start, end = result[-1][0], max(end, result.pop()[1])
+        result.append((start, end))
+    return result
