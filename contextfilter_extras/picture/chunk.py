@@ -94,6 +94,8 @@ def _term(part: TermScore, only_around: bool) -> tuple[Markup, str, float]:
 def _legend(bar: Bar, selection: Selection) -> list[str]:
     factor = bar.chunk.terms[0].length_factor
     legend = ["A rarer term has a higher idf; if a word gives several terms, they may share it."]
+    if any(part.term.endswith("*") for part in bar.chunk.terms):
+        legend.append("A term with * stands for other endings or accents of a word.")
     legend.append("f counts the term in this chunk.")
     if selection.decision and bar.length:
         b = selection.decision.query.index.layout.b

@@ -8,7 +8,8 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const chunks = data.chunks; // best first
 const slider = byId("slider");
-const ROWS_AT_FIRST = 12;
+const LEAST_ROWS = 12;
+const MOST_ROWS = 40;
 const ROWS_PAST_THE_CUT = 5;
 
 // ---- The cut
@@ -20,7 +21,8 @@ function cutAt(least, limit, ifKept, ifOverLimit) {
   let count = 0;
   const verdicts = chunks.map((chunk, i) => {
     if (guessing && i === 0) return "best_guess";
-    if (chunk.score === null && !chunk.rescued) return chunk.unscored || chunk.repeat || "unscored";
+    if (chunk.repeat === "duplicate") return chunk.repeat;
+    if (chunk.score === null && !chunk.rescued) return chunk.unscored || "unscored";
     if (!clears(chunk)) return "below_threshold";
     if (chunk.repeat) return chunk.repeat;
     if (count === limit) return ifOverLimit;
@@ -76,8 +78,8 @@ function drawRows(verdicts, looks) {
 
 // Hide the long tail, but never a chunk that is kept or open. A search of the page still finds it.
 function foldRows(looks) {
-  const cut = Math.min([...looks, "dropped"].indexOf("dropped"), looks.lastIndexOf("kept") + 1);
-  const end = Math.max(ROWS_AT_FIRST, cut + ROWS_PAST_THE_CUT);
+  const cut = [...looks, "dropped"].indexOf("dropped");
+  const end = Math.min(MOST_ROWS, Math.max(LEAST_ROWS, cut + ROWS_PAST_THE_CUT));
   const inTail = rows.map((row, i) => i >= end && looks[i] !== "kept" && !row.open);
   rows.forEach((row, i) => {
     if (inTail[i] && !state.showsAll) row.setAttribute("hidden", "until-found");

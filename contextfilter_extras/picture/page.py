@@ -17,9 +17,7 @@ from .bars import Bar, Bars, bars_of
 from .chunk import opened
 from .marks import Marker
 from .markup import Markup, counted, escape, join, tag
-from .verdicts import VERDICTS, verdict_of_run
-
-_MAX_NOTES = 8
+from .verdicts import VERDICTS, fate, verdict_of_run
 
 
 def to_html(selection: Selection) -> str:
@@ -69,17 +67,18 @@ def _about(selection: Selection, bars: Bars) -> Markup:
 
 
 def _notes(selection: Selection, bars: Bars) -> Markup:
-    """List what the picture lacks, and the run's notes. Those on single pages may be many."""
-    notes = sorted(selection.notes, key=lambda note: note.message.startswith("page "))
-    items = [tag("li", tag("b", note.code), " ", note.message) for note in notes[:_MAX_NOTES]]
-    if notes[_MAX_NOTES:]:
-        items.append(
-            tag("li", f"The selection has {counted(len(notes[_MAX_NOTES:]), 'more note')}.")
-        )
+    """List the run's notes, and what the picture lacks. Many notes of one kind fold into one."""
+    messages: dict[str, list[str]] = {}
+    for note in selection.notes:
+        messages.setdefault(note.code, []).append(note.message)
+    items = []
+    for code, (first, *others) in messages.items():
+        more = f"and {len(others):,} more of this kind" if others[1:] else "".join(others)
+        items.append(tag("li", tag("b", code), " ", "; ".join(filter(None, [first, more]))))
     if len(bars.best) < bars.chunks:
         drawn = f"Of {bars.chunks:,} chunks, only {len(bars.best + bars.later):,} are drawn"
         which = "the best, with a few copies of each at most, and some that the run chose"
-        items.append(tag("li", f"{drawn}: {which}. The slider chooses among those."))
+        items.append(tag("li", f"{drawn}: {which}. The slider and strips cover those."))
     if not selection.decision:
         lacks = (
             "This selection was stored or copied, so it lacks its run's settings, the pages' "
@@ -113,16 +112,17 @@ def _rows(bars: list[Bar], verdicts: list[str], selection: Selection, axis: Axis
     rows = []
     for number, (bar, key) in enumerate(zip(bars, verdicts)):
         chunk, verdict = bar.chunk, VERDICTS[key]
+        exact = "no score" if chunk.score is None else chunk.score
         width = 0 if chunk.score is None else axis.place(chunk.score)
         summary = tag(
             "summary",
             tag("span.rank", f"{bar.rank:,}"),
             tag("span.name", tag("bdi", _page_name(chunk)), " ", tag("bdi.hint", _hint(chunk))),
             tag("span.track", tag("span.bar", style=f"--width:{width}") if width else ""),
-            tag("span.score", "–" if chunk.score is None else figure(chunk.score)),
+            tag("span.score", "–" if chunk.score is None else figure(chunk.score), title=exact),
             tag("span.word", verdict.word),
         )
-        why = tag("p.why", tag("span", verdict.why), tag("span.of-run", _fate(bar, selection)))
+        why = tag("p.why", tag("span", verdict.why), tag("span.of-run", fate(bar, bars, selection)))
         row = tag(
             "details.row",
             summary,
@@ -147,19 +147,6 @@ def _hint(chunk: Passage) -> str:
     return " ".join(chunk.text[:100].split())
 
 
-def _fate(bar: Bar, selection: Selection) -> str:
-    """Say where in the run's context a kept chunk went."""
-    chunk = bar.chunk
-    for number, passage in enumerate([] if chunk.reason else selection.passages, 1):
-        if passage.page_index == chunk.page_index and passage.start <= chunk.start < passage.end:
-            if bar.kept_end < chunk.end:
-                return f" The budget holds only {bar.kept_end - chunk.start:,} of its characters."
-            if bar.kept_end <= passage.end:
-                part = "" if passage.text == chunk.text else "joined into "
-                return f" It is {part}passage {number:,} of the context."
-    return ""
-
-
 def _strips(bars: list[Bar], verdicts: list[str]) -> Markup:
     """Draw each page that has a bar, in the order of their best."""
     by_page: dict[int, list[int]] = {}
@@ -172,7 +159,7 @@ def _strips(bars: list[Bar], verdicts: list[str]) -> Markup:
         size = f"{length:,}"
         if used < length:
             parts.append(tag("span.capped", style=f"--start:{used / length:.4f}"))
-            size = f"the cap cut off {length - used:,} of {size}"
+            size = f"{used:,} of {size}"
         name = tag("bdi", _page_name(chunk), title=chunk.url)
         items.append(tag("li", name, tag("small", size), tag("div.strip", *parts)))
     return join(items, "\n")

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..core import Selection
+from ..core import Passage, Selection
 from .axis import Axis
 from .bars import Bar
 
@@ -37,6 +37,9 @@ VERDICTS = {
         "Kept without clearing the threshold, as a follow-up or a favourite. A follow-up finishes "
         "the best passage, answers a part of the question, or is its page's best with all the "
         "words. A favourite is the best chunk for one wording.",
+    ),
+    "added_unscored": Verdict(
+        "kept", "added", "Kept without a score, as a follow-up or by keyword mode's choice."
     ),
     "max_passages": Verdict("held", "over limit", "Dropped: the limit on passages was reached."),
     "budget": Verdict("held", "no room", "Dropped: the budget was spent."),
@@ -72,12 +75,29 @@ def verdict_of_run(bar: Bar, selection: Selection, axis: Axis) -> str:
 def _why_kept(bar: Bar, selection: Selection, least: float) -> str:
     score = bar.chunk.score
     if score is None:
-        # Without the decision, only a note tells that the model refused some chunks.
-        refusals = any(
-            "refused" in n.message for n in selection.notes if n.code == "partial_scores"
-        )
-        return "rescued" if (bar.rescued if selection.decision else refusals) else "added"
+        return "rescued" if bar.rescued else "added_unscored"
     if score >= least:
         return "no_threshold" if selection.threshold is None else "clears"
     none_clears = any(note.code == "below_threshold" for note in selection.notes)
     return "best_guess" if none_clears and bar.rank == 1 else "added"
+
+
+def fate(bar: Bar, bars: list[Bar], selection: Selection) -> str:
+    """Say where in the run's context a kept chunk went, and if it overtook any."""
+    chunk = bar.chunk
+    if chunk.reason:
+        return ""
+    if bar.kept_end < chunk.end:
+        return f" The budget holds only {bar.kept_end - chunk.start:,} of its characters."
+    said = _passage_of(chunk, selection.passages)
+    if any(x.rank < bar.rank and x.chunk.reason in ("budget", "max_passages") for x in bars):
+        said += " It passed better chunks as a follow-up or a favourite, or because it fitted."
+    return said
+
+
+def _passage_of(chunk: Passage, passages: list[Passage]) -> str:
+    for number, p in enumerate(passages, 1):
+        if p.page_index == chunk.page_index and p.start <= chunk.start and chunk.end <= p.end:
+            joined = "" if p.text == chunk.text else "joined into "
+            return f" It is {joined}passage {number:,} of the context."
+    return ""

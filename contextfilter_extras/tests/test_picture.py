@@ -167,8 +167,17 @@ class Picture(FilesCase):
 
     def test_a_strip_shows_what_the_cap_cut_off(self):
         page = to_html(select("otter", ["otter " * 100], max_page_chars=150))
-        self.assertIn("cut off 450 of 600", page)
+        self.assertIn(">150 of 600<", page)
         self.assertIn('class="capped" style="--start:0.2500"', page)
+
+    def test_many_notes_of_one_kind_do_not_hide_a_fallback(self):
+        run = select("otter", ["otter " * 9] * 50, max_page_chars=9, mode="custom", scorer=failing)
+        self.assertRegex(notes(run), "page_truncated.*49 more.*fallback.*out of <memory>")
+
+    def test_a_chunk_that_overtook_better_ones_says_so(self):
+        pages = ["otter otter", "otter one", "otter two", "otter and a heron", "heron", "heron 2"]
+        run = select("otter", pages, also=["owl heron"], max_passages=3, keyword_threshold=0)
+        self.assertEqual(["passed better" in said for said in why(run)].count(True), 1)
 
     def test_many_chunks_are_cut_to_a_few_hundred_with_a_note(self):
         pages = ["otter"] * 500 + [f"otter {'word ' * (n % 7)}{n}" for n in range(500)]
