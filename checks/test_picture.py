@@ -163,6 +163,15 @@ class Picture(unittest.TestCase):
         self.assertRegex(moved["status"], "Not recomputed.*budget.*follow-ups.*favourites.*joining")
         self.assertEqual(self.slide(20), first)
 
+    def test_what_the_lesson_says_of_the_slider(self):
+        self.open(Settings(), DOCUMENTS, "What are the rules for dogs?")
+        counts = [len(self.slide(stop)["kept"]) for stop in (100, 29, 28, 27, 1, 0)]
+        self.assertEqual(counts, [1, 1, 2, 6, 6, 25])
+        self.assertEqual(self.browser.run("chunks.findIndex((chunk) => chunk.score === 0)"), 6)
+        lesson = " ".join((ROOT / "docs/lesson.md").read_text("utf-8").split())
+        for claim in "1 down to 0.29, and by 0.27 all 6", "stops at 25", "from k = 7":
+            self.assertIn(claim, lesson)
+
     def test_a_stored_selection_still_moves(self):
         run = select_passages(STORM, PAGES, PLAIN)
         self.browser.open(to_html(pickle.loads(pickle.dumps(run))))
