@@ -66,7 +66,7 @@ def _span(selection: Selection, scores: list[float]) -> tuple[float, float]:
     shown = [0, *scores]
     if selection.threshold is not None and math.isfinite(selection.threshold):
         shown.append(selection.threshold)
-    low, high = min(shown), max(shown)
+    low, high = max(min(shown), -1e300), min(max(shown), 1e300)  # so that no sum overflows
     if selection.mode == "jev":
         return 0, max(3, high)
     room = (high - low or 1) / 20  # for the worst to have a bar, and the line to pass the best

@@ -71,6 +71,7 @@ class Picture(FilesCase):
             ("otters", {**custom, "shortlist": 2}),
             ("otters", {**custom, "scorer_threshold": math.inf}),
             ("otters", {**custom, "scorer": lambda query, texts: [0] * len(texts)}),
+            ("otters", {**custom, "scorer": lambda query, texts: [1.7e308, 0, 1, -1.7e308]}),
             ("otters", {**custom, "scorer": failing}),
         ]:
             run = select(query, [*OTTERS, OTTERS[0], ""], **options)
