@@ -1,125 +1,142 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""JSON and JSON Lines: search replies, scraped pages, and records."""
+"""JSON and JSON Lines. A record is read whole; only what was fetched is reduced to its text."""
 
 from __future__ import annotations
 
-import json
+import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, TEXT_KEYS, URL_KEYS, page_fields, plain_key
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key
+from ..document import Document
+from ..outline import Outline
+from .json_records import write_record
+from .json_values import values_in
+from .parts import Part
+from .text import document_of
 
 
-def read(text: str, file: str) -> list[tuple[str, str, str]]:
-    """Return the URL, title and text of each page."""
-    return [_json_page(value, file) for value in _parse_json(text)]
+def read(text: str, file: str, stem: str) -> list[Document]:
+    documents: list[Document] = []
+    room = MAX_CHARS
+    for line, value in values_in(text):
+        pages, records = _divide(value)
+        for content, url, title in map(page_fields, pages):
+            documents.append(document_of(Part(content, title=title), url or file))
+        for record in records:
+            content = write_record(record, room)
+            room -= len(content)
+            outline = Outline(places=((0, f":{line}"),) if file else ())
+            part = Part(content, title=_title(record), outline=outline)
+            documents.append(document_of(part, file, stem))
+    return documents
 
 
-def _parse_json(text: str) -> list[object]:
-    """Read JSON and JSON Lines alike: each value is a page, a list of them, or a search reply."""
-    pages: list[object] = []
-    decoder, not_blank, position = json.JSONDecoder(), re.compile(r"\S"), 0
-    while start := not_blank.search(text, position):
-        try:
-            value, position = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            first = text.count("\n", 0, start.start()) + 1
-            within = f", in the value that starts on line {first}" * (first != error.lineno)
-            raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
-        except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
-        pages += _pages_in(value) or ([] if value == [] else [value])
-    return pages
+_TEXT = set(map(plain_key, TEXT_KEYS + EXCERPT_KEYS))
+_SCRAPED_TEXT = {"rawcontent", "pagecontent", "markdown"}
+_RANK = {"score", "rank", "position"}
+_QUERY = re.compile(r"quer(?:y|ies)(?:context)?|search(?:parameters|id|time)|\w*searchtype")
+_WRAPPERS = {"results", "pages", "data", "web"}
+_plain_key = functools.lru_cache(maxsize=1024)(plain_key)  # Records repeat their keys.
+_MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
 
 
-def _pages_in(value: object, depth: int = 4) -> list[object]:
-    """Return the pages that a list or a search reply holds, or none if `value` is itself a page.
+def _divide(value: object) -> tuple[list[Any], list[Any]]:
+    """Return the pages and the records in a value. Only a search reply loses anything.
 
-    >>> _pages_in({"web": {"results": ["a"]}, "hints": [{"kind": "x"}]}), _pages_in({"text": "a"})
-    (['a'], [])
+    >>> _divide({"query": "q", "hits": [{"url": "u", "text": "t", "age": 3}]})
+    ([{'url': 'u', 'text': 't', 'age': 3}], [])
+    >>> _divide({"tickets": [{"url": "u", "text": "t", "age": 3}]})
+    ([], [{'tickets': [{'url': 'u', 'text': 't', 'age': 3}]}])
     """
-    pages: list[object] = []
-    if depth and isinstance(value, list):
-        for item in value:
-            pages += (isinstance(item, dict) and _pages_in(item, depth - 1)) or [item]
-    elif depth and isinstance(value, dict) and not _getter(value)("markdown"):
-        pages = _pages_of_reply(value, depth)
-    return pages
+    if _is_page(value):
+        return [value], []
+    if any(map(_QUERY.fullmatch, _fields(value))):  # An engine's reply repeats what it was asked.
+        hits = list(_with_text(value, _MAX_DEPTH))
+        if any(map(_has_url, hits)):
+            return hits, []
+    pages, rest = _unwrap(value) if isinstance(value, dict) else ([], {})
+    if not (pages and all(map(_is_page, pages))):
+        return [], [value]
+    if _fields(rest).keys() <= {"query", "success"} or any(map(_is_scraped, pages)):
+        return pages, []
+    # A page that has no source of its own needs the fields that say whose it is.
+    return (pages, [rest]) if all(map(_has_url, pages)) else ([], [value])
 
 
-def _pages_of_reply(value: dict[str, object], depth: int) -> list[object]:
-    """Return the pages inside a dict, unless it has words of its own that would be lost."""
-    get = _getter(value)
-    if named := [x for x in (get("results"), get("pages")) if isinstance(x, list)]:
-        return _pages_of_parts(named, depth)
-    if str in map(type, map(get, TEXT_KEYS + EXCERPT_KEYS + URL_KEYS)):
-        return []
-    parts = list(filter(_holds_dicts, value.values()))
-    pages = _pages_of_parts(parts, depth)
-    if len(pages) == 1 and pages[0] in parts:
-        return []  # One part has the text, and the others may have its URL and title.
-    # A ticket's comments have no URLs. A search's results do.
-    is_record = str in map(type, value.values()) and not any(page_fields(x)[1] for x in pages)
-    return [] if is_record else pages
+def _is_page(value: object) -> bool:
+    """A page is what a scraper wrote, or has nothing to lose but its rank."""
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[1], float):
+        return isinstance(value[0], dict) and _is_page(value[0])  # with its score
+    if not isinstance(value, dict):
+        return isinstance(value, str)
+    return _is_scraped(value) or (_has_text(value) and _is_bare(value))
 
 
-def _pages_of_parts(parts: Sequence[object], depth: int) -> list[object]:
-    groups = [_pages_in(part, depth - 1) or [part] for part in parts]
-    return [page for group in groups if any(page_fields(x)[0] for x in group) for page in group]
-
-
-def _holds_dicts(value: object) -> bool:
-    return dict in map(type, value if isinstance(value, list) else [value])
-
-
-def _json_page(value: object, file: str) -> tuple[str, str, str]:
-    """Take a page's text, but write out all of a record that has fields of its own."""
+def _is_bare(value: dict[str, Any]) -> bool:
+    own = set(_scalars([x for key, x in value.items() if _plain_key(key) not in _RANK])) - {None}
+    if len(own) > 3:  # Most records end here, which spares them the slow search for fields.
+        return False
     text, url, title = page_fields(value)
-    scraped = "raw_content", "page_content", "markdown"
-    if isinstance(value, dict) and all(x is None for x in map(_getter(value), scraped)):
-        leaves = list(_leaves(value))
-        if not text or any(_is_own(path, url) for path, x in leaves if x not in (title, text, url)):
-            lines = [f"{' '.join(filter(None, path))}: {x}" for path, x in leaves]
-            return url or file, title, "\n".join(lines)
-    return url, title, text
+    # With no source, a score is more likely a review's or a pupil's.
+    is_ranked = not _RANK.isdisjoint(_fields(value))
+    return bool(text) and own <= {text, url, title} and (bool(url) or not is_ranked)
 
 
-def _leaves(record: object) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Yield a record's values in order, each with the last few keys on the way to it.
+def _is_scraped(value: object) -> bool:
+    fields = _fields(value)
+    has_key = any(isinstance(fields.get(key), (str, dict)) for key in _SCRAPED_TEXT)
+    return has_key and _has_url(value)
 
-    >>> list(_leaves({"a": 1, "b": [{"c": "x"}], "d": None}))
-    [(('a',), '1'), (('b', '', 'c'), 'x')]
-    """
-    stack: list[tuple[tuple[str, ...], Any]] = [((), record)]
-    while stack:
-        path, value = stack.pop()
+
+def _unwrap(value: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Return the items in the likes of {"results": [...]}, and the other fields."""
+    items, rest = [], {}
+    for key, inner in value.items():
+        if plain_key(key) not in _WRAPPERS or not isinstance(inner, (list, dict)):
+            rest[key] = inner
+        elif isinstance(inner, dict) and _fields(inner).keys() <= _WRAPPERS:
+            items += [item for each in inner.values() for item in _as_list(each)]
+        else:
+            items += _as_list(inner)
+    return items, rest
+
+
+def _with_text(value: object, depth: int) -> Iterator[object]:
+    for item in value.values() if isinstance(value, dict) else _as_list(value):
+        if _has_text(item):
+            yield item
+        elif depth > 1 and isinstance(item, (dict, list)):
+            yield from _with_text(item, depth - 1)
+
+
+def _has_url(value: object) -> bool:
+    return bool((isinstance(value, dict) and value.get("url")) or page_fields(value)[1])
+
+
+def _has_text(value: object) -> bool:
+    return not _TEXT.isdisjoint(_fields(value))
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return {_plain_key(key): x for key, x in value.items()} if isinstance(value, dict) else {}
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _scalars(values: list[Any]) -> Iterator[object]:
+    while values:
+        value = values.pop()
         if isinstance(value, (dict, list)):
-            items = value.items() if isinstance(value, dict) else [("", item) for item in value]
-            stack += reversed([((*path[-3:], key[:60]), item) for key, item in items])
-        elif value not in (None, ""):
-            yield path, str(value)
+            values += value.values() if isinstance(value, dict) else value
+        else:
+            yield value
 
 
-_ABOUT_A_PAGE = re.compile(r"id|score|success|pages?|meta.*|.*html.*|images?|embedding")
-_ABOUT_A_RESULT = re.compile(  # what search engines add
-    r"""
-      rank | positions? | engines? | template | kind | .*type | category | author | profile
-    | (?:pub.*)?date | (?:page)?age | language | .*url | .*links? | favicon | thumbnail | pagemap
-    | issource.* | islive | familyfriendly | highlightscores | snippethighlightedwords
-    """,
-    re.VERBOSE,
-)
-
-
-def _is_own(path: tuple[str, ...], url: str) -> bool:
-    """Say whether a field is a record's own, and no usual part of a page or a search result."""
-    key = plain_key(path[0])
-    is_usual = _ABOUT_A_RESULT.fullmatch(key) or key in map(plain_key, TEXT_KEYS + EXCERPT_KEYS)
-    return not (_ABOUT_A_PAGE.fullmatch(key) or (url and is_usual))
-
-
-def _getter(record: dict[str, object]) -> Callable[[str], object]:
-    values = {plain_key(key): x for key, x in record.items()}
-    return lambda name: values.get(plain_key(name))
+def _title(record: object) -> str:
+    title = _fields(record).get("title")
+    return title if isinstance(title, str) else ""
