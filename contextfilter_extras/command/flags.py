@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
             _add_flag(functools.partial(add, default=argparse.SUPPRESS), setting)
     add("--also", metavar="TEXT", action="append", default=[], help="reword the question")
     add("--explain", action="store_true", help="show why each passage was kept or dropped")
+    add("--html", action="store_true", help="draw that as a web page, with the dropped text")
     add("--json", action="store_true", help="print the whole selection as JSON")
     add("-h", "--help", action="help", help="show this help")
     add("--version", action="version", version=f"%(prog)s {__version__}", help="show the version")
@@ -108,8 +109,8 @@ def _check_options(options: argparse.Namespace) -> None:
         from ..choosing.rewordings import check_wordings
 
         check_wordings(options.also)
-    if options.explain and (options.json or options.questions):
-        raise ValueError("choose one of --json, --explain and --questions")
+    if options.explain + options.html + bool(options.json or options.questions) > 1:
+        raise ValueError("choose one of --json, --explain, --html and --questions")
     _check_paths(options.paths, options.questions)
     if options.save_pages:
         _check_saving(options.save_pages, options.query, options.paths)

@@ -61,6 +61,10 @@ def _run(options: argparse.Namespace) -> int:
         print(to_json(as_data(selection), indent=2))
     elif options.explain:
         print(selection.explain(width=shutil.get_terminal_size().columns))
+    elif options.html:
+        from ..picture.page import to_html
+
+        print(to_html(selection), end="")
     else:
         print(printable(selection.context) if sys.stdout.isatty() else selection.context, end="")
     sys.stdout.flush()

@@ -199,3 +199,12 @@ class Picture(FilesCase):
         self.assertNotIn("<b x", page)
         self.assertIn("otter <b x='\"'>&amp; $rows \\u202e\\u0000\\ud800", text_of(page))
         self.assertEqual(re.findall(' href="(.*?)"', page), ["https://example.org/?a=1&amp;b"])
+
+    def test_the_flag(self):
+        path = self.file("zoo.txt", "\n\n".join(OTTERS))
+        status, out, _ = self.main("otters", path, "--html", "--passthrough-chars=0")
+        self.assertEqual((status, out), (0, to_html(select("otters", cf.read_pages(path)))))
+        status, out, _ = self.main("yak", path, "--html", "--passthrough-chars=0", "--allow-empty")
+        self.assertEqual((status, "Owls hoot" in out), (1, True))
+        for other in "--json", "--explain", f"--questions={path}":
+            self.assertEqual(self.main("otters", path, "--html", other)[:2], (2, ""))
