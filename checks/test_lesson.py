@@ -94,8 +94,6 @@ class Commands(unittest.TestCase):
 
     def test_the_picture(self):
         [command] = [command for command in COMMANDS if "--html" in command]
-        if "--html" not in run(ROOT, *BARE, "contextfilter.py", "--help").stdout:
-            self.skipTest("the command line has no --html")
         page = run(ROOT, *BARE, *shlex.split(command.partition(" > ")[0])[1:]).stdout
         self.assertIn("<html", page.lower())
         self.assertIn("Dogs may run loose here all year", page)

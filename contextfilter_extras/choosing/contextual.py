@@ -16,7 +16,7 @@ from ..core import Chunk, Index, Page, Query, Ranking, Signal, no_match
 from ..guessing.code import blank, code_blocks, rewrite
 from ..guessing.headings import HASHES
 from ..guessing.kinds import is_markdown
-from .rewordings import behind_the_first_two, shares_of
+from .rewordings import behind, shares_of
 from .sections import has_sections
 
 # The signals, fitted so that the margin is 1. `python -m evals fit` derives the weights.
@@ -64,7 +64,7 @@ def _in_context(query: Query, runs: _Runs) -> Ranking:
     wanted = query.promote(sorted(wanted, key=lambda i: -scores[i]))
     if each[1:]:  # Nor may the wordings push out what this mode finds for the first alone.
         alone, _ = _contextual_scores(each[0][0], query.index)
-        wanted = behind_the_first_two(wanted, [alone.index(max(alone))])
+        wanted = behind(2, wanted, [alone.index(max(alone))])
     return Ranking("contextual", scores, threshold, wanted, signals=evidence)
 
 

@@ -22,19 +22,26 @@ class _Reworded(Query):  # type: ignore[misc, unused-ignore]
     """score = sum over the wordings of share * BM25 / best BM25, in one part for each term."""
 
     shares: Sequence[tuple[Query, float]] = ()  # They add up to 1. None means the question alone.
-    favourites: Sequence[int] = ()  # the best chunk of the question, and of each wording
+    favourites: Sequence[
+        int
+    ] = ()  # the best chunk of the question, and of each wording that weighs
+    outsiders: Sequence[int] = ()  # that of each wording that weighs nothing
 
     def parts(self, chunks: list[int]) -> list[list[TermScore]]:
         return _blend(self.shares, chunks) if self.shares else list(super().parts(chunks))
 
     def promote(self, order: list[int]) -> list[int]:
-        """A wording that finds what the question cannot also agrees with it least, and so weighs
-        least. Its best chunk gets a place all the same, and so does the question's own."""
-        return behind_the_first_two(order, self.favourites)
+        """Give each wording's best chunk a place, and let none push out the question's own.
+
+        One that weighs nothing is most often wrong, but may be the only one in the manual's words.
+        So its chunk comes late enough to cost a small budget nothing.
+        """
+        return behind(8, behind(2, order, self.favourites), self.outsiders)
 
 
-def behind_the_first_two(order: list[int], chunks: Sequence[int]) -> list[int]:
-    return list(dict.fromkeys([*order[:2], *chunks, *order[2:]]))
+def behind(count: int, order: list[int], chunks: Sequence[int]) -> list[int]:
+    """Move or add chunks, so that they stand no later than right behind the first few."""
+    return list(dict.fromkeys([*order[:count], *chunks, *order[count:]]))
 
 
 def reword(query: Query, also: object) -> Query:
@@ -46,8 +53,13 @@ def reword(query: Query, also: object) -> Query:
     weighed = [(other.text, weight) for other, weight in zip(others, weights)]
     shares = _shares([query, *others], [float(_says_something(query)), *weights])
     scores = _blended_scores(shares) if shares else query.scores
-    favourites = [q.scores.index(max(q.scores)) for q in [query, *others] if _says_something(q)]
-    fields: Any = query.text, query.index, query.postings, scores, weighed, shares, favourites
+    best = [
+        (wording.scores.index(max(wording.scores)), weight)
+        for wording, weight in zip([query, *others], [1.0, *weights])
+        if _says_something(wording)
+    ]
+    places = [i for i, weight in best if weight], [i for i, weight in best if not weight]
+    fields: Any = query.text, query.index, query.postings, scores, weighed, shares, *places
     return _Reworded(*fields)
 
 

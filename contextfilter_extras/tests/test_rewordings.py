@@ -49,16 +49,17 @@ class Rewordings(Case):
                 self.assertEqual(codes(found), [])
         self.assertEqual(self.ask("Urlaub leave", ["annual zebra"]).unmatched, ["Urlaub"])
 
-    def test_the_best_chunk_of_the_question_and_of_each_wording_follow_the_first_two(self):
+    def test_the_best_chunk_of_the_question_and_of_each_wording_get_a_place(self):
         pages = [f"If the pump shows a fault code, restart unit {n}." for n in range(9)]
         pages += ["X17: the seal is dry.", "Leaks come from worn rings."]
         pages += [f"Owls hoot {n} times." for n in range(30)]
         also = ["pump fault code", "pump shows fault", "leaks"]
         for mode in "keyword", "contextual":
             found = cf.select_passages("pump X17", pages, settings(mode=mode), also=also)
-            self.assertLessEqual(set(pages[9:11]), set(texts(found)[:4]))
+            self.assertIn(pages[9], texts(found)[:3])
+            self.assertEqual((found.also[2][1], texts(found).index(pages[10])), (0, 8))
         scorer = mock.Mock(side_effect=lambda query, chunks: [1] * len(chunks))
-        chosen = settings(mode="custom", scorer=scorer, shortlist=4)
+        chosen = settings(mode="custom", scorer=scorer, shortlist=9)
         cf.select_passages("pump X17", pages, chosen, also=also)
         self.assertLessEqual(set(pages[9:11]), set(scorer.call_args[0][1]))
 
