@@ -436,7 +436,7 @@ def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None)
 
 
 def _prepare_again(index: Index, settings: Settings) -> Index:
-    return prepare([page.source for page in index.pages], settings)
+    return prepare(index.pages, settings)
 
 
 def _layout_for(pages: list[Page], settings: Settings) -> Layout:
@@ -1439,7 +1439,7 @@ def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page],
     """Return each page with as much of its text as the cap allows, and notes on the odd ones."""
     capped, used = [], 0
     for number, given in enumerate(_each_page(pages)):
-        page = _page(number, given, settings.max_page_chars)
+        page = make_page(number, given, settings.max_page_chars)
         used += len(page.text) + len(page.url) + len(page.title)
         if number >= _MAX_PAGES or used > MAX_CHARS:
             raise ValueError(f"the input is over {MAX_CHARS:,} characters or {_MAX_PAGES:,} pages")
@@ -1449,7 +1449,9 @@ def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page],
     return capped, [note for page in capped for note in _page_notes(page)]
 
 
-def _page(number: int, given: Any, cap: int | None) -> Page:
+def make_page(number: int, given: Any, cap: int | None) -> Page:
+    if isinstance(given, Page):
+        return given
     if isinstance(given, os.PathLike):
         raise ValueError(f"{given} {_NO_PAGE}")
     whole, url, title = page_fields(given)

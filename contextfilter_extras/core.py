@@ -46,6 +46,7 @@ Extras = contextfilter.Extras
 no_match = contextfilter.no_match
 
 # The steps
+make_page = contextfilter.make_page
 prepare = contextfilter.prepare
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query

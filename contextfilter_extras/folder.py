@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""`Folder`: files that stay ready for questions, and are followed as they change."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Union
+
+from .core import Note, Progress, Selection, Settings, log, printable
+from .index.changes import Listing
+from .index.memory import Memory
+from .index.questions import make_question
+from .reading.notes import in_python, summarise
+from .reading.options import Options, from_arguments
+from .reading.walk import list_files
+
+_Path = Union[str, "os.PathLike[str]"]
+
+
+class Folder:
+    """Files and folders that any number of threads may question.
+
+    Making one reads nothing. Each use first notices the files that were added, changed or removed,
+    and reads only those. With an `index`, what was read is kept in that file, for later processes
+    too. With none, nothing is written. The other options are those of `read_pages`, and
+    `settings=None` means `Settings.from_env()`. Every fault raises ValueError.
+    """
+
+    def __init__(
+        self,
+        *paths: _Path,
+        index: _Path | None = None,
+        settings: Settings | None = None,
+        encoding: str = "UTF-8",
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        convert: Mapping[str, Callable[[bytes], str]] | None = None,
+    ) -> None:
+        self._start(paths, from_arguments(encoding, include, exclude, convert), index, settings)
+        self._worded: Callable[[str], str] = in_python
+
+    @classmethod
+    def from_options(
+        cls,
+        paths: Sequence[_Path],
+        options: Options,
+        *,
+        index: _Path | None = None,
+        settings: Settings | None = None,
+        reading: Progress | None = None,
+        scoring: Progress | None = None,
+    ) -> Folder:
+        """Make one for a program that has the command's reading flags, as `reading_options` gives.
+
+        Its messages name those flags. `reading` is told the files done and their total, and
+        `scoring` the same of a model's work.
+        """
+        folder = cls.__new__(cls)
+        folder._start(paths, options, index, settings, reading, scoring)
+        folder._worded = str
+        return folder
+
+    def _start(
+        self,
+        paths: Sequence[_Path],
+        options: Options,
+        index: _Path | None,
+        settings: Settings | None,
+        reading: Progress | None = None,
+        scoring: Progress | None = None,
+    ) -> None:
+        if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
+            raise ValueError("name one or more files or folders, each as an argument of its own")
+        if not isinstance(settings, (Settings, type(None))):
+            raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
+        self._paths, self._options = list(map(os.fspath, paths)), options
+        self._lock = threading.Lock()
+        self._told: list[Note] = []
+        self._store = Memory(settings or Settings.from_env(), reading, scoring)
+
+    def select(
+        self,
+        query: str,
+        *,
+        also: Iterable[str] = (),
+        budget: int | None = None,
+        within: Iterable[_Path] = (),
+    ) -> Selection:
+        """Return the passages worth reading, from the files as they are now.
+
+        `within` has files, folders or globs, and the answer is as if there were no other files.
+        One that matches no file is an error. The notes start with those on skipped files. A
+        passage's `page_index` is its document's place in `sources()`.
+        """
+        question = make_question(query, also, budget, within)
+        with self._current() as (store, notes):
+            answer = store.answer(question)
+        selection = answer()
+        selection.notes[:0] = notes
+        return selection
+
+    def refresh(self) -> list[Note]:
+        """Catch up with the files. Return a note for each that is skipped, now or since earlier."""
+        with self._current() as (_, notes):
+            return notes
+
+    def sources(self) -> list[dict[str, str]]:
+        """Return the `url` and `title` of each document, in order. A file may hold several."""
+        with self._current() as (store, _):
+            return store.sources()
+
+    def document(self, url: str) -> dict[str, str]:
+        """Return the first document with this URL, as `read_pages` gives it.
+
+        Its `raw_content` is the text to which passages' offsets and lines refer. The URL is only
+        looked up in `sources()`, so no other file can be reached by it.
+        """
+        with self._current() as (store, _):
+            for number, source in enumerate(store.sources()):
+                if source["url"] == url:
+                    return store.document(number)
+        raise ValueError(f"no document has the URL {url!r}")
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[tuple[Memory, list[Note]]]:
+        try:
+            with self._lock:
+                listing, notes = self._list()
+                with self._store.updated(listing) as store:
+                    notes = [Note(x.code, self._worded(x.message)) for x in notes + store.notes()]
+                    self._tell(notes)
+                    yield store, notes
+        except ValueError as error:
+            raise ValueError(self._worded(str(error))) from None
+
+    def _list(self) -> tuple[Listing, list[Note]]:
+        started_ns = time.time_ns()
+        files, notes = list_files(self._paths, self._options)
+        for file in files:
+            if not file.root and (file.name == "-" or not stat.S_ISREG(file.stat.st_mode)):
+                raise ValueError(f"{file.name} cannot be read twice; name files or folders")
+        return Listing(files, self._options, started_ns), notes
+
+    def _tell(self, notes: list[Note]) -> None:
+        """Warn of skipped files as `read_pages` does, but not at every question."""
+        if notes != self._told:
+            self._told = list(notes)
+            for note in summarise(notes):
+                log.warning("%s: %s", note.code, printable(note.message))

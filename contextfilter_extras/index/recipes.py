@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""How a file is read, as a short name that another process arrives at too."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import zlib
+from types import CodeType
+from typing import NamedTuple
+
+from ..reading.options import Converter, Options
+from ..reading.walk import File
+
+
+class Recipe(NamedTuple):
+    """The options that bear on one file."""
+
+    encoding: str
+    converters: tuple[object, ...]
+
+
+def recipe_of(file: File, options: Options) -> Recipe:
+    from ..reading.one_file import converter_for
+    from ..reading.unwrap import MODULES
+
+    name = file.path if file.root else file.name
+    inner = re.sub(r"(?i)\.gz$", "", name)
+    converter: Converter | None = converter_for(name, file.root, options)
+    if converter := converter or converter_for(inner, file.root, options):
+        return Recipe("", (converter,))
+    suffix = os.path.splitext(inner)[1].lower()
+    if suffix == ".eml":  # Any converter may serve an attachment.
+        return Recipe("", options.convert)
+    return Recipe("" if suffix in MODULES else options.encoding.lower(), ())
+
+
+def name_of(value: object) -> str:
+    """Return a checksum of some options, in which a function stands for its name and its code."""
+    if isinstance(value, Options):
+        value = value.encoding, value.convert, float(value.convert_timeout)
+    return f"{zlib.crc32(ascii(_described(value)).encode()):08x}"
+
+
+def _described(value: object, depth: int = 0) -> object:
+    """Leave out addresses, and what may change as a program runs, such as a list or a counter."""
+    if value is None or isinstance(value, (str, bytes, int, float, re.Pattern, os.PathLike)):
+        return value
+    if isinstance(value, frozenset):
+        return sorted(ascii(_described(x, depth + 1)) for x in value)
+    parts = value if isinstance(value, tuple) else _parts(value)
+    return [_described(part, depth + 1) for part in parts] if depth < 12 else ""
+
+
+def _parts(value: object) -> tuple[object, ...]:
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_consts
+    if isinstance(value, functools.partial):
+        return value.func, value.args, tuple(value.keywords.items())
+    # A function that another one made may hold the command that it runs.
+    held = []
+    for cell in getattr(value, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            held += [x for x in [cell.cell_contents] if isinstance(x, (str, bytes, tuple))]
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    return name, getattr(value, "__code__", None), getattr(value, "__defaults__", None), *held
