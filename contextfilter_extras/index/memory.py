@@ -62,8 +62,9 @@ class Memory:
             del self.entries[key], self.contents[key]
             self.answers = {}
         self.read(listing)
-        if any([renew_remarks(own) for own in self.contents.values() if own and own[0].source]):
-            self.answers = {}
+        for documents in self.contents.values():
+            if renew_remarks(documents):
+                self.answers = {}
         yield self
 
     def read(self, listing: Listing) -> None:

@@ -37,7 +37,7 @@ def make_question(text: str, also: object, budget: int | None, within: Any) -> Q
 
 
 def files_within(globs: tuple[str, ...], files: Mapping[_Key, File]) -> set[_Key]:
-    """Return the files that some glob matches, as `include` would, or that it names as it stands."""
+    """Return the files that some glob matches, as `include` would, or that it plainly names."""
     found: set[_Key] = set()
     for glob in globs:
         own = {key for key, file in files.items() if _is_within(glob, file)}
