@@ -6,11 +6,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
-__all__ = ["to_html"]
+__all__ = ["Folder", "to_html"]
 
-_MODULE_OF = {"to_html": ".picture.page"}
+_MODULE_OF = {"Folder": ".folder", "to_html": ".picture.page"}
 
 if TYPE_CHECKING:
+    from .folder import Folder
     from .picture.page import to_html
 else:
 
