@@ -17,6 +17,7 @@ import jev_client
 ROOT = Path(__file__).parents[1]
 EXTRAS = "contextfilter_extras"
 PACKAGE = [path for path in ROOT.glob(f"{EXTRAS}/**/*.py") if path.parent.name != "tests"]
+MODULES = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in PACKAGE]
 SHIPPED = [ROOT / "contextfilter.py", ROOT / "bm25.py", ROOT / "jev_client.py", *PACKAGE]
 
 
@@ -55,8 +56,8 @@ class Docs(unittest.TestCase):
         tests = "".join(map(read, ROOT.glob(f"{EXTRAS}/tests/*.py")))
         self.assertGreater(len(rows := rules("In the package")), 5)
         for name, test in rows:
-            folder, file, function = name.split(".", 2)
-            module = f"{EXTRAS}.{folder}.{file}"
+            (module,) = [x for x in MODULES if f"{EXTRAS}.{name}".startswith(f"{x}.")]
+            function = f"{EXTRAS}.{name}".removeprefix(f"{module}.")
             self.assertEqual(look_up(module, function).__module__, module)
             self.assertTrue(f"def {test}(" in tests, test)
 
@@ -78,7 +79,7 @@ class Docs(unittest.TestCase):
             (r'(?m)^    "(\w+)": "', read("contextfilter.py")),  # the reasons
             (r'Note\(\s*"(\w+)"', source),
             (r'"([A-Z]+_[A-Z_]+)"', source),  # the variables
-            (r'\(\s*"(--[a-z-]+)"', read(f"{EXTRAS}/command/flags.py")),
+            (r'\(\s*"(--[a-z-]+)"', "".join(map(read, ROOT.glob(f"{EXTRAS}/command/*.py")))),
         ]:
             self.assertTrue(found := re.findall(pattern, text), pattern)
             names += found
@@ -92,7 +93,9 @@ class Docs(unittest.TestCase):
     def test_links_lead_somewhere(self):
         for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
             for target, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", read(page)):
-                text = read(page.parent / target if target else page)
+                path = page.parent / target if target else page
+                self.assertTrue(path.is_file(), (page.name, target))
+                text = read(path) if anchor else ""  # A picture is no text.
                 headings = re.findall("(?m)^#+ (.*)", text.lower())
                 anchors = [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
                 self.assertIn(anchor, ["", *anchors], (page.name, target))
