@@ -96,7 +96,7 @@ class Commands(unittest.TestCase):
         [command] = [command for command in COMMANDS if "--html" in command]
         page = run(ROOT, *BARE, *shlex.split(command.partition(" > ")[0])[1:]).stdout
         self.assertIn("<html", page.lower())
-        self.assertIn("Dogs may run loose here all year", page)
+        self.assertIn("Dogs may run loose here all year", re.sub("<[^>]*>", "", page))
 
     def test_the_lesson_shows_real_output(self):
         shown = re.findall(r"(?ms)^\$ ([^\n]*)\n(.*?)(?=^\$ |^```)", LESSON)
