@@ -767,6 +767,9 @@ class _SearchIndex(_WordIndex):
     """
 
     searches = 0
+    # Made when first needed. `cached_property` would hold a lock, which a fork could leave shut.
+    all_text: _Haystack | None = None
+    all_words: tuple[_Haystack, list[list[int]]] | None = None
     room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
     latest: tuple[str, _Matches] = "", {}  # a query and its matches
     shared: tuple[object, dict[str, float]] = None, {}  # a query with its idfs, and their shares
@@ -811,19 +814,15 @@ class _SearchIndex(_WordIndex):
     def search(self, term: str) -> Counter[int]:
         self.searches += 1
         if self.searches <= 70:
+            self.all_text = self.all_text or _Haystack(self.texts)
             return Counter(self.all_text.find(term))
-        haystack, places = self.all_words
+        haystack, places = self.all_words = self.all_words or self.list_words()
         passages = []  # once for each occurrence
         for word in haystack.find(term):
             passages += places[word]
         return Counter(passages)
 
-    @functools.cached_property
-    def all_text(self) -> _Haystack:
-        return _Haystack(self.texts)
-
-    @functools.cached_property
-    def all_words(self) -> tuple[_Haystack, list[list[int]]]:
+    def list_words(self) -> tuple[_Haystack, list[list[int]]]:
         """Return the distinct words, and each one's passages, once for each use."""
         places = defaultdict(list)
         for passage, text in enumerate(self.texts):

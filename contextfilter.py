@@ -892,7 +892,7 @@ def _leading(
         for chunk in chunks[count + 1 :][:look_ahead]:
             if fits([*kept, chunk]):
                 kept.append(chunk)
-        return kept, f"{len(kept)} of {len(chunks)} passages"
+        return kept, f"{len(kept)} of {len(chunks)} chunks"
     if kept := _start_that_fits(chunks[0], fits):
         return kept, f"only {len(kept[0].text):,} characters of the best passage"
     return [], "nothing, not even the best passage's source and title"

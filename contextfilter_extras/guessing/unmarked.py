@@ -127,7 +127,7 @@ def _with_bodies(lone: _Lone) -> list[tuple[int, tuple[int, ...]]]:
 def _heading_number(line: str, after: str) -> tuple[int, ...]:
     """Return a line's number, unless the line is too long for a heading or goes on in the next."""
     match = len(line) <= (70 if after else 100) and NUMBERED.fullmatch(line)
-    if not match:
+    if not match or not re.search(r"[^\W\d]", match["words"]):  # "36 / 123" counts pages.
         return ()
     if match["number"].isdigit() and (match["words"][0].islower() or re.match("[a-z0-9]", after)):
         return ()  # a quantity, or an item

@@ -133,6 +133,7 @@ class Headings(Case):
                 "1.1 Den|A.|1.2 Food|B.|7.5 Litres|C.|1.3 Young|otter": "1.3 Young",
                 "1.1 Den|Out\n-----|1.2 Food|Log\n-----|1.3 Young|otter": "1.3 Young",
                 "1.1 Den|A.|1.2 Food|BEGIN|b|END|otter|1.3 Young|C.": "1.2 Food",
+                "36 / 99|A.|37 / 99|B.|38 / 99|otter": "",
                 "1 Den|A.|2 Food|B.|Appendix: Other kinds|otter": "",
                 "1.1 Den|A.|1.2 Food|B.|Young Animals|otter|1.4 Foes|C.|1.5 Age|D.": "",
                 "DEN|A.|FOOD|B.|Young and old|otter": "",
