@@ -101,7 +101,7 @@ def _chunk(
     pages: list[Page], settings: Settings, layout: Layout
 ) -> tuple[str, Iterable[Chunk], list[Note]]:
     """Return the mode, its chunks, and notes. Small input passes whole, and never to a model."""
-    mode, notes = _asked_mode(settings), []
+    mode, notes = asked_mode(settings), []
     pages = [page for page in pages if page.text.strip()]
     if not pages:
         return "none", [], [Note("no_text", "there is no page with any text")]
@@ -200,6 +200,10 @@ class Page:
     raw_content: str
     source: Mapping[str, str]  # what to give `prepare`, to get this page again
     document: Any = None  # if it came from `read_pages` or `read_html`, what those returned
+    # A folder's index gives mere excerpts, several of which may have one number.
+    offset: int = 0  # how many characters of its document lie before this one,
+    rest: int = 0  # how many behind it,
+    line: int = 1  # and the line on which it starts
 
     @property
     def names(self) -> str:
@@ -230,7 +234,7 @@ class Chunk(NamedTuple):
     @property
     def place(self) -> tuple[int, int]:
         """What tells it from the other chunks of its index. The budget may move only its end."""
-        return self.page.number, self.start
+        return self.page.number, self.page.offset + self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,6 +252,10 @@ class Index:
     search: Search  # of those texts
     banners: set[str]
     notes: list[Note]
+
+    @functools.cached_property
+    def length(self) -> int:
+        return _length(self.pages)
 
     @functools.cached_property
     def unscored(self) -> bm25.BM25:
@@ -423,7 +431,7 @@ class ContextFilter:
 
 def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None) -> Selection:
     """Put one question to prepared pages."""
-    if budget is not None and _length(index.pages) < index.settings.passthrough_chars:
+    if budget is not None and index.length < index.settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
         before = index.notes
         index = _prepare_again(index, replace(index.settings, budget=budget))
@@ -446,7 +454,7 @@ def _layout_for(pages: list[Page], settings: Settings) -> Layout:
 
 
 def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
-    settings, asked = index.settings, _asked_mode(index.settings)
+    settings, asked = index.settings, asked_mode(index.settings)
     if asked in ("contextual", "rerank"):
         extras = _extras(f"{asked} mode")  # Even for small input, so that its absence shows early.
         if index.mode == asked:
@@ -674,7 +682,7 @@ def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
     numbered, page, line, position = [], None, 1, 0
     for key, chunk in zip(keys, chunks):
         if chunk.page is not page:
-            page, line, position = chunk.page, 1, 0
+            page, line, position = chunk.page, chunk.page.line, 0
         line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
         number = number_of.setdefault(key, len(number_of))
         numbered.append(Chunk._make([*chunk[:-2], number, line]))  # `_replace` is slower.
@@ -826,8 +834,8 @@ _BANNER_LINE = re.compile(
 
 def _find_banners(pages: list[Page]) -> set[str]:
     """Return the lines that many pages share in an unbroken run from their top or their bottom."""
-    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages]
-    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages]
+    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages if not page.offset]
+    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages if not page.rest]
     banners: set[str] = set()
     for edges in tops, bottoms:
         counts = Counter(chain.from_iterable(map(set, edges)))
@@ -1742,7 +1750,7 @@ def _report(
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=query.index.notes + notes,
         usage=ranking.usage or Usage(),
-        input_chars=_length(query.index.pages),
+        input_chars=query.index.length,
         unmatched=later(query.index.layout.unmatched, query),
         also=list(query.also),
     )
@@ -1779,8 +1787,8 @@ def _passages(chunks: Mapping[Chunk, str | None], ranking: Ranking, query: Query
             url=chunk.page.url,
             title=chunk.page.title,
             page_index=chunk.page.number,
-            start=chunk.start,
-            end=chunk.end,
+            start=chunk.page.offset + chunk.start,
+            end=chunk.page.offset + chunk.end,
             score=ranking.scores[chunk.number] if is_scored else None,
             terms=tuple(parts) if is_scored else (),
             signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
@@ -2080,7 +2088,7 @@ def _auto_mode(given: Mapping[str, object]) -> str:
     return "jev"
 
 
-def _asked_mode(settings: Settings) -> str:
+def asked_mode(settings: Settings) -> str:
     return _auto_mode(vars(settings)) if settings.mode == "auto" else settings.mode
 
 

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__.removesuffix("_extras.core"))
 BM25 = bm25.BM25
 TermScore = bm25.TermScore
 above_threshold = bm25.above_threshold
+tokenize = bm25.tokenize
 
 # What users have too
 ContextFilter = contextfilter.ContextFilter
@@ -48,9 +49,12 @@ no_match = contextfilter.no_match
 # The steps
 make_page = contextfilter.make_page
 prepare = contextfilter.prepare
+asked_mode = contextfilter.asked_mode
+make_index = contextfilter.make_index
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query
 ask = contextfilter.ask
+choose = contextfilter.choose
 log_notes = contextfilter.log_notes
 
 # What a page is

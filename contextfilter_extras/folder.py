@@ -10,15 +10,19 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Union
+from typing import TYPE_CHECKING, Union
 
-from .core import Note, Progress, Selection, Settings, log, printable
+from .core import Note, Selection, Settings, log, printable
 from .index.changes import Listing
 from .index.memory import Memory
 from .index.questions import make_question
+from .index.steps import Steps
 from .reading.notes import in_python, summarise
 from .reading.options import Options, from_arguments
-from .reading.walk import list_files
+from .reading.walk import File, list_files
+
+if TYPE_CHECKING:
+    from .index.on_disk import OnDisk
 
 _Path = Union[str, "os.PathLike[str]"]
 
@@ -53,16 +57,15 @@ class Folder:
         *,
         index: _Path | None = None,
         settings: Settings | None = None,
-        reading: Progress | None = None,
-        scoring: Progress | None = None,
+        progress: Callable[[str, int, int], None] | None = None,
     ) -> Folder:
         """Make one for a program that has the command's reading flags, as `reading_options` gives.
 
-        Its messages name those flags. `reading` is told the files done and their total, and
-        `scoring` the same of a model's work.
+        Its messages name those flags. `progress` is told a step ("reading", "indexing" or
+        "scoring"), how much of it is done, and its total.
         """
         folder = cls.__new__(cls)
-        folder._start(paths, options, index, settings, reading, scoring)
+        folder._start(paths, options, index, settings, progress)
         folder._worded = str
         return folder
 
@@ -72,17 +75,25 @@ class Folder:
         options: Options,
         index: _Path | None,
         settings: Settings | None,
-        reading: Progress | None = None,
-        scoring: Progress | None = None,
+        progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
         if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
             raise ValueError("name one or more files or folders, each as an argument of its own")
+        if not (index is None or isinstance(index, (str, os.PathLike)) and os.fspath(index)):
+            raise ValueError("index must be the name of a file, or None")
         if not isinstance(settings, (Settings, type(None))):
             raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
         self._paths, self._options = list(map(os.fspath, paths)), options
         self._lock = threading.Lock()
         self._told: list[Note] = []
-        self._store = Memory(settings or Settings.from_env(), reading, scoring)
+        self._index = None if index is None else os.fspath(index)
+        settings = settings or Settings.from_env()
+        steps = Steps.told_to(progress) if progress else Steps()
+        self._store: Memory | OnDisk = Memory(settings, steps)
+        if self._index is not None:
+            from .index.on_disk import OnDisk
+
+            self._store = OnDisk(self._index, settings, steps)
 
     def select(
         self,
@@ -128,7 +139,7 @@ class Folder:
         raise ValueError(f"no document has the URL {url!r}")
 
     @contextlib.contextmanager
-    def _current(self) -> Iterator[tuple[Memory, list[Note]]]:
+    def _current(self) -> Iterator[tuple[Memory | OnDisk, list[Note]]]:
         try:
             with self._lock:
                 listing, notes = self._list()
@@ -145,7 +156,9 @@ class Folder:
         for file in files:
             if not file.root and (file.name == "-" or not stat.S_ISREG(file.stat.st_mode)):
                 raise ValueError(f"{file.name} cannot be read twice; name files or folders")
-        return Listing(files, self._options, started_ns), notes
+        if self._index:
+            files = _without_index(files, self._index)
+        return Listing(self._paths, files, self._options, started_ns), notes
 
     def _tell(self, notes: list[Note]) -> None:
         """Warn of skipped files as `read_pages` does, but not at every question."""
@@ -153,3 +166,11 @@ class Folder:
             self._told = list(notes)
             for note in summarise(notes):
                 log.warning("%s: %s", note.code, printable(note.message))
+
+
+def _without_index(files: list[File], index: str) -> list[File]:
+    """The index, and the journal beside it, may lie in their own folder."""
+    real = os.path.realpath(index)
+    own = {real, f"{real}-journal"}
+    names = os.path.basename(index), *map(os.path.basename, own)  # only to save time
+    return [x for x in files if not (x.path.endswith(names) and os.path.realpath(x.name) in own)]

@@ -53,7 +53,7 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
         for rank, chunk in sorted(enumerate(chunks), key=lambda pair: pair[1].start):
             page = chunk.page
             # What another page also has must stay apart from what it has not.
-            key = page.url, page.title, page.text, chunk.section, chunk.also_in
+            key = page.url, page.title, page.offset, page.text, chunk.section, chunk.also_in
             run = runs.setdefault(key if has_sections(page, self.settings) else rank, [])
             if run and not page.text[run[-1][1].end : chunk.start].strip():
                 last_rank, last = run.pop()
@@ -63,12 +63,19 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
         return [_with_remarks(chunk) for _, chunk in sorted(chain(*runs.values()))]
 
     def link(self, chunk: Chunk) -> str:
-        """Add the place that the reader stated, or else a text file's line, or a PDF's page."""
+        url: str = chunk.page.url
+        place = self.place_of(chunk)
+        if place and "://" in url:
+            url = url.partition("#")[0]  # An address has one fragment at most.
+        return url + place
+
+    def place_of(self, chunk: Chunk) -> str:
+        """Return the place that the reader stated, or else a text file's line, or a PDF's page."""
         page, document = chunk.page, chunk.page.document
         if document and document.outline and document.outline.places:
             places = document.outline.places
             above = bisect(places, (chunk.start + 1,))
-            place = places[above - 1][1] if above else ""
+            place: str = places[above - 1][1] if above else ""
         elif document and document.line_mark:
             place = f"{document.line_mark}{chunk.line}"
         elif chunk.pdf_page:
@@ -77,10 +84,7 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
             place = f"#page={page.text.count(chr(12), 0, chunk.start) + 1}"
         else:
             place = ""
-        url: str = page.url
-        if place and "://" in url:
-            url = url.partition("#")[0]  # An address has one fragment at most.
-        return url + place
+        return place
 
     def unmatched(self, query: Query) -> list[str]:
         words: list[str] = super().unmatched(query)

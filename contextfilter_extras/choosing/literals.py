@@ -62,10 +62,13 @@ class LiteralSearch(Search):  # type: ignore[misc, unused-ignore]
         if found is None:
             is_keyword = literal.typed[0] == "`" and literal.text.isalpha()
             if is_keyword and self.nothing.holds(literal.text):
-                found = count_in(self.texts, f"`{literal.text}`")
-            found = found or count_in(self.texts, literal.text)
+                found = self.count(f"`{literal.text}`")
+            found = found or self.count(literal.text)
             self.found = {**self.found, literal: found} if len(self.found) < 100 else {}
         return found
+
+    def count(self, literal: str) -> dict[int, int]:
+        return count_in(self.texts, literal)
 
 
 def literals_in(query: str) -> list[_Literal]:
@@ -88,11 +91,15 @@ def literals_in(query: str) -> list[_Literal]:
 
 def count_in(texts: list[str], literal: str) -> dict[int, int]:
     """Count a literal in each text that has it. Case and the wrapping of lines do not matter."""
-    wanted = _plain(literal)
-    longest = max(re.split("[ ']", wanted), key=len)
+    wanted, longest = _plain(literal), longest_piece(literal)
     # Only to save time: few texts have even this piece.
     likely = [i for i, text in enumerate(texts) if longest in text.casefold()]
     return {i: count for i in likely if (count := _count(wanted, f" {_plain(texts[i])} "))}
+
+
+def longest_piece(literal: str) -> str:
+    """Return what any text that has this literal must have, once its case is folded."""
+    return max(re.split("[ ']", _plain(literal)), key=len)
 
 
 def _plain(text: str) -> str:

@@ -29,6 +29,8 @@ examples:
   contextfilter "When is the lift due?" docs/
   contextfilter "notice period" docs/ --budget 4000 --explain
   contextfilter "notice period" docs/ --convert '*.pdf=pdftotext -layout {} -'
+  contextfilter "notice period" docs/ --index docs.index --within contracts
+  contextfilter --update docs/ --index docs.index
   contextfilter --questions questions.txt docs/ > answers.jsonl
   cat page.html | contextfilter "opening hours"
 """
@@ -67,7 +69,7 @@ _SETTINGS: dict[str, tuple[type, str]] = {  # An `object` is a function, which i
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="contextfilter",
-        usage="%(prog)s [options] (QUERY | --questions FILE) [PATH ...]",
+        usage="%(prog)s [options] (QUERY | --questions FILE | --update) [PATH ...]",
         description=_DESCRIPTION,
         epilog="Exit status: 0 with context, 1 with none, 2 for bad usage or input.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -86,6 +88,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"%(prog)s {__version__}", help="show the version")
     add_reading_flags(parser)
     add = parser.add_argument_group("asking many times").add_argument
+    add("--index", metavar="FILE", help="keep what was read in FILE, and read only what changes")
+    add("--update", action="store_true", help="ask nothing; renew --index or --save-pages")
+    add("--within", metavar="GLOB", action="append", default=[], help="ask only these files")
     add("--questions", metavar="FILE", help="answer each line of FILE, or of -, in a line of JSON")
     add("--save-pages", metavar="FILE", help="also write the pages as JSON Lines, to ask again")
     group = parser.add_argument_group("other settings", argument_default=argparse.SUPPRESS)
@@ -125,7 +130,7 @@ def _import(name: str) -> Any:
 
 def _check_options(options: argparse.Namespace) -> None:
     """Refuse what can be refused before the reading, which may take long."""
-    if not options.questions:
+    if not (options.questions or options.update):
         check_query(options.query or "")
     elif options.query is not None:
         options.paths = [options.query, *options.paths]
@@ -136,8 +141,20 @@ def _check_options(options: argparse.Namespace) -> None:
     if options.explain and (options.json or options.questions):
         raise ValueError("choose one of --json, --explain and --questions")
     _check_paths(options.paths, options.questions)
+    _check_keeping(options)
     if options.save_pages:
         _check_saving(options.save_pages, options.query, options.paths)
+
+
+def _check_keeping(options: argparse.Namespace) -> None:
+    if options.index is not None and options.save_pages:
+        raise ValueError("choose one of --index and --save-pages")
+    if options.index is not None and "-" in (options.paths or ["-"]):
+        raise ValueError("--index follows files, so name its files or folders at every run")
+    if options.update and not (options.index or options.save_pages):
+        raise ValueError("--update needs --index FILE or --save-pages FILE")
+    if options.update and (options.questions or options.also or options.within):
+        raise ValueError("--update asks nothing, so it takes no --questions, --also or --within")
 
 
 def _check_paths(paths: list[str], questions: str | None) -> None:

@@ -13,14 +13,14 @@ from ..core import Selection, plain_key
 from .output import as_data, to_json
 
 
-def answer_each(lines: Iterable[str], ask: Callable[..., Selection], also: list[str]) -> int:
+def answer_each(lines: Iterable[str], ask: Callable[..., Selection]) -> int:
     """Print one line of JSON for each line that is not blank. Return 2 if any was bad."""
     status = 0
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line:
             continue
         try:
-            data = as_data(replace(ask(**{"also": also, **_read_line(line)}), dropped=[]))
+            data = as_data(replace(ask(**_read_line(line)), dropped=[]))
             del data["dropped"]
         except (ValueError, RecursionError) as error:
             data, status = {"error": str(error), "line": number}, 2
@@ -38,6 +38,6 @@ def _read_line(line: str) -> dict[str, object]:
         return {"query": line}
     given = json.loads(line)
     values = {plain_key(key): x for key, x in given.items()} if isinstance(given, dict) else {}
-    if "query" not in values or values.keys() - {"query", "also", "budget"}:
-        raise ValueError('a line of JSON must have "query", and at most "also" and "budget" too')
+    if "query" not in values or values.keys() - {"query", "also", "budget", "within"}:
+        raise ValueError('a line of JSON must have "query", and at most "also", "budget", "within"')
     return values

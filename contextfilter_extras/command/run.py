@@ -10,16 +10,12 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from ..core import Note, Selection, Settings, ask, log, prepare, printable, ranker_for
-from ..document import Document
-from ..reading.files import read_all
+from ..core import log, printable
 from . import flags
-from .output import as_data, show, silence, tell, tell_notes, to_json
-from .reading_flags import reading_options
-from .signals import exit_on_signals
+from .asking import Asker
+from .output import as_data, silence, tell, tell_notes, to_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,16 +40,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     settings = flags.settings_of(options)  # It may log a warning, which is no note.
     log.addHandler(logging.NullHandler())  # Notes are printed by `tell`, once.
+    asker = Asker(options, settings)
+    if options.update:
+        tell_notes(asker.update())
+        return 0
     if options.questions:
         from .questions import answer_each
 
         source = 0 if options.questions == "-" else options.questions
         with open(source, encoding="utf-8-sig", errors="replace", closefd=source != 0) as lines:
-            answer, notes = _read_input(options, settings)
-            tell_notes(notes)
-            return answer_each(lines, answer, options.also)
-    answer, _ = _read_input(options, settings)
-    selection = answer(options.query, options.also)
+            tell_notes(asker.get_ready())
+            return answer_each(lines, asker.ask)
+    selection = asker.ask(options.query)
     tell_notes(selection.notes)
     if selection.unmatched:
         tell(f"unmatched: no page holds: {', '.join(selection.unmatched)}")
@@ -65,38 +63,3 @@ def _run(options: argparse.Namespace) -> int:
         print(printable(selection.context) if sys.stdout.isatty() else selection.context, end="")
     sys.stdout.flush()
     return 0 if selection.passages else 1
-
-
-def _read_input(
-    options: argparse.Namespace, settings: Settings
-) -> tuple[Callable[..., Selection], list[Note]]:
-    """Read and prepare the pages. Return what answers a question, and the notes so far."""
-    pages, notes = _read_pages(options)
-    index = prepare(pages, settings)
-    rank = ranker_for(index, lambda done, total: show(f"scoring: {done} of {total}"))
-
-    def answer(query: Any, also: Any, budget: Any = None) -> Selection:
-        try:
-            selection = ask(index, rank, query, also, budget)
-        finally:
-            show("")
-        selection.notes[:0] = notes
-        return selection
-
-    return answer, notes + index.notes
-
-
-def _read_pages(options: argparse.Namespace) -> tuple[list[Document], list[Note]]:
-    def progress(done: int, total: int) -> None:
-        show(f"reading: {done:,} of {total:,} files")
-
-    with exit_on_signals():  # Only here is there anything to clean up.
-        try:
-            read, notes = read_all(options.paths or ["-"], reading_options(options), progress)
-        finally:
-            show("")
-        if options.save_pages:
-            from ..reading.saving import save_pages
-
-            save_pages(read, options.save_pages)
-    return [document for contents in read for document in contents.documents], notes

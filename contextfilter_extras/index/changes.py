@@ -40,8 +40,8 @@ class Listing:
     way, or be moved, and its files are still known.
     """
 
-    def __init__(self, files: list[File], options: Options, started_ns: int) -> None:
-        self.options, self.started_ns = options, started_ns
+    def __init__(self, paths: list[str], files: list[File], options: Options, started_ns: int):
+        self.paths, self.options, self.started_ns = paths, options, started_ns
         self.files: dict[str, File] = {}
         for file in files:
             key = file.path if file.root else f"/{file.path}"
@@ -132,11 +132,6 @@ def _opens(file: File) -> bool:
     except OSError:
         return False
     return True
-
-
-def renamed(text: str, entry_name: str, file: File) -> str:
-    """Return a URL or a link of a file, which may be spelt another way than when it was read."""
-    return file.name + text[len(entry_name) :] if text.startswith(entry_name) else text
 
 
 def notes_of(entries: Iterable[tuple[Entry, File]]) -> list[Note]:

@@ -15,6 +15,7 @@ from ..core import (
     Selection,
     Settings,
     ask,
+    log_notes,
     make_page,
     prepare,
     ranker_for,
@@ -23,6 +24,7 @@ from ..document import Document
 from ..reading.sources import remarks
 from .changes import Entry, Listing, changes, notes_of
 from .questions import Question, files_within
+from .steps import Steps
 
 Answer = Callable[[Question], Selection]
 
@@ -33,6 +35,7 @@ def prepared(
     """Prepare some of a folder's documents whole. Each keeps its number in the folder."""
     pages = [make_page(n, document, settings.max_page_chars) for n, document in documents]
     index = prepare(pages, settings)
+    log_notes(index.notes)
     rank = ranker_for(index, scoring)
     return lambda asked: ask(index, rank, asked.text, asked.also, asked.budget)
 
@@ -47,8 +50,8 @@ def renew_remarks(documents: list[Document]) -> bool:
 
 
 class Memory:
-    def __init__(self, settings: Settings, reading: Progress | None, scoring: Progress | None):
-        self.settings, self.reading, self.scoring = settings, reading, scoring
+    def __init__(self, settings: Settings, steps: Steps) -> None:
+        self.settings, self.steps = settings, steps
         self.entries: dict[str, Entry] = {}
         self.contents: dict[str, list[Document]] = {}
         # The whole folder, and the latest part of it, as long as no file changes.
@@ -72,7 +75,7 @@ class Memory:
         in_doubt = listing.in_doubt({key: entry.stamp for key, entry in known.items()})
         doubtful = {key: known.get(key) for key in in_doubt}
         length = sum(_length(own) for key, own in self.contents.items() if key not in doubtful)
-        with contextlib.closing(changes(listing, doubtful, self.reading)) as each_change:
+        with contextlib.closing(changes(listing, doubtful, self.steps.reading)) as each_change:
             for key, entry, documents in each_change:
                 length += _length(documents or [])
                 if length > MAX_CHARS:
@@ -103,7 +106,7 @@ class Memory:
             keys = files_within(within, files) if within else files
             chosen = [(n, x) for n, (key, x) in enumerate(self.documents()) if key in keys]
             self.answers = {globs: x for globs, x in self.answers.items() if not globs}
-            self.answers[within] = prepared(chosen, self.settings, self.scoring)
+            self.answers[within] = prepared(chosen, self.settings, self.steps.scoring)
         return functools.partial(self.answers[within], question)
 
 
