@@ -26,29 +26,36 @@ _NO_FTS5 = (
     "an index needs Python's sqlite3 with FTS5, which this Python lacks; "
     "use a Python from python.org, conda or your system, or leave out the index"
 )
-_TABLES = [
-    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT)",
-    # What was read. `entry`, `about` and `source` are JSON, and `page` is a saved page, deflated.
-    "CREATE TABLE files (id INTEGER PRIMARY KEY, key BLOB UNIQUE, stamp BLOB, has_notes, entry)",
-    """CREATE TABLE documents (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, file, length, chunks, notes, about, source)""",
-    "CREATE INDEX documents_by_file ON documents (file, length, chunks, notes)",
-    "CREATE TABLE pages (document INTEGER PRIMARY KEY, page BLOB)",
-    # What is cut from that. `documents.chunks` is NULL until it has been.
-    """CREATE TABLE chunks (
-        document, position, text, record BLOB, PRIMARY KEY (document, position)) WITHOUT ROWID""",
-    "CREATE INDEX chunks_by_text ON chunks (text)",
-    # What a scorer sees. Copies share a row. `is_plain` says that LIKE folds its case as we do.
-    "CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB, length, is_plain, text BLOB)",
-    "CREATE INDEX texts_by_key ON texts (key, length)",
-    """CREATE VIRTUAL TABLE terms USING fts5 (
-        tokens, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '_:'")""",
-    "CREATE VIRTUAL TABLE postings USING fts5vocab (terms, instance)",
-    # What no scorer sees: a document's names, its link addresses and the like, and their terms.
-    "CREATE TABLE unscored (id INTEGER PRIMARY KEY, is_plain, text BLOB)",
-    """CREATE TABLE unscored_terms (
-        term, is_name, document, PRIMARY KEY (term, is_name, document)) WITHOUT ROWID""",
-]
+_SCHEMA = """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+
+    -- What was read. Each TEXT here is JSON, and a page is a line of saved pages, deflated.
+    CREATE TABLE files (
+        id INTEGER PRIMARY KEY, key BLOB UNIQUE, stamp BLOB, has_notes INT, entry TEXT);
+    CREATE TABLE documents (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, file INT, length INT, chunks INT,
+        notes TEXT, about TEXT, source TEXT);
+    CREATE INDEX documents_by_file ON documents (file, length, chunks, notes);
+    CREATE TABLE pages (document INTEGER PRIMARY KEY, page BLOB);
+
+    -- What is cut from that. Until then, a document's number of chunks is NULL.
+    CREATE TABLE chunks (
+        document INT, position INT, text INT, record BLOB,
+        PRIMARY KEY (document, position)) WITHOUT ROWID;
+    CREATE INDEX chunks_by_text ON chunks (text);
+
+    -- What a scorer sees. Copies share a row. In a plain text, LIKE folds case as we do.
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB, length INT, is_plain INT, text BLOB);
+    CREATE INDEX texts_by_key ON texts (key, length);
+    CREATE VIRTUAL TABLE terms USING fts5 (
+        tokens, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '_:'");
+    CREATE VIRTUAL TABLE postings USING fts5vocab (terms, instance);
+
+    -- What no scorer sees of each document: its names, its link addresses and the like.
+    CREATE TABLE unscored (id INTEGER PRIMARY KEY, is_plain INT, text BLOB);
+    CREATE TABLE unscored_terms (
+        term TEXT, is_name INT, document INT, PRIMARY KEY (term, is_name, document)) WITHOUT ROWID
+"""
 
 
 class Damaged(Exception):
@@ -125,7 +132,7 @@ class Database:
         self.run("COMMIT")
         for sql in "PRAGMA page_size = 8192", "PRAGMA auto_vacuum = FULL", "VACUUM", "BEGIN":
             self.run(sql)
-        for sql in _TABLES:
+        for sql in _SCHEMA.split(";"):
             self.run(sql)
         self.run(f"PRAGMA user_version = {_FORMAT}")
         self.state("release", _RELEASE)
