@@ -34,6 +34,7 @@ Chunk = contextfilter.Chunk
 Index = contextfilter.Index
 Query = contextfilter.Query
 Ranking = contextfilter.Ranking
+Decision = contextfilter.Decision
 Ranker = contextfilter.Ranker
 Progress = contextfilter.Progress
 
@@ -53,6 +54,7 @@ asked_mode = contextfilter.asked_mode
 make_index = contextfilter.make_index
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query
+choose = contextfilter.choose
 ask = contextfilter.ask
 choose = contextfilter.choose
 log_notes = contextfilter.log_notes
