@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "fit": "fit contextual mode's weights, and test each signal on left-out sets",
         "abstain": "test whether the best score tells that there is no answer",
         "speed": "time the offline modes beside GPT Researcher, bm25s and rank_bm25",
+        "index": "time the command with and without an index, and compare its answers",
         "transport": "time the Jev client beside GPT Researcher's, on loopback",
     }.items():
         add = commands.add_parser(name, help=purpose, description=purpose).add_argument
@@ -49,6 +50,13 @@ def _parser() -> argparse.ArgumentParser:
             add("out", type=Path, nargs="?", default=Path("data"), help="where to write (data)")
         elif name == "speed":
             add("files", metavar="FILE", nargs="*", help="labelled sets (the report, on data/fit)")
+        elif name == "index":
+            add("folder", type=Path, help="a manual in HTML, or with --only answers any folder")
+            add("--questions", metavar="FILE", help="JSON Lines of query, also and answers")
+            add("--only", choices=["speed", "answers"], help="run one half")
+            add(
+                "--times", type=_positive, default=10, help="copies in a large folder (%(default)s)"
+            )
         elif name != "transport":
             add(
                 "files", metavar="FILE", nargs="+", help="a run, labelled set, SQuAD file or folder"
@@ -122,6 +130,16 @@ def _compare(options: argparse.Namespace) -> None:
         show(report, baseline)
 
 
+def _index(options: argparse.Namespace) -> None:
+    from .studies import index
+
+    questions = index.load(options.questions) if options.questions else index.QUESTIONS
+    if options.only != "answers":  # First, since a child's peak memory starts from its parent's.
+        index.speed(options.folder, questions, options.times)
+    if options.only != "speed":
+        index.answers(options.folder, questions)
+
+
 def _run(options: argparse.Namespace) -> None:
     if options.command in ("replay", "judge"):
         _compare(options)
@@ -135,6 +153,8 @@ def _run(options: argparse.Namespace) -> None:
             Path(options.svg).write_text(plot.svg(results), "utf-8")
     elif options.command == "abstain":
         abstain.run(tasks.load(options.files))
+    elif options.command == "index":
+        _index(options)
     # The rest need packages, so they are imported only when asked for.
     elif options.command == "fit":
         from .studies import fit

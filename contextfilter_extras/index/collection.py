@@ -68,7 +68,8 @@ class Lookups:
 
     def in_names(self, term: str) -> list[list[int]]:
         """Return the texts of each document whose title, file or folders have this term."""
-        sql = """SELECT document, group_concat(text) FROM unscored_terms JOIN chunks USING (document)
+        sql = """SELECT document, group_concat(text)
+            FROM unscored_terms JOIN chunks USING (document)
             WHERE term BETWEEN ? AND ? AND is_name GROUP BY term, document"""
         return [list(map(int, texts.split(","))) for _, texts in self.by_document(sql, term)]
 

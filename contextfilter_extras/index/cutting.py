@@ -65,7 +65,7 @@ class Cutter:
         self.database.run(sql, len(index.chunks), json.dumps(notes) if notes else None, document)
 
     def text_for(self, seen: str, tokens: str, length: int) -> tuple[int, bytes]:
-        """Return the id and the bytes of the row that has this text or a copy. Add it if need be."""
+        """Return the id and the bytes of the row that has this text or a copy. Add one if none."""
         database, key = self.database, _key(seen, tokens)
         if self.dedupe:
             for text, stored in database.run("SELECT id, text FROM texts WHERE key = ?", key):

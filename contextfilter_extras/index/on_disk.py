@@ -74,7 +74,9 @@ class OnDisk:
         length = sum(row.length for row in rows)
         if length < max(1, settings.passthrough_chars) or asked_mode(settings) == "none":
             if length > MAX_CHARS:
-                raise ValueError(f"over {MAX_CHARS:,} characters cannot pass whole; use --within")
+                raise ValueError(
+                    f"over {MAX_CHARS:,} characters cannot pass whole; ask fewer files"
+                )
             documents = [(catalogue.numbers[row.id], catalogue.whole(row)) for row in rows]
             return functools.partial(prepared(documents, settings, self.steps.scoring), question)
         ids = {row.id for row in rows} if question.within else None

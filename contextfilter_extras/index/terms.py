@@ -21,6 +21,7 @@ _BROKEN_LINE = re.compile(r"[-\xad\u2010](?<=\w.)[ \t]*\r?\n[ \t]*")  # as in bm
 _THAI, _KANA = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff", "\u3041-\u30ff"
 _ENDS_IN_A_PIECE = re.compile(rf"[{_THAI}{_KANA}]\Z")
 _SHORTER_THAN_A_GRAM = re.compile(f"[{_THAI}]{{1,3}}|[{_KANA}]")
+_OPENING, _CLOSING = "([`'\"*“", ")]`'\"*”.,:;?!"  # These change no term of the word beside them.
 _MAX_WORDS = 200_000  # in the cache
 
 
@@ -52,9 +53,14 @@ class Terms(dict[str, list[str]]):
     def __missing__(self, word: str) -> list[str]:
         if len(self) > _MAX_WORDS:
             self.clear()
-        terms = tokenize(word)
-        self[word] = list(map(escaped, terms if word.isascii() else terms + _tails(terms)))
-        return self[word]
+        core = word.lstrip(_OPENING).rstrip(_CLOSING)
+        if core != word:
+            found = self[core]
+        else:
+            terms = tokenize(word)
+            found = list(map(escaped, terms if word.isascii() else terms + _tails(terms)))
+        self[word] = found
+        return found
 
     def counted(self, text: str) -> Counter[str]:
         if self.tokenizer is not tokenize:  # It may look beyond a word.

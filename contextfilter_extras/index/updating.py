@@ -87,7 +87,7 @@ def bring_up_to_date(
             ):
                 return files
     if not database.may_write():
-        remedy = "run --update as a user who may write it and its folder"
+        remedy = "update it as a user who may write it and its folder"
         raise ValueError(f"the index {database.path} is out of date, and read-only; {remedy}")
     database.start_writing()  # Another process may have done the work meanwhile.
     _store_files(Files(database), listing, steps.reading)

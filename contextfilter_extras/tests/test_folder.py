@@ -1,0 +1,247 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""`Folder` follows its files, with an index and without one."""
+
+import gzip
+import importlib
+import json
+import os
+import random
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+from ..folder import Folder
+from ..reading import contents, walk
+from ..reading.options import Options
+from .folders import FolderCase, manual, outcome, prose
+from .support import LOG, cf, codes, settings
+
+
+class Following(FolderCase):
+    def reading(self):
+        """Return a list that gets the name of each file that is read."""
+        names, read_file = [], contents.read_file
+
+        def spy(file, *rest):
+            names.append(os.path.basename(file.name))
+            return read_file(file, *rest)
+
+        self.enter(mock.patch.object(contents, "read_file", spy))
+        return names
+
+    def test_it_is_the_packages_and_making_one_touches_nothing(self):
+        self.assertIs(importlib.import_module("..", __spec__.parent).Folder, Folder)
+        Folder("absent", index="idx")
+        self.write({"a.md": "An otter."})
+        self.assertEqual(Folder("docs").select("otter").passages[0].text, "An otter.")
+        self.assertEqual((os.listdir(), os.listdir("docs")), (["docs"], ["a.md"]))
+
+    def test_only_what_changed_is_read(self):
+        read = self.reading()
+        for folder in self.each_kind():
+            self.write({"a.md": "An otter.", "b.md": "One otter.", "c.md": "A heron."})
+            folder.refresh()
+            read.clear()
+            self.write({"b.md": "No beast.", "d.md": "The otter."})
+            os.remove("docs/a.md")
+            self.assertEqual(self.found(folder), [("docs/d.md", "The otter.")])
+            self.assertEqual(self.found(folder, "beast"), [("docs/b.md", "No beast.")])
+            self.assertEqual(read, ["b.md", "d.md"])
+            os.remove("docs/d.md")
+
+    def test_an_edit_that_keeps_the_size_and_sets_the_time_back(self):
+        for folder in self.each_kind():
+            self.write({"a.md": "An otter."})
+            before = os.stat("docs/a.md")
+            with self.later():
+                folder.refresh()
+                while os.stat("docs/a.md").st_ctime_ns == before.st_ctime_ns:
+                    self.write({"a.md": "An eider."})
+                    os.utime("docs/a.md", ns=(before.st_atime_ns, before.st_mtime_ns))
+                self.assertEqual(self.found(folder, "eider"), [("docs/a.md", "An eider.")])
+
+    def test_an_edit_within_one_tick_of_the_file_systems_clock(self):
+        for folder in self.each_kind():
+            self.write({"a.md": "An otter."})
+            frozen = walk.list_files(["docs"], Options())
+            with mock.patch(f"{Folder.__module__}.list_files", return_value=frozen):
+                folder.refresh()
+                self.write({"a.md": "An eider."})
+                with self.later():
+                    self.assertEqual(self.found(folder, "eider"), [("docs/a.md", "An eider.")])
+
+    def test_a_converter_runs_once_for_each_version(self):
+        for folder in self.each_kind(options={"convert": {"*.pdf": self.convert}}):
+            self.converted.clear()
+            self.write({"a.pdf": "An otter.", "scan.pdf": " "})
+            folder.refresh()
+            self.write({"a.pdf": "An otter.", "scan.pdf": " "})
+            with self.later():
+                folder.refresh()
+                self.assertEqual(codes(folder.select("otter")), ["file_skipped"])
+            self.write({"a.pdf": "An eider."})
+            self.assertEqual(self.found(folder, "eider"), [("docs/a.pdf", "An eider.")])
+            self.assertEqual(self.converted, [b"An otter.", b" ", b"An eider."])
+
+    def test_skipped_files_are_remembered_and_tried_again_when_they_change(self):
+        read = self.reading()
+        for folder in self.each_kind():
+            self.write({"a.txt": b"caf\xe9 otter"})
+            with self.later(), self.assertLogs(LOG, "WARNING") as logs:
+                (note,) = folder.refresh()
+                read.clear()
+                self.assertEqual((folder.select("otter").notes[0], read), (note, []))
+            self.assertRegex(note.message, "a.txt was skipped.* encoding=")
+            self.assertEqual(len(logs.output), 1)
+            self.write({"a.txt": "café otter"})
+            self.assertEqual((folder.refresh(), len(self.found(folder))), ([], 1))
+
+    def test_new_options_read_only_the_files_that_they_affect(self):
+        self.write({"a.pdf": "otter", "b.txt": b"caf\xe9", "c.md.gz": gzip.compress(b"heron")})
+        self.enter(self.later())
+        read, converting = self.reading(), {"convert": {"*.pdf": self.convert}}
+        for options, changes, expected in [
+            ({}, {}, ["a.pdf", "b.txt", "c.md.gz"]),
+            (converting, {}, ["a.pdf", "b.txt"]),  # A skipped file gets another try.
+            ({**converting, "encoding": "latin-1"}, {}, ["b.txt", "c.md.gz"]),
+            ({**converting, "encoding": "latin-1"}, {"chunk_size": 3, "dedupe": False}, []),
+            ({**converting, "encoding": "latin-1", "exclude": "b*"}, {"tokenize": str.split}, []),
+            (
+                {"convert": {"*.pdf": lambda _: "eel"}, "encoding": "latin-1"},
+                {},
+                ["a.pdf", "b.txt"],
+            ),
+            ({"convert": {"*.pdf": lambda _: "cod"}, "encoding": "latin-1"}, {}, ["a.pdf"]),
+        ]:
+            read.clear()
+            ours = self.indexed(options=options, **changes).select("otter café cod")
+            self.assertEqual(read, expected)
+            theirs = self.indexed(None, options=options, **changes).select("otter café cod")
+            self.assertEqual(ours, theirs)
+
+    def test_a_folder_may_be_moved_or_spelt_another_way(self):
+        self.write({"a.pdf": "otter", "b.png": b"\0" * 99, "c.json": '[{"beast": "otter"}]'})
+        options = {"convert": {"*.pdf": self.convert}}
+        self.indexed(options=options).refresh()
+        shutil.move("docs", "papers")
+        paths = [self.folder / "papers"]
+        ours = self.indexed(paths=paths, options=options).select("otter")
+        self.assertEqual(len(self.converted), 1)
+        self.assertEqual(ours, self.indexed(None, paths, options).select("otter"))
+
+    def test_a_program_that_was_missing_is_tried_again(self):
+        self.write({"a.pdf": "An otter."})
+        options = Options(
+            convert=(("*.pdf", (str(self.folder / "python"), "-c", "print('otter')")),)
+        )
+        folder = Folder.from_options(["docs"], options, index="idx", settings=settings())
+        with self.later():
+            self.assertEqual(len(folder.refresh()), 1)
+            os.symlink(sys.executable, "python")
+            self.assertEqual(self.found(folder), [("docs/a.pdf", "otter")])
+
+    def test_within(self):
+        self.write({"a.md": "otter one", "old/a.md": "otter two", "old/b [1].txt": "otter eel"})
+        for folder in self.each_kind():
+            for within, numbers in [
+                ("old", [1, 2]),
+                (["docs/old/"], [1, 2]),
+                (Path("docs/old/a.md"), [1]),
+                (["*.txt", "old/a.md"], [1, 2]),
+                ("b [1].txt", [2]),
+                ("docs", [0, 1, 2]),
+            ]:
+                passages = folder.select("otter", within=within).passages
+                self.assertEqual(sorted(p.page_index for p in passages), numbers)
+            self.assertEqual(folder.select("otter eel", within="*.md").unmatched, ["eel"])
+            with self.refuses("no file is within 'new'"):
+                folder.select("otter", within=["old", "new"])
+
+    def test_sources_and_documents(self):
+        self.write({"b.html": "<title>Bee</title><h1 id=x>Bees</h1><p>hum", "a.md": "An otter."})
+        pages = cf.read_pages("docs")
+        for folder in self.each_kind():
+            self.assertEqual(
+                folder.sources(), [{"url": x["url"], "title": x["title"]} for x in pages]
+            )
+            document = folder.document(pages[1]["url"])
+            self.assertEqual((document, document.outline), (pages[1], pages[1].outline))
+            with self.refuses("no document"):
+                folder.document(__file__)
+
+    def test_saved_pages_say_when_their_file_has_changed_since(self):
+        for folder in self.each_kind(paths=["saved.jsonl"]):
+            self.write({"a.md": "An otter."})
+            self.assertEqual(
+                self.main("--update", "docs", "--save-pages", "saved.jsonl")[:2], (0, "")
+            )
+            self.assertNotIn("old text", folder.select("otter").context)
+            self.write({"a.md": "An eider."})
+            self.assertIn("old text", folder.select("otter").context)
+
+    def test_bad_arguments(self):
+        for paths, given in [
+            ((), {}),
+            ([["docs"]], {}),
+            (["docs"], {"index": 1}),
+            (["docs"], {"index": ""}),
+            (["docs"], {"settings": {}}),
+        ]:
+            self.assertRaises(ValueError, Folder, *paths, **given)
+        for asked in {"query": " "}, {"budget": 0}, {"within": [1]}, {"also": [1]}:
+            self.assertRaises(ValueError, self.indexed().select, **{"query": "q", **asked})
+        self.assertRaises(ValueError, Folder("-").refresh)
+        self.assertFalse(os.path.exists("idx"))
+
+    def test_threads_share_one(self):
+        for folder in self.each_kind():
+
+            def write_and_ask(n, folder=folder):
+                os.replace(self.file(f"{n}.md", f"beast{n}x"), f"docs/{n}.md")
+                return self.found(folder, f"beast{n}x")[0][1]
+
+            with ThreadPoolExecutor(4) as pool:
+                found = list(pool.map(write_and_ask, range(8)))
+            self.assertEqual(found, [f"beast{n}x" for n in range(8)])
+
+
+class AnySequenceOfEdits(FolderCase):
+    def edit(self, rng):
+        names = sorted(path for path in Path("docs").rglob("*") if path.is_file())
+        new = f"{rng.choice(['', 'w9x/', 'old/'])}{prose(rng, 1)}.{rng.choice(['md', 'md', 'txt'])}"
+        old = rng.choice(names)
+        action = rng.choice(["add", "copy", "copy", "append", "same size", "move", "remove", "odd"])
+        if action in ("add", "copy", "move"):
+            self.write(
+                {new: manual(rng, rng.randint(1, 40)) if action == "add" else old.read_bytes()}
+            )
+        elif action == "append":
+            old.write_bytes(old.read_bytes() + f"\n\n{prose(rng, 9)}".encode())
+        elif action == "same size":
+            old.write_bytes(old.read_bytes().replace(b"w2x", b"w3x"))
+        elif action == "odd":
+            records = json.dumps([{"text": prose(rng, 20)} for _ in range(rng.randint(1, 3))])
+            self.write(rng.choice([{new: ""}, {new: b"\0" * 99}, {"records.json": records}]))
+        if action in ("move", "remove") and names[1:]:
+            old.unlink()
+
+    def test_leaves_the_answers_of_a_fresh_build(self):
+        rng = random.Random(0)
+        self.write({f"{n}.md": manual(rng, 30) for n in range(6)})
+        in_memory = self.indexed(None, chunk_size=300)
+        for step in range(20):
+            for _ in range(rng.randint(1, 3)):
+                self.edit(rng)
+            mode = rng.choice(["keyword", "contextual"])
+            kept, fresh = (self.indexed(x, mode=mode, chunk_size=300) for x in ("idx", f"{step}"))
+            for query in prose(rng, 3), "w1x w9x", "absent":
+                with self.subTest(query, step=step):
+                    self.assertEqual(kept.select(query), fresh.select(query))
+                    if mode == "keyword":
+                        self.assertEqual(
+                            outcome(kept.select(query)), outcome(in_memory.select(query))
+                        )
+            self.assertEqual(kept.sources(), in_memory.sources())

@@ -1,0 +1,191 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""An index gives the answers that there would be without it, though it loads few chunks."""
+
+import json
+import pickle
+import random
+from collections import Counter
+
+from ..index.terms import Terms, escaped
+from .folders import FolderCase, manual, outcome, prose
+from .support import bm25, by_shared_words, codes, random_text, shared
+
+
+class Answers(FolderCase):
+    """The filler has several times as many chunks as a question loads."""
+
+    def setUp(self):
+        super().setUp()
+        self.rng = random.Random(0)
+        self.write({f"filler/{n}.md": manual(self.rng, 50) for n in range(8)})
+
+    def test_scores_offsets_lines_and_links(self):
+        sections = [f"<h2 id=s{n}>Part {n}</h2><p>{prose(self.rng, 50)}" for n in range(60)]
+        sheets = [prose(self.rng, 90) for _ in range(40)]
+        self.write({"a.html": "<title>A</title>" + "".join(sections), "b.txt": "\n\f".join(sheets)})
+        questions = [prose(self.rng, 4) for _ in range(5)] + ["w300x w200x", "absent", "w5x absent"]
+        for changes in [
+            {},
+            {"sections": False, "chunk_size": 300},
+            {"dedupe": False, "max_page_chars": 5_000},
+            {"tokenize": str.split, "max_passages": 60},
+        ]:
+            self.assert_as_unindexed(questions, **changes)
+        self.assert_as_unindexed(questions, budget=300)
+        selection = self.indexed().select("w300x w200x")
+        self.assertLess(len(selection.dropped), 200)
+        self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
+
+    def test_contextual_mode_and_wordings_choose_alike(self):
+        self.write({"z.md": "# Otters\n\n## Diet\n\nAn otter eats fish, w1x.\n\n## Den\n\nA holt."})
+        for mode in "keyword", "contextual":
+            ours, theirs = (
+                self.indexed(x, mode=mode).select("otter w1x fish", also=["den holt"])
+                for x in ("idx", None)
+            )
+            self.assertEqual(ours.context, theirs.context)
+            self.assertIn("A holt.", ours.context)
+
+    def test_words_that_only_names_have(self):
+        self.write(
+            {f"{x}/limits.md": manual(self.rng, 30) for x in ("haproxy", "internet", "大桥")}
+        )
+        self.write(
+            {"z.md": manual(self.rng, 150) + " haproxy internal", "w1x/w2x.md": "w1x\n\n# B\n\nb"}
+        )
+        self.assert_as_unindexed(
+            ["haproxy w1x", "HAProxy w3x", "limits", "桥 w2x", "w1x w2x", "md"]
+        )
+
+    def test_words_in_pieces_and_stand_ins(self):
+        self.write(
+            {"z.md": "# A\n\n7200 rpm\n\n# B\n\n7 of 200\n\n# C\n\ninternal café, ther-\nmostat"}
+        )
+        self.assert_as_unindexed(["7,200 w1x", "internet w2x", "cafe", "thermostat", "what is it"])
+
+    def test_literals(self):
+        texts = ["a ?? b", "use `with` here", "with care", "not ready", "ready or not", "STRAßE ﬁx"]
+        self.write({f"z{n}.md": f"{manual(self.rng, 3)} {x}" for n, x in enumerate(texts)})
+        self.write(
+            {"link.md": "See [it](https://example.org/hidden?x=1) w1x.", "nul.txt": "\0 <=>"}
+        )
+        self.assert_as_unindexed(
+            [
+                "what is ?? w1x",
+                "`with` w1x",
+                '"not ready" w2x',
+                '"w1x w2x"',
+                '"strasse fix"',
+                "<=> w1x",
+            ]
+            + ['"is absent" w1x', "<~> w1x", '"hidden?x" w1x', "hidden w1x", '"%" `_` w1x']
+        )
+
+    def test_a_question_stays_text(self):
+        self.write({"z.md": 'C++ --force NEAR(a b) tokens:x "q" a* ^b -d -D WHO who'})
+        signs = [
+            "C++",
+            "--force",
+            "NEAR(a b)",
+            "tokens:x",
+            '"',
+            "a* OR",
+            "^b",
+            "-D",
+            "WHO",
+            "\0 w1x",
+        ]
+        questions = [*signs, "'; DROP TABLE texts; --", "\ud800 w1x", "x" * 9_000, "w1x:1"]
+        self.assert_as_unindexed(questions)
+        self.assert_as_unindexed(questions, tokenize=str.split)
+
+    def test_any_script(self):
+        pieces = [piece for piece in shared.SCRIPTS if piece != "\0"] + ["ก", "า", "ラ", "の"]
+        records = [{"text": random_text(self.rng, pieces, 40) + " x"} for _ in range(40)]
+        self.write({"z.json": json.dumps(records)})
+        questions = ["ราคา", "ตั๋ว", "า", "คา", "は", "メ", "大桥", "桥", "한국어", "οδός", "книга"]
+        self.assert_as_unindexed(
+            questions + [f"{random_text(self.rng, pieces, 4)} y" for _ in range(20)]
+        )
+
+    def test_the_cache_of_words_gives_the_tokenizers_terms(self):
+        pieces = [x for x in shared.SCRIPTS if not any("\u0e00" <= c <= "\u30ff" for c in x)]
+        terms = Terms(bm25.tokenize)
+        for _ in range(2_000):
+            text = random_text(self.rng, [*pieces, *'()[]`"*“”;?!', "-\n"], 12)
+            self.assertEqual(terms.counted(text), Counter(map(escaped, bm25.tokenize(text))), text)
+
+    def test_copies_leave_their_pages_named(self):
+        same = "# Terms\n\nAn otter may be returned."
+        self.write({f"copies/{n}.md": same for n in range(150)})
+        self.write({f"titled/{n}.txt": "An eider may be kept." for n in range(300)})
+        self.assert_as_unindexed(["otter", "eider"])
+
+    def test_a_banner_does_not_crowd_out_the_answer(self):
+        banner = "We store cookies. Accept all cookies to go on."
+        self.write({f"site/{n}.txt": f"{banner}\n\n{prose(self.rng, 9)}" for n in range(300)})
+        self.write({"z.txt": f"Cookies and more cookies are baked for {prose(self.rng, 25)}."})
+        self.assertIn("baked", self.indexed().select("cookies").context)
+        self.assert_as_unindexed(["cookies"])
+
+    def test_what_gets_a_place_whatever_its_score(self):
+        log = "\n\n".join(f"# Release {n}\n\notter fish otter fish {n}" for n in range(300))
+        code = "# Feed\n\n" + "heron " * 150 + "as follows:\n\n```\n" + "x = 1\n" * 40 + "```"
+        far = {f"far{n}.md": f"otter fish {prose(self.rng, 100)}" for n in range(2)}
+        self.write({"log.md": log, "code.md": code, **far})
+        self.assert_as_unindexed(
+            ["otter fish", "heron", "otter fish release? w399x w1x", "otter w1x"]
+        )
+        self.assertIn("far1.md", self.indexed().select("otter fish").context)
+        self.assertIn("x = 1", self.indexed().select("heron").context)
+
+    def test_within_is_as_if_there_were_no_other_files(self):
+        ours, theirs = (
+            self.indexed(x).select("w9x w30x", within="[1-5].md") for x in ("idx", None)
+        )
+        self.assertEqual(outcome(ours), outcome(theirs))
+
+    def test_small_input_passes_whole(self):
+        self.write({"a.md": "An otter.", "b.md": ""})
+        for changes in {"passthrough_chars": 8_000}, {"mode": "none"}:
+            for budget in None, 5:
+                ours, theirs = (
+                    self.indexed(x, **changes).select("q", within="[ab].md", budget=budget)
+                    for x in ("idx", None)
+                )
+                self.assertEqual(ours, theirs)
+        self.assertEqual(
+            self.indexed(mode="none").select("q", within="a.md").passages[0].text, "An otter."
+        )
+
+    def test_a_model_gets_its_shortlist_and_holds_up_no_update(self):
+        sent = []
+
+        def scorer(query, texts):
+            self.write({"new.md": "An otter."})
+            self.indexed().refresh()
+            sent.append(texts)
+            return by_shared_words(query, texts)
+
+        self.write({"new.md": "An otter."})
+        given = {"mode": "custom", "scorer": scorer, "shortlist": 150}
+        ours, theirs = (
+            self.indexed(x, **given).select("w9x w30x w2x `eel`") for x in ("idx", None)
+        )
+        self.assertEqual((sent[0], len(sent[0])), (sent[1], 150))
+        self.assertEqual((ours.context, ours.unmatched), (theirs.context, ["eel"]))
+        self.assertIn(
+            "shortlisted", codes(self.indexed(mode="custom", scorer=scorer).select("w9x"))
+        )
+
+    def test_vectors_are_kept_from_question_to_question(self):
+        embedded = []
+
+        def embed(texts):
+            embedded.append(len(texts))
+            return [[1, len(text)] for text in texts]
+
+        folder = self.indexed(mode="embeddings", embed=embed, shortlist=20)
+        self.assertEqual(folder.select("w9x").context, folder.select("w9x").context)
+        self.assertEqual(embedded, [21, 1])
