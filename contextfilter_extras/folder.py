@@ -77,13 +77,8 @@ class Folder:
         settings: Settings | None,
         progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
-        if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
-            raise ValueError("name one or more files or folders, each as an argument of its own")
-        if not (index is None or isinstance(index, (str, os.PathLike)) and os.fspath(index)):
-            raise ValueError("index must be the name of a file, or None")
-        if not isinstance(settings, (Settings, type(None))):
-            raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
-        self._paths, self._options = list(map(os.fspath, paths)), options
+        _check_arguments(paths, index, settings)
+        self._paths, self._options = [os.fspath(path) for path in paths], options
         self._lock = threading.Lock()
         self._told: list[Note] = []
         self._index = None if index is None else os.fspath(index)
@@ -166,6 +161,15 @@ class Folder:
             self._told = list(notes)
             for note in summarise(notes):
                 log.warning("%s: %s", note.code, printable(note.message))
+
+
+def _check_arguments(paths: Sequence[object], index: object, settings: object) -> None:
+    if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
+        raise ValueError("name one or more files or folders, each as an argument of its own")
+    if index == "" or not isinstance(index, (str, os.PathLike, type(None))):
+        raise ValueError("the index must be the name of a file")
+    if not isinstance(settings, (Settings, type(None))):
+        raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
 
 
 def _without_index(files: list[File], index: str) -> list[File]:

@@ -143,19 +143,30 @@ def _check_options(options: argparse.Namespace) -> None:
         raise ValueError("choose one of --json, --explain, --html and --questions")
     _check_paths(options.paths, options.questions)
     _check_keeping(options)
+
+
+def _check_keeping(options: argparse.Namespace) -> None:
+    if options.update:
+        _check_update(options)
+    if options.index is not None:
+        _check_index(options)
     if options.save_pages:
         _check_saving(options.save_pages, options.query, options.paths)
 
 
-def _check_keeping(options: argparse.Namespace) -> None:
-    if options.index is not None and options.save_pages:
+def _check_index(options: argparse.Namespace) -> None:
+    if options.save_pages:
         raise ValueError("choose one of --index and --save-pages")
-    if options.index is not None and "-" in (options.paths or ["-"]):
+    if "-" in (options.paths or ["-"]):
         raise ValueError("--index follows files, so name its files or folders at every run")
-    if options.update and not (options.index or options.save_pages):
+
+
+def _check_update(options: argparse.Namespace) -> None:
+    if not (options.index or options.save_pages):
         raise ValueError("--update needs --index FILE or --save-pages FILE")
-    if options.update and (options.questions or options.also or options.within):
-        raise ValueError("--update asks nothing, so it takes no --questions, --also or --within")
+    asking = "questions", "also", "within", "explain", "json", "html"
+    if given := [name for name in asking if getattr(options, name)]:
+        raise ValueError(f"--update asks nothing, so it takes no --{given[0]}")
 
 
 def _check_paths(paths: list[str], questions: str | None) -> None:

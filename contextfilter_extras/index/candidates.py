@@ -12,9 +12,8 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-from ..core import Layout
 from .collection import Collection
-from .database import Database
+from .database import Damaged, Database
 from .records import LENGTH_MASK
 
 Place = tuple[int, int]  # a document's id, and a chunk's position in it
@@ -31,13 +30,13 @@ _CLAUSE_END = re.compile(
 
 class Candidates:
     def __init__(
-        self, database: Database, collection: Collection, sizes: dict[int, int], layout: Layout
+        self, database: Database, collection: Collection, sizes: dict[int, int], b: float
     ) -> None:
         """`sizes` has each document's number of chunks, in the documents' order."""
         self.database, self.collection, self.sizes = database, collection, sizes
         self.order = {document: number for number, document in enumerate(sizes)}
         self.copies: dict[int, list[Place]] = {}
-        b, avgdl = layout.b, collection.lookups.mean_length or 1
+        avgdl = collection.lookups.mean_length or 1
         self.norms = [_K1 * (1 - b + b * dl / avgdl) for dl in range(LENGTH_MASK + 1)]
 
     def pick(self, wordings: list[str], count: int, with_nearby: bool) -> dict[Place, int]:
@@ -53,9 +52,14 @@ class Candidates:
         places |= self.around(chain(*(x[:_FEW] for x in rankings)), 0, _FOLLOWING)
         if len(texts) < count:  # With no match these are kept, and a model may find other words.
             places.update(self.openings(count))
+        return self.with_copies(places)
+
+    def with_copies(self, places: set[Place]) -> dict[Place, int]:
+        """A passage must name each page that has a copy. A text with no word is never ranked."""
         sql = "SELECT text FROM chunks WHERE document = ? AND position = ?"
         found = {place: self.database.one(sql, *place) for place in places}
-        # Whatever is kept must name every page that has a copy. A text with no word is not ranked.
+        if None in found.values():
+            raise Damaged("a chunk is missing")
         for text in {text for text in found.values() if text & LENGTH_MASK}:
             found.update(dict.fromkeys(self.places(text), text))
         return {place: found[place] for place in sorted(found, key=self.in_order)}
@@ -124,6 +128,8 @@ class Candidates:
         if text not in self.copies:
             rows = self.database.run("SELECT document, position FROM chunks WHERE text = ?", text)
             self.copies[text] = sorted((x for x in rows if x[0] in self.order), key=self.in_order)
+        if not self.copies[text]:
+            raise Damaged("a text has no chunk")
         return self.copies[text]
 
     def in_order(self, place: Place) -> tuple[int, int]:

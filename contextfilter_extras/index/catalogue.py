@@ -12,6 +12,7 @@ from ..document import Document
 from ..reading.sources import Source, remarks
 from .changes import Listing, notes_of
 from .pages import load_page
+from .questions import files_within
 from .updating import Files
 
 
@@ -40,6 +41,10 @@ class Catalogue:
         ]
         self.numbers = {row.id: number for number, row in enumerate(self.rows)}
         self.remarks: dict[str, dict[Source, str]] = {}  # by file
+
+    def within(self, globs: tuple[str, ...]) -> list[Row]:
+        keys = files_within(globs, self.listing.files) if globs else self.listing.files
+        return [row for row in self.rows if row.key in keys]
 
     def file_notes(self) -> list[Note]:
         keys = [key for key in self.listing.files if key in self.files.with_notes]

@@ -6,13 +6,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator, Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core import Note, Progress
 from ..document import Document
 from ..reading.options import Options
 from ..reading.walk import File
 from .recipes import name_of, recipe_of
+
+if TYPE_CHECKING:
+    from ..reading.one_file import Contents
 
 # Two edits in one tick of a file system's clock get one time. FAT's tick is two seconds.
 _TICK_NS = 3 * 10**9
@@ -90,7 +93,6 @@ def _read(
     files: dict[str, File], listing: Listing, progress: Progress | None
 ) -> Generator[Change, None, None]:
     from ..reading.contents import read_files  # Most questions need no reader.
-    from ..reading.foreign import NoProgram
 
     options = listing.options
     # An edit that leaves the stamp alone must not slip in between the reading and the digest.
@@ -99,16 +101,21 @@ def _read(
     }
     with contextlib.closing(read_files(list(files.values()), options)) as each_file:
         for done, (key, contents) in enumerate(zip(files, each_file), 1):
-            file, failures = contents.file, contents.unconverted.values()
-            stamp, version = listing.trusted_stamp(file), ""
-            if any(isinstance(x, NoProgram) for x in failures) or not _opens(file):
-                stamp = ""  # The cause is not in the file, so the next run tries again.
-            elif contents.documents or recipe_of(file, options).converters:  # not of every film
-                version = (early.get(key) or _versions(file, options))[bool(failures)]
-            entry = Entry(stamp, version, file.name, tuple(contents.notes))
-            yield Change(key, entry, contents.documents)
+            yield Change(key, _entry(contents, listing, early.get(key)), contents.documents)
             if progress:
                 progress(done, len(files))
+
+
+def _entry(contents: Contents, listing: Listing, early: tuple[str, str] | None) -> Entry:
+    from ..reading.foreign import NoProgram
+
+    file, failures = contents.file, contents.unconverted.values()
+    stamp, version = listing.trusted_stamp(file), ""
+    if any(isinstance(x, NoProgram) for x in failures) or not _opens(file):
+        stamp = ""  # The cause is not in the file, so the next run tries again.
+    elif contents.documents or recipe_of(file, listing.options).converters:  # Spare films a digest.
+        version = (early or _versions(file, listing.options))[bool(failures)]
+    return Entry(stamp, version, file.name, tuple(contents.notes))
 
 
 def _versions(file: File, options: Options) -> tuple[str, str]:

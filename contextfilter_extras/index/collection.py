@@ -13,7 +13,7 @@ from typing import Any
 
 from ..choosing.literals import LiteralSearch, count_in, longest_piece
 from ..core import BM25, Search, Settings
-from .database import Database, to_bytes, to_text
+from .database import Damaged, Database, to_bytes, to_text
 from .records import LENGTH_MASK
 from .terms import token_range
 
@@ -47,7 +47,9 @@ class Lookups:
             sql = "SELECT term, group_concat(doc) FROM postings WHERE term BETWEEN ? AND ?"
             found: dict[int, int] = {}
             for token, texts in self.ask(f"{sql} GROUP BY term", *token_range(term, self.tokenize)):
-                own = dict.fromkeys(map(int, texts.split(",")), int(token.rpartition(":")[2]))
+                if not (f := token.rpartition(":")[2]).isdecimal():
+                    raise Damaged("a token has no count")
+                own = dict.fromkeys(map(int, texts.split(",")), int(f))
                 own.update({text: own[text] + found[text] for text in own.keys() & found.keys()})
                 found.update(own)
             self.known[term] = self.limited(found)
@@ -143,6 +145,7 @@ class Collection(LiteralSearch, _Stored):
         super().__init__([], [], tokenize=lookups.tokenize, collection=(1, 1, lookups.count))
         self.of_queries: dict[str, dict[str, Postings]] = {}
         self.of_literals: dict[str, dict[int, int]] = {}
+        self.held: dict[str, bool] = {}
 
     def postings(self, query: str) -> dict[str, Postings]:
         if query not in self.of_queries:
@@ -155,10 +158,13 @@ class Collection(LiteralSearch, _Stored):
         return self.of_literals[literal]
 
     def has_literal(self, literal: str) -> bool:
-        lookups = self.lookups
-        return bool(self.count(literal)) or any(
-            map(lookups.has_document, lookups.scan("unscored", literal))
-        )
+        if literal not in self.held:
+            lookups = self.lookups
+            found = self.count(literal) or any(
+                map(lookups.has_document, lookups.scan("unscored", literal))
+            )
+            self.held[literal] = bool(found)
+        return self.held[literal]
 
     def counter(self, query: str) -> Count:
         """Return BM25's n for a query, which names add to and a literal takes from."""

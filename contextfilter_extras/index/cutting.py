@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..choosing.documents import Documents
 from ..core import Chunk, Index, Page, Progress, Settings, prepare
 from .database import Database, to_bytes, to_text
 from .pages import load_page
@@ -115,6 +116,7 @@ class Cutter:
 
 def _records(index: Index) -> Iterator[Record]:
     text, chunks = index.pages[0].text, index.chunks
+    layout = Documents(index.pages, index.settings)
     stops = [chunk.start for chunk in chunks[1:]] + [len(text)]
     for position, (chunk, stop) in enumerate(zip(chunks, stops)):
         offset, line = (chunk.start, chunk.line) if position else (0, 1)
@@ -131,7 +133,7 @@ def _records(index: Index) -> Iterator[Record]:
             section=chunk.section,
             header=chunk.header,
             pdf_page=chunk.pdf_page,
-            place=index.layout.place_of(chunk),
+            place=layout.place_of(chunk),
         )
 
 

@@ -104,7 +104,7 @@ class Database:
             raise _not_ours(self.path)
 
     def is_of_this_release(self) -> bool:
-        return self.one("PRAGMA user_version") == _FORMAT and self.fact("release") == _RELEASE
+        return bool(self.one("PRAGMA user_version") == _FORMAT and self.fact("release") == _RELEASE)
 
     def may_write(self) -> bool:
         folder = os.path.dirname(os.path.realpath(self.path))  # The journal goes there.
@@ -125,18 +125,19 @@ class Database:
         if not os.path.getsize(self.path):
             os.chmod(self.path, 0o600)  # Someone else may have made the empty file.
         self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-        self.run("PRAGMA user_version = 0")
         tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
         while name := self.one(f"{tables} ORDER BY rootpage LIMIT 1"):  # virtual ones first
             self.run('DROP TABLE "{}"'.format(name.replace('"', '""')))
-        self.run("COMMIT")
-        for sql in "PRAGMA page_size = 8192", "PRAGMA auto_vacuum = FULL", "VACUUM", "BEGIN":
-            self.run(sql)
         for sql in _SCHEMA.split(";"):
             self.run(sql)
         self.run(f"PRAGMA user_version = {_FORMAT}")
         self.state("release", _RELEASE)
         self.commit()
+
+    def rewrite(self) -> None:
+        """Even `secure_delete` leaves a row where it lay before SQLite moved it within a page."""
+        for sql in "COMMIT", "VACUUM", "BEGIN":
+            self.run(sql)
 
     def commit(self, after_seconds: float = 0) -> None:
         if time.monotonic() - self.committed >= after_seconds:
@@ -157,10 +158,15 @@ def opened(path: str) -> Iterator[Database]:
         # No name, such as ":memory:", means anything special once it is absolute.
         connection = sqlite3.connect(os.path.abspath(path), timeout=1, isolation_level=None)
         with contextlib.closing(connection):
-            connection.execute("PRAGMA temp_store = MEMORY")  # Text goes into no other file.
+            connection.execute("PRAGMA page_size = 8192")  # if it is new
             database = Database(connection, path)
             database.start_reading()
-            yield database
+            try:
+                yield database
+            except (LookupError, TypeError, AttributeError) as error:  # Was a row odd?
+                if database.one("PRAGMA integrity_check(1)") != "ok":
+                    raise Damaged("its tables are unsound") from error
+                raise
     except (
         sqlite3.DatabaseError,
         zlib.error,

@@ -48,9 +48,10 @@ class Excerpts(Documents):
     def index(self, pages: list[Page], length: int, notes: list[Note]) -> Index:
         settings, lookups = self.settings, self.collection.lookups
         index = make_index(pages, self.chunks, asked_mode(settings), settings, self, notes)
-        index.search.ids = [0] * len(index.texts)
-        for chunk, text in reversed(list(zip(index.chunks, self.ids))):  # The first copy is scored.
-            index.search.ids[chunk.number] = text
+        text_of: dict[int, int] = {}
+        for chunk, text in zip(index.chunks, self.ids):
+            text_of.setdefault(chunk.number, text)  # Of copies, the first is scored.
+        self.searched.ids = list(text_of.values())
         # These two are the folder's, so the index must not derive them from its pages.
         unscored = BM25([], tokenize=settings.tokenize, collection=(1, 1, lookups.count_unscored))
         vars(index).update(length=length, unscored=unscored)
@@ -59,7 +60,8 @@ class Excerpts(Documents):
     def search(
         self, texts: list[str], names: list[tuple[str, list[int]]], settings: Settings
     ) -> Search:
-        return _Search(texts, self.collection, self.b)
+        self.searched = _Search(texts, self.collection, self.b)
+        return self.searched
 
     def place_of(self, chunk: Chunk) -> str:
         return self.places[chunk.place]

@@ -70,19 +70,20 @@ class Memory:
                 self.answers = {}
         yield self
 
-    def read(self, listing: Listing) -> None:
+    def doubtful(self, listing: Listing) -> dict[str, Entry | None]:
         known = {k: x for k, x in self.entries.items() if x.name == listing.files[k].name}
         in_doubt = listing.in_doubt({key: entry.stamp for key, entry in known.items()})
-        doubtful = {key: known.get(key) for key in in_doubt}
+        return {key: known.get(key) for key in in_doubt}
+
+    def read(self, listing: Listing) -> None:
+        doubtful = self.doubtful(listing)
         length = sum(_length(own) for key, own in self.contents.items() if key not in doubtful)
         with contextlib.closing(changes(listing, doubtful, self.steps.reading)) as each_change:
             for key, entry, documents in each_change:
                 length += _length(documents or [])
                 if length > MAX_CHARS:
-                    limit = f"{MAX_CHARS:,} characters of text"
-                    raise ValueError(
-                        f"the input is over {limit}; name an index, which has no limit"
-                    )
+                    remedy = "exclude some files, or name an index, which has no such limit"
+                    raise ValueError(f"the input is over {MAX_CHARS:,} characters; {remedy}")
                 if documents is not None and (documents or self.contents.get(key) != []):
                     self.contents[key], self.answers = documents, {}
                 self.entries[key] = entry

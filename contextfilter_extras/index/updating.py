@@ -169,4 +169,5 @@ def _cut(database: Database, settings: Settings, cutting: str, progress: Progres
         database.state("cutting", cutting)
     database.commit()
     Cutter(database, settings).finish(progress)
+    database.rewrite()
     database.state("unfinished", False)

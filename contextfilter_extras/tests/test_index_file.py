@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import sys
@@ -47,6 +48,22 @@ class TheFile(FolderCase):
         self.indexed().refresh()
         self.assertNotRegex(Path("idx").read_bytes(), b"(zq|q)(name|title|text|link|old)")
         self.assertEqual(sorted(os.listdir()), ["docs", "idx"])
+
+    def test_no_row_stays_behind_where_sqlite_moved_it_from(self):
+        rng, live = random.Random(1), set()
+        for _ in range(4):
+            for n in rng.sample(range(10**8), 150):
+                parts = [f"zq{n}x common " * rng.randint(1, 40) for _ in range(rng.randint(1, 9))]
+                self.write({f"zq{n}x.md": "".join(f"# Part\n\n{part}\n\n" for part in parts)})
+                live.add(n)
+            self.indexed().refresh()
+            for n in rng.sample(sorted(live), 100):
+                os.remove(f"docs/zq{n}x.md")
+                live.remove(n)
+            self.indexed().refresh()
+            self.assertEqual(
+                set(map(int, re.findall(rb"zq(\d+)x", Path("idx").read_bytes()))), live
+            )
 
     def test_a_tokenizer_that_changed_unnoticed_leaves_no_old_terms(self):
         ignored = set()

@@ -172,16 +172,20 @@ def answers(folder: Path, questions: list[Question]) -> None:
             settings, index = Settings(mode=mode, budget=_BUDGET), Path(scratch, "index")
             both = Folder(folder, settings=settings), Folder(folder, index=index, settings=settings)
             for reworded in [False, True] if any(x.also for x in questions) else [False]:
-                plain, indexed = (
-                    [one.select(x.query, also=x.also * reworded).context for x in questions]
-                    for one in both
-                )
-                found = [sum(map(_holds, contexts, questions)) for contexts in (plain, indexed)]
-                same = sum(a == b for a, b in zip(plain, indexed))
-                rows.append([mode + ", reworded" * reworded, len(questions), same, *found])
+                counts = _compare(both, questions, reworded)
+                rows.append([mode + ", reworded" * reworded, len(questions), *counts])
     header = ["mode", "questions", "the same context", "answers with no index", "with one"]
     shown = len(header) if any(x.answers for x in questions) else 3
     table.show(header[:shown], [row[:shown] for row in rows])
+
+
+def _compare(both: tuple[Folder, Folder], questions: list[Question], reworded: bool) -> list[int]:
+    plain, indexed = (
+        [folder.select(x.query, also=x.also if reworded else ()).context for x in questions]
+        for folder in both
+    )
+    found = [sum(map(_holds, contexts, questions)) for contexts in (plain, indexed)]
+    return [sum(a == b for a, b in zip(plain, indexed)), *found]
 
 
 def _holds(context: str, question: Question) -> bool:
