@@ -45,6 +45,7 @@ class Candidates:
         rankings = [self.best(x, count) for x in each + ([_blend(each)] if each[1:] else [])]
         texts = set(chain(*rankings))
         texts.update(self.for_other_pages(wordings[0], each[0]), self.for_clauses(wordings[0]))
+        texts.update(self.under_other_titles(texts, each))
         for wording, scores in zip(wordings, each):
             texts.update(self.for_other_terms(wording, scores, texts))
 
@@ -97,6 +98,12 @@ class Candidates:
         """Each part of a double question gets a passage."""
         clauses = [clause for clause in _CLAUSE_END.split(query) if clause.strip()][:_FEW]
         return chain(*(self.best(self.scores(x), 2 * _FEW) for x in clauses if clauses[1:]))
+
+    def under_other_titles(self, texts: set[int], each: list[Scores]) -> list[int]:
+        """Return the texts that match, and that repeat these under another title."""
+        sql = "SELECT text FROM chunks WHERE says IN (SELECT says FROM chunks WHERE text = ?)"
+        found = {other for text in texts for (other,) in self.database.run(sql, text)}
+        return [text for text in found if any(text in scores for scores in each)]
 
     def for_other_terms(self, query: str, scores: Scores, texts: set[int]) -> Iterable[int]:
         """A term that no candidate held would pass for one that the folder lacks."""

@@ -21,7 +21,7 @@ class Row(NamedTuple):
     length: int  # 0 if it is blank
     chunks: int
     notes: str | None
-    key: str  # of its file
+    file: int
 
 
 class Catalogue:
@@ -29,22 +29,18 @@ class Catalogue:
 
     def __init__(self, files: Files, listing: Listing) -> None:
         self.files, self.listing, self.database = files, listing, files.database
-        by_file: dict[int, list[tuple[int, int, int, str | None]]] = {}
-        for file, *row in self.database.run(
-            "SELECT file, id, length, chunks, notes FROM documents"
-        ):
-            by_file.setdefault(file, []).append(tuple(row))
-        self.rows = [
-            Row(*row, key)
-            for key in listing.files
-            for row in sorted(by_file.get(files.ids.get(key, 0), ()))
-        ]
+        self.keys = {file: key for key, file in files.ids.items()}
+        turns = {files.ids.get(key): turn for turn, key in enumerate(listing.files)}
+        found = self.database.run("SELECT id, length, chunks, notes, file FROM documents")
+        self.rows = sorted(map(Row._make, found), key=lambda row: (turns[row.file], row.id))
         self.numbers = {row.id: number for number, row in enumerate(self.rows)}
-        self.remarks: dict[str, dict[Source, str]] = {}  # by file
+        self.remarks: dict[int, dict[Source, str]] = {}  # by file
 
     def within(self, globs: tuple[str, ...]) -> list[Row]:
-        keys = files_within(globs, self.listing.files) if globs else self.listing.files
-        return [row for row in self.rows if row.key in keys]
+        if not globs:
+            return self.rows
+        keys = files_within(globs, self.listing.files)
+        return [row for row in self.rows if self.keys[row.file] in keys]
 
     def file_notes(self) -> list[Note]:
         keys = [key for key in self.listing.files if key in self.files.with_notes]
@@ -61,7 +57,8 @@ class Catalogue:
 
     def names(self, row: Row) -> tuple[str, str]:
         """Return how its file was spelt when it was read, and how it is now."""
-        return self.files.entry(row.key).name, self.listing.files[row.key].name
+        key = self.keys[row.file]
+        return self.files.entry(key).name, self.listing.files[key].name
 
     def about(self, document: int) -> tuple[int, Document]:
         """Return a document's number, and the document without its text."""
@@ -74,16 +71,16 @@ class Catalogue:
         is_files = url == then or url.startswith((f"{then}#", f"{then}:"))  # A record has its own.
         found = Document(url=now + url[len(then) :] if is_files else url, title=title)
         found.path = path
-        found.remark = self.remarks_in(row.key)[_source(source)] if source else ""
+        found.remark = self.remarks_in(row.file)[_source(source)] if source else ""
         return number, found
 
-    def remarks_in(self, key: str) -> dict[Source, str]:
+    def remarks_in(self, file: int) -> dict[Source, str]:
         """Saved pages say if their own files have changed, which may be at any time."""
-        if key not in self.remarks:
+        if file not in self.remarks:
             sql = "SELECT source FROM documents WHERE file = ? AND source IS NOT NULL"
-            rows = self.database.run(sql, self.files.ids[key])
-            self.remarks[key] = remarks(_source(source) for (source,) in rows)
-        return self.remarks[key]
+            rows = self.database.run(sql, file)
+            self.remarks[file] = remarks(_source(source) for (source,) in rows)
+        return self.remarks[file]
 
     def whole(self, row: Row) -> Document:
         document, about = load_page(self.database, row.id), self.about(row.id)[1]

@@ -6,13 +6,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ..choosing.documents import Documents
 from ..core import Chunk, Index, Page, Progress, Settings, prepare
 from .database import Database, to_bytes, to_text
-from .pages import load_page
+from .pages import load_page, store_rest
 from .records import LENGTH_BITS, LENGTH_MASK, Record, pack
 from .terms import Terms, tokens_of
 
@@ -21,6 +22,8 @@ _COMMIT_SECONDS = 2
 
 def forget_chunks(database: Database) -> None:
     """Have every document cut again. No file needs reading for that."""
+    for (document,) in database.run("SELECT id FROM documents WHERE chunks").fetchall():
+        store_rest(database, document, load_page(database, document)["raw_content"])
     for table in "chunks", "texts", "unscored", "unscored_terms":
         database.run(f"DELETE FROM {table}")
     database.run("INSERT INTO terms (terms) VALUES ('delete-all')")
@@ -58,9 +61,12 @@ class Cutter:
             text, stored = self.text_for(
                 record.seen, tokens_of(counts), index.search.lengths[position]
             )
-            row = document, position, text, pack(record, stored)
-            self.database.run("INSERT INTO chunks VALUES (?, ?, ?, ?)", *row)
-        self.add_unscored(document, index.pages[0], index.chunks, scored)
+            row = document, position, text, _says(index.chunks[position]), pack(record, stored)
+            self.database.run("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", *row)
+        page = index.pages[0]
+        if index.chunks:
+            store_rest(self.database, document, page.raw_content[len(page.text) :])
+        self.add_unscored(document, page, index.chunks, scored)
         notes = [(note.code, note.message) for note in index.notes if note.code != "no_text"]
         sql = "UPDATE documents SET chunks = ?, notes = ? WHERE id = ?"
         self.database.run(sql, len(index.chunks), json.dumps(notes) if notes else None, document)
@@ -140,6 +146,11 @@ def _records(index: Index) -> Iterator[Record]:
 def _key(seen: str, tokens: str) -> bytes:
     """Texts share a row if they differ only in white space, and not by that in their terms."""
     return hashlib.sha256(to_bytes(f"{tokens}\n{''.join(seen.split())}")).digest()[:16]
+
+
+def _says(chunk: Chunk) -> int:
+    """Return what copies share even under another title. A clash only adds a candidate."""
+    return zlib.crc32(to_bytes("".join([*chunk.section, chunk.header, *chunk.text.split()])))
 
 
 def _is_plain(text: str) -> bool:

@@ -29,20 +29,22 @@ _NO_FTS5 = (
 _SCHEMA = """
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 
-    -- What was read. Each TEXT here is JSON, and a page is a line of saved pages, deflated.
+    -- What was read. Each TEXT here is JSON, and a page is a deflated line of saved pages.
+    -- A document's text is the pieces in its chunks' records, if any, and then its page's `rest`.
     CREATE TABLE files (
         id INTEGER PRIMARY KEY, key BLOB UNIQUE, stamp BLOB, has_notes INT, entry TEXT);
     CREATE TABLE documents (
         id INTEGER PRIMARY KEY AUTOINCREMENT, file INT, length INT, chunks INT,
         notes TEXT, about TEXT, source TEXT);
     CREATE INDEX documents_by_file ON documents (file, length, chunks, notes);
-    CREATE TABLE pages (document INTEGER PRIMARY KEY, page BLOB);
+    CREATE TABLE pages (document INTEGER PRIMARY KEY, page BLOB, rest BLOB);
 
     -- What is cut from that. Until then, a document's number of chunks is NULL.
     CREATE TABLE chunks (
-        document INT, position INT, text INT, record BLOB,
+        document INT, position INT, text INT, says INT, record BLOB,
         PRIMARY KEY (document, position)) WITHOUT ROWID;
     CREATE INDEX chunks_by_text ON chunks (text);
+    CREATE INDEX chunks_by_what_they_say ON chunks (says);
 
     -- What a scorer sees. Copies share a row. In a plain text, LIKE folds case as we do.
     CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB, length INT, is_plain INT, text BLOB);

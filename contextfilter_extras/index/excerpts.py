@@ -14,7 +14,7 @@ from ..document import Document
 from .candidates import Place
 from .collection import Collection, Count
 from .database import Damaged, Database
-from .records import Record, unpack
+from .records import Record, joined, load_records
 
 # Given a document's id, return its number in the folder, and the document without its text.
 About = Callable[[int], tuple[int, Document]]
@@ -102,18 +102,16 @@ class _Search(Search):  # type: ignore[misc, unused-ignore]
 
 def _runs(database: Database, texts: Mapping[Place, int]) -> Iterator[tuple[int, list[Record]]]:
     """Yield the document and the records of each run of neighbours."""
-    sql = """SELECT record, texts.text FROM chunks JOIN texts ON id = chunks.text
-        WHERE document = ? AND position = ?"""
+    # Along a run, a chunk's position and its turn rise together.
     for (document, _), run in groupby(enumerate(texts), lambda x: (x[1][0], x[1][1] - x[0])):
-        rows = [database.run(sql, *place).fetchone() for _, place in run]
-        if not all(rows):
+        positions = [position for _, (_, position) in run]
+        records = load_records(database, document, positions[0], positions[-1])
+        if len(records) != len(positions):
             raise Damaged("a chunk is missing")
-        yield document, [unpack(*row) for row in rows]
+        yield document, records
 
 
 def _excerpt(records: list[Record], number: int, document: Document) -> Page:
-    first, last = records[0], records[-1]
-    pieces = [x.piece[: later.offset - x.offset] for x, later in zip(records, records[1:])]
-    text = "".join([*pieces, last.piece])
+    first, last, text = records[0], records[-1], joined(records)
     names = document["url"], document["title"]
     return Page(number, *names, text, text, document, document, first.offset, last.rest, first.line)

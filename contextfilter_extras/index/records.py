@@ -8,7 +8,7 @@ import json
 import zlib
 from typing import NamedTuple
 
-from .database import to_bytes, to_text
+from .database import Database, to_bytes, to_text
 
 # A text's id ends in its length, as far as these bits hold it. So postings alone can rank texts.
 LENGTH_BITS = 12
@@ -39,7 +39,19 @@ def pack(record: Record, text: bytes) -> bytes:
     return packer.compress(to_bytes(f"{fields}\n{record.piece}{record.seen}")) + packer.flush()
 
 
-def unpack(data: bytes, text: bytes) -> Record:
+def load_records(database: Database, document: int, first: int, last: int) -> list[Record]:
+    sql = """SELECT record, texts.text FROM chunks JOIN texts ON id = chunks.text
+        WHERE document = ? AND position BETWEEN ? AND ? ORDER BY position"""
+    return [_unpack(*row) for row in database.run(sql, document, first, last)]
+
+
+def joined(records: list[Record]) -> str:
+    """Return the text that a run of neighbours covers."""
+    pieces = [x.piece[: later.offset - x.offset] for x, later in zip(records, records[1:])]
+    return "".join(pieces + [last.piece for last in records[-1:]])
+
+
+def _unpack(data: bytes, text: bytes) -> Record:
     """zlib checks both against its checksums, so damage cannot pass for a passage."""
     unpacker = zlib.decompressobj(zdict=text)
     fields, _, texts = to_text(unpacker.decompress(data)).partition("\n")

@@ -24,7 +24,9 @@ from .collection import Collection, Lookups
 from .excerpts import Excerpts
 from .questions import Question
 
-_CANDIDATES = 100  # for each wording, unless the settings ask for more passages
+# For each wording, unless the settings ask for more passages.
+_CANDIDATES = 100
+_KEYWORD_CANDIDATES = 40  # With no wordings, that mode ranks just as the index does.
 _MAX_CANDIDATES = 25_000
 
 
@@ -43,7 +45,9 @@ class Shortlist:
         self.candidates = Candidates(catalogue.database, collection, sizes, self.layout.b)
         self.length = sum(row.length for row in rows)
         self.notes = [note for row in rows if row.notes for note in catalogue.page_notes(row)]
-        self.count = max(_CANDIDATES, 4 * (settings.max_passages or settings.keyword_max_passages))
+        most = settings.max_passages or settings.keyword_max_passages
+        is_keyword = asked_mode(settings) == "keyword" and not question.also
+        self.count = max(_KEYWORD_CANDIDATES, most) if is_keyword else max(_CANDIDATES, 4 * most)
         log_notes(self.notes)
 
     def choose_offline(self) -> Selection:
@@ -51,9 +55,9 @@ class Shortlist:
         while True:
             query = self.query(count)
             selection = choose(query, ranker_for(query.index), self.question.budget)
-            if count >= _MAX_CANDIDATES or _repeats(selection, query) <= count / 2:
+            if count >= _MAX_CANDIDATES or not _is_crowded(selection, count):
                 return selection
-            count *= 4  # A banner may have taken the answer's place.
+            count *= 4  # Repeats, such as a banner, may have taken the answer's place.
 
     def for_a_model(self) -> Query:
         query = self.query(max(self.count, self.settings.shortlist or 0))
@@ -79,7 +83,14 @@ class Shortlist:
         self.lookups.database = None
 
 
-def _repeats(selection: Selection, query: Query) -> int:
-    """Count, roughly, the candidates that were dropped as repeats of other candidates."""
-    others = [x for x in selection.dropped if x.reason not in ("duplicate", "repeated_text")]
-    return len(query.index.texts) - len(selection.passages) - len(others)
+def _is_crowded(selection: Selection, count: int) -> bool:
+    """Say whether all the candidates cleared the threshold, and yet places were left."""
+    decision = selection.decision
+    assert decision
+    distinct = list(decision.reasons.values()).count("budget")  # the reason if one is not kept
+    is_ranked = decision.ranking.threshold is not None
+    return (
+        is_ranked
+        and len(decision.ranking.wanted) >= count
+        and distinct < (decision.max_passages or 0)
+    )

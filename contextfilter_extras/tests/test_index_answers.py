@@ -122,6 +122,19 @@ class Answers(FolderCase):
         self.write({f"titled/{n}.txt": "An eider may be kept." for n in range(300)})
         self.assert_as_unindexed(["otter", "eider"])
 
+    def test_so_do_copies_that_score_far_less_under_their_title(self):
+        self.write(
+            {f"otter{n}.md": f"# Otter\n\notter eel {prose(self.rng, 9)}" for n in range(200)}
+        )
+        self.write(
+            {
+                "otter eel.txt": "An otter eats eels.",
+                f"{prose(self.rng, 25)}.txt": "An otter eats eels.",
+            }
+        )
+        self.assertIn("also in", self.indexed().select("otter eel").context)
+        self.assert_as_unindexed(["otter eel"])
+
     def test_a_banner_does_not_crowd_out_the_answer(self):
         banner = "We store cookies. Accept all cookies to go on."
         self.write({f"site/{n}.txt": f"{banner}\n\n{prose(self.rng, 9)}" for n in range(300)})
