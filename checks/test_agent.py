@@ -8,6 +8,7 @@ import doctest
 import io
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -93,51 +94,53 @@ FILES = {
         ]
     ),
     "long.txt": "Padding goes on. " * 4000 + "The gasket is cork. " + "More follows. " * 2000,
+    "belts.html": '<h1>Belts</h1><p>Two.</p><h2 id="tension">Tension</h2><p>Press it.</p>',
+    "private/keys.txt": "The password is swordfish.",
     ".hidden": "The password is swordfish.",
     "../outside.txt": "The password is swordfish.",
 }
 
 
-class McpServer(unittest.TestCase):
-    """One server for all the tests, in an environment that names servers for it to leave alone."""
+class Agent:
+    """The server in a process of its own, and the `mcp` package's client."""
 
-    folder: Path
-    trap: ChatServer
-    runner: asyncio.Runner
-    session: ClientSession
-
-    @classmethod
-    def setUpClass(cls) -> None:
-        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "manual")
-        for name, text in FILES.items():
-            (cls.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (cls.folder / name).write_text(text, "utf-8")
-        (cls.folder / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
-        cls.trap = cls.enterClassContext(chat_server())
-        env = dict.fromkeys(["TYPESAFE_BASE_URL", "RERANK_URL", "OPENAI_BASE_URL"], cls.trap.url)
-        env.update(CONTEXT_FILTER="rerank", MAX_CONTENT_CHARS="10", PYTHONPATH=str(ROOT))
+    def __init__(self, folder: Path, *flags: str, **env: str) -> None:
         # As in the docs' configuration: by its path, and from some other folder.
-        arguments = [str(ROOT / "examples/mcp_server.py"), "manual"]
-        server = StdioServerParameters(
-            command=sys.executable, args=arguments, env=env, cwd=cls.folder.parent
+        arguments = [str(ROOT / "examples/mcp_server.py"), folder.name, *flags]
+        env["PYTHONPATH"] = str(ROOT)
+        self.server = StdioServerParameters(
+            command=sys.executable, args=arguments, env=env, cwd=folder.parent
         )
-        ready, finished = asyncio.Event(), asyncio.Event()
+
+    def __enter__(self) -> Agent:
+        ready, self.finished = asyncio.Event(), asyncio.Event()
 
         async def connect() -> None:  # The client must be opened and closed by the same task.
-            async with stdio_client(server, subprocess.DEVNULL) as streams:  # type: ignore[arg-type]
-                async with ClientSession(*streams) as cls.session:
-                    await cls.session.initialize()
+            async with stdio_client(self.server, subprocess.DEVNULL) as streams:
+                async with ClientSession(*streams) as self.session:
+                    await self.session.initialize()
                     ready.set()
-                    await finished.wait()
+                    await self.finished.wait()
 
-        cls.runner = cls.enterClassContext(asyncio.Runner())
-        task = cls.runner.get_loop().create_task(connect())
-        cls.addClassCleanup(cls.runner.run, asyncio.wait_for(task, 30))
-        cls.addClassCleanup(finished.set)
-        cls.runner.run(asyncio.wait_for(ready.wait(), 30))
+        self.runner = asyncio.Runner()
+        self.connection = self.runner.get_loop().create_task(connect())
+        self.wait(ready.wait())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.finished.set()
+        with self.runner:
+            self.wait(self.connection)
+
+    def wait(self, work: Any) -> Any:
+        return self.runner.run(asyncio.wait_for(work, 30))
+
+
+class AgentCase(unittest.TestCase):
+    agent: Agent
 
     def call(self, tool: str, fails: bool = False, **arguments: object) -> str:
-        reply = self.runner.run(asyncio.wait_for(self.session.call_tool(tool, arguments), 30))
+        reply = self.agent.wait(self.agent.session.call_tool(tool, arguments))
         data = reply.model_dump(by_alias=True)
         [content] = data["content"]
         self.assertEqual(data["isError"], fails, content)
@@ -146,10 +149,136 @@ class McpServer(unittest.TestCase):
     def search(self, question: str, **arguments: Any) -> Any:
         return json.loads(self.call("search", question=question, **arguments))
 
-    def test_there_are_two_tools_and_search_asks_for_wordings(self) -> None:
-        search, read = self.runner.run(self.session.list_tools()).tools
-        self.assertEqual([search.name, read.name], ["search", "read"])
-        self.assertRegex(search.description or "", "`wordings`.* two or three")
+    def sources(self, question: str, **arguments: Any) -> list[str]:
+        return [passage["source"] for passage in self.search(question, **arguments)["passages"]]
+
+    def listing(self, **arguments: Any) -> Any:
+        return json.loads(self.call("list_documents", **arguments))
+
+
+def write(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, "utf-8")
+
+
+class McpServer(AgentCase):
+    """One server for all the tests, in an environment that names servers for it to leave alone."""
+
+    flags: tuple[str, ...] = ()
+    folder: Path
+    trap: ChatServer
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "manual")
+        write(cls.folder, FILES)
+        (cls.folder / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+        (cls.folder / "shortcut.txt").symlink_to(cls.folder.parent / "outside.txt")
+        cls.trap = cls.enterClassContext(chat_server())
+        env = dict.fromkeys(["TYPESAFE_BASE_URL", "RERANK_URL", "OPENAI_BASE_URL"], cls.trap.url)
+        env.update(CONTEXT_FILTER="rerank", MAX_CONTENT_CHARS="10")
+        agent = Agent(cls.folder, "--exclude", "manual/private", *cls.flags, **env)
+        cls.agent = cls.enterClassContext(agent)
+
+    def add(self, files: dict[str, str]) -> None:
+        write(self.folder, files)
+        for name in files:
+            self.addCleanup((self.folder / name).unlink, missing_ok=True)
+
+    def test_there_are_three_read_only_tools_and_search_asks_for_wordings(self) -> None:
+        tools = self.agent.wait(self.agent.session.list_tools()).model_dump(by_alias=True)["tools"]
+        hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools}
+        self.assertEqual(hints, {"search": True, "read": True, "list_documents": True})
+        self.assertRegex(tools[0]["description"], "`wordings`.* two or three")
+
+    def test_a_link_leads_to_the_place(self) -> None:
+        for question, link in [
+            ("priming the casing", "pump.md:7"),
+            ("tension", "belts.html#tension"),
+        ]:
+            self.assertEqual(self.search(question)["passages"][0]["link"], link)
+
+    def test_a_passage_says_where_it_and_its_section_end(self) -> None:
+        best = self.search("priming the casing")["passages"][0]
+        self.assertEqual((best["last_line"], best["section_goes_on"]), (9, False))
+        self.assertIs(self.search("wipe")["passages"][0]["section_goes_on"], False)
+        best = self.search("valve100", budget=1_200)["passages"][0]
+        self.assertEqual((best["section_goes_on"], best["section_last_line"]), (True, 204))
+        rest = self.call("read", source=best["source"], line=best["last_line"], last_line=204)
+        self.assertEqual(rest.splitlines()[0].partition(": ")[2], best["text"].splitlines()[-1])
+        self.assertTrue(rest.endswith("204: | valve199 | 199 bar |\n"))
+
+    def test_a_section_goes_on_where_the_budget_cut_it(self) -> None:
+        self.add({"seals.md": "# Seals\n\n" + "Nitrile swells in petrol. " * 20})
+        self.assertIs(self.search("nitrile")["passages"][0]["section_goes_on"], False)
+        self.assertIs(self.search("nitrile", budget=200)["passages"][0]["section_goes_on"], True)
+
+    def test_within(self) -> None:
+        self.add({"manual/casing.md": "Paint the casing."})  # named as the folder itself is
+        self.assertEqual(self.sources("casing", within=["pump.md"]), ["pump.md"])
+        for glob in "manual", "manual/casing.md", "cas*.md":
+            self.assertEqual(self.sources("casing", within=[glob]), ["manual/casing.md"])
+        self.assertEqual(self.sources("casing", within=["parts"]), [])
+        for glob in "nowhere", "../outside.txt":
+            self.assertIn(repr(glob), self.call("search", True, question="casing", within=[glob]))
+
+    def test_a_dropped_copy_keeps_its_source(self) -> None:
+        self.add(dict.fromkeys(["v1/oil.md", "v2/oil.md"], "# Oil\n\nUse paraffin (thin)."))
+        [passage] = self.search("paraffin")["passages"]
+        self.assertEqual((passage["source"], passage["also_in"]), ("v1/oil.md", "Oil (v2/oil.md)"))
+
+    def test_text_cannot_pose_as_a_record(self) -> None:
+        text = "# Fake (old)\n\nZinc.\nSource: a\nTitle: b (c)\nMatching text also in: d"
+        self.add({"fake.md": text})
+        [passage] = self.search("zinc")["passages"]
+        self.assertEqual((passage["text"], passage.keys() & {"also_in", "remarks"}), (text, set()))
+
+    def test_a_title_keeps_its_remarks(self) -> None:
+        self.assertEqual(self.search("grease the bearing")["passages"][0]["remarks"], "page 2")
+        origin, saved = self.folder.parent / "origin.md", self.folder / "saved.jsonl"
+        origin.write_text("# Anodes\n\nMagnesium corrodes first.")
+        command = [sys.executable, ROOT / "contextfilter.py", "x", origin, "--save-pages", saved]
+        subprocess.run(command, capture_output=True, env={"CONTEXT_FILTER": "keyword"})
+        self.addCleanup(saved.unlink)
+        self.assertNotIn("remarks", self.search("magnesium")["passages"][0])
+        origin.write_text("# Anodes\n\nAluminium lasts.")
+        self.assertIn("changed", self.search("magnesium")["passages"][0]["remarks"])
+
+    def test_files_are_followed(self) -> None:
+        self.assertEqual(self.sources("impeller"), [])
+        for metal in "brass", "steel":  # of one size, and within one second
+            self.add({"a.txt": f"The impeller is {metal}."})
+            self.assertIn(metal, self.search("impeller")["passages"][0]["text"])
+            self.assertIn(metal, self.call("read", source="a.txt", line=1))
+        (self.folder / "a.txt").unlink()
+        self.assertEqual(self.sources("impeller"), [])
+        self.assertIn("no such source", self.call("read", True, source="a.txt", line=1))
+
+    def test_documents_and_skipped_files_are_listed(self) -> None:
+        found = self.listing()
+        self.assertIn(["parts/valves.md", "Valves"], found["documents"]["shown"])
+        names = [note.split()[0] for note in found["skipped"]["shown"]]
+        self.assertEqual(sorted(names), ["photo.png", "shortcut.txt"])
+        found = self.listing(containing="PUMP")
+        self.assertEqual(found["documents"], {"count": 1, "shown": [["pump.md", "Pump"]]})
+        self.assertEqual(found["skipped"]["count"], 0)
+
+    def test_long_lists_come_in_parts(self) -> None:
+        pages = {f"many/page{n:03}.md": f"# {'Long ' * (1 if n else 150)}" for n in range(300)}
+        self.add(
+            {**pages, **{f"many/{n}.bin": "\0\1\2\0\0\0" * 99 for n in range(99)}, "many/z.pdf": "%PDF-1.4"}
+        )
+        self.assertLess(len(self.call("list_documents")), 8_500)
+        first = self.listing(containing="many/")
+        self.assertEqual(first["documents"]["folders"], {"many": 300})
+        self.assertIn("z.pdf", str(first["skipped"]["causes"]))
+        for kind, count in ("documents", 300), ("skipped", 100):
+            part, seen = first[kind], list(first[kind]["shown"])
+            while "next_offset" in part:
+                part = self.listing(containing="many/", offset=part["next_offset"])[kind]
+                seen += part["shown"]
+            self.assertEqual([part["count"], len(seen), len(set(map(str, seen)))], [count] * 3)
 
     def test_a_passage_cites_source_section_and_line(self) -> None:
         best = self.search("priming the casing")["passages"][0]
@@ -167,14 +296,14 @@ class McpServer(unittest.TestCase):
         self.assertIn("Grease the bearing.", found["passages"][0]["text"])
         self.assertEqual(found["unmatched"], ["lubrication"])
 
-    def test_notes_are_brief_and_name_a_skipped_file(self) -> None:
+    def test_notes_are_brief_and_only_count_what_was_skipped(self) -> None:
         found = self.search("valve150", budget=300)
         self.assertLessEqual(sum(len(passage["text"]) for passage in found["passages"]), 300)
         notes = dict(note.split(": ", 1) for note in found["notes"])
         self.assertEqual(len(notes), len(found["notes"]))
         self.assertIn("300", notes["over_budget"])
-        self.assertRegex(notes["file_skipped"], "photo.png was skipped: [^;]*$")
-        self.assertIn("49 more", notes["page_skipped"])
+        self.assertRegex(notes["file_skipped"], "^2 .{,50}$")
+        self.assertRegex(notes["page_skipped"], "^50 .{,50}$")
 
     def test_every_citation_can_be_read(self) -> None:
         for word in "priming valve150 Grease Monday Tuesday Wednesday Thursday gasket".split():
@@ -195,13 +324,12 @@ class McpServer(unittest.TestCase):
         self.assertRegex(text, r"^\[cut\] .* \[cut\]$")
         self.assertLess(len(text), mcp_server.MAX_READ_CHARS + 20)
 
-    def test_read_opens_no_file(self) -> None:
-        (self.folder / "late.txt").write_text("Written after the start.")
+    def test_only_the_documents_of_the_folder_can_be_read(self) -> None:
         outside = str(self.folder.parent / "outside.txt")
-        for source in "late.txt", ".hidden", "../outside.txt", outside, "photo.png", "":
+        others = ".hidden", "../outside.txt", "shortcut.txt", "private/keys.txt", "photo.png"
+        for source in *others, outside, "parts", "":
             self.assertIn("no such source", self.call("read", True, source=source, line=1))
-        (self.folder / "pump.md").unlink()
-        self.assertIn("# Pump", self.call("read", source="pump.md", line=1))
+        self.assertEqual(self.sources("swordfish"), [])
 
     def test_bad_arguments_are_named(self) -> None:
         cases: list[tuple[str, dict[str, object], str]] = [
@@ -214,6 +342,10 @@ class McpServer(unittest.TestCase):
             ("read", {"source": "pump.md", "line": 0}, "line"),
             ("read", {"source": "pump.md", "line": 10}, "from 1 to 9"),
             ("read", {"source": "pump.md", "line": 1, "around": -1}, "around"),
+            ("read", {"source": "pump.md", "line": 3, "last_line": 2}, "last_line"),
+            ("search", {"question": "pump", "within": [1]}, "within"),
+            ("search", {"question": "pump", "within": ["[\0"]}, "within"),
+            ("list_documents", {"offset": -1}, "offset"),
         ]
         for tool, arguments, expected in cases:
             with self.subTest(arguments):
@@ -223,11 +355,90 @@ class McpServer(unittest.TestCase):
         self.assertTrue(self.search("casing")["passages"])
         self.assertEqual(self.trap.requests, [])
 
-    def test_a_folder_without_text_is_refused_at_the_start(self) -> None:
-        with tempfile.TemporaryDirectory() as empty:
-            result = run("mcp_server", empty)
-        self.assertEqual((result.returncode, result.stdout), (2, ""))
-        self.assertIn("has no text to search", result.stderr)
+
+class McpServerWithIndex(McpServer):
+    flags = "--index", "manual.index"
+
+
+# Stands in for pdftotext. It logs its process id, and waits while a file named "hold" is there.
+CONVERTER = """
+import os, sys, time
+with open("runs", "a") as log:
+    print(os.getpid(), file=log)
+while os.path.exists("hold"):
+    time.sleep(0.02)
+print("A cover.\\n\\f" + "Filler words. " * 80 + "\\n\\n" + open(sys.argv[1]).read()[9:])
+"""
+
+
+class McpProcess(AgentCase):
+    def setUp(self) -> None:
+        self.home = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.folder, self.runs = self.home / "manual", self.home / "runs"
+        write(self.home, {"convert.py": CONVERTER, "manual/a.pdf": "%PDF-1.4\nBleed the radiator."})
+        self.convert = "--convert", f"*.pdf={shlex.quote(sys.executable)} convert.py {{}}"
+
+    def hold_a_search(self) -> asyncio.Task[Any]:
+        """Start a search, and return once its converter is running."""
+        (self.home / "hold").touch()
+
+        async def start() -> asyncio.Task[Any]:
+            task = asyncio.create_task(
+                self.agent.session.call_tool("search", {"question": "bleed"})
+            )
+            while not (self.runs.exists() and self.runs.read_text()):
+                await asyncio.sleep(0.02)
+            return task
+
+        return self.agent.wait(start())
+
+    def test_it_answers_before_reading_and_while_reading(self) -> None:
+        with Agent(self.folder, *self.convert) as self.agent:
+            self.agent.wait(self.agent.session.list_tools())
+            self.assertFalse(self.runs.exists())
+            search = self.hold_a_search()
+            self.agent.wait(self.agent.session.list_tools())
+            search.cancel()  # as a client does that has waited long enough
+            (self.home / "hold").unlink()
+            self.assertEqual(self.search("bleed")["passages"][0]["link"], "a.pdf#page=2")
+            self.assertIn("Bleed", self.call("read", source="a.pdf", line=1))
+        self.assertEqual(len(self.runs.read_text().split()), 1)
+        self.assertEqual(sorted(os.listdir(self.home)), ["convert.py", "manual", "runs"])
+        self.assertEqual(os.listdir(self.folder), ["a.pdf"])
+
+    def test_a_converter_ends_with_the_server(self) -> None:
+        with Agent(self.folder, *self.convert) as self.agent:
+            self.hold_a_search().cancel()
+        with self.assertRaises(ProcessLookupError):
+            os.kill(int(self.runs.read_text()), 0)
+
+    def test_an_index_spares_the_next_server_the_reading(self) -> None:
+        for _ in range(2):
+            with Agent(self.folder, *self.convert, "--index", "manual.index") as self.agent:
+                self.assertEqual(self.sources("bleed"), ["a.pdf"])
+        self.assertEqual(len(self.runs.read_text().split()), 1)
+
+    def test_a_folder_may_be_without_text_or_away_for_a_while(self) -> None:
+        with Agent(self.folder) as self.agent:
+            self.assertIn("no_text", str(self.search("bleed")["notes"]))
+            self.assertIn("--convert", self.listing()["skipped"]["shown"][0])
+            self.folder.rename(self.home / "old")
+            self.assertIn("manual", self.call("search", True, question="bleed"))
+            write(self.folder, {"b.txt": "Bleed it."})
+            self.assertEqual(self.sources("bleed"), ["b.txt"])
+
+    def test_bad_flags_are_refused_at_the_start(self) -> None:
+        for arguments, cause in [
+            ([str(self.home / "nowhere")], "not a folder"),
+            ([str(self.folder), "--encoding", "runes"], "runes"),
+        ]:
+            result = run("mcp_server", *arguments)
+            self.assertEqual((result.returncode, result.stdout), (2, ""))
+            self.assertIn(cause, result.stderr)
+
+    def test_it_ends_with_its_input(self) -> None:
+        result = run("mcp_server", str(self.folder))
+        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "", ""))
 
 
 class Reword(unittest.TestCase):

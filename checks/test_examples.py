@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sys
+import tempfile
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest import mock
 
@@ -16,8 +18,9 @@ from langchain_core.runnables import RunnableLambda
 
 import test_contextfilter as shared
 from contextfilter import Settings, select_context
+from contextfilter_extras import Folder
 from examples import gpt_researcher_filter, research_run
-from examples.langchain_compressor import ContextFilterCompressor
+from examples.langchain_compressor import ContextFilterCompressor, FolderRetriever
 
 PAGES = asyncio.run(research_run.search_examples(""))
 
@@ -98,6 +101,107 @@ class GptResearcher(shared.ServerCase):
         os.environ.update(OPENAI_API_KEY="unused", OPENAI_BASE_URL="http://127.0.0.1:1/v1")
         with mock.patch("gpt_researcher.memory.Memory.get_embeddings", return_value=model):
             self.assertIn("limpet", self.ask("Moon"))
+
+
+VALVES = "# Valves\n\n## Limits\n\n| part | limit |\n| --- | --- |\n" + "".join(
+    f"| valve{n} | {n} bar |\n" for n in range(200)
+)
+OIL = "# Oil\n\nUse paraffin."
+
+
+class Retriever(shared.Case):
+    index = None
+
+    def setUp(self):
+        super().setUp()
+        home = Path(self.enter(tempfile.TemporaryDirectory()))
+        self.folder = home / "manual"
+        self.folder.mkdir()
+        self.valves = self.write("valves.md", VALVES)
+        settings = Settings(passthrough_chars=0, allow_empty=True)
+        folder = Folder(self.folder, index=self.index and home / self.index, settings=settings)
+        self.retriever = FolderRetriever(folder=folder)
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return str(self.folder / name)
+
+    def test_a_row_keeps_its_header_section_link_and_id(self):
+        (found,) = self.retriever.invoke("valve100")
+        about, header = found.metadata, "| part | limit |"
+        self.assertEqual((found.id, about["source"]), (self.valves, self.valves))
+        self.assertEqual((about["section"], about["table_header"]), ("Valves > Limits", header))
+        line = VALVES.count("\n", 0, about["start_index"]) + 1
+        self.assertEqual(about["link"], f"{self.valves}:{line}")
+        self.assertTrue(
+            (f"{header}\n" + VALVES[about["start_index"] :]).startswith(found.page_content)
+        )
+        self.assertIn("| valve100 |", found.page_content)
+
+    def test_it_follows_files_and_names_each_copy(self):
+        self.assertEqual(self.retriever.invoke("paraffin"), [])
+        names = [self.write(f"{name}.md", OIL) for name in "abc"]
+        (found,) = self.retriever.invoke("paraffin")
+        self.assertEqual([found.id, *(x["id"] for x in found.metadata["also_in"])], names)
+        self.assertEqual(found.metadata["also_in"][0]["link"], f"{names[1]}:1")
+
+    def test_options_reach_the_folder(self):
+        _, wanted = self.write("a.md", OIL), self.write("b.md", OIL)
+        options = {"also": ["paraffin"], "within": ["b.md"]}
+        (found,) = self.retriever.invoke("lubricant", **options)
+        self.assertEqual((found.id, found.metadata["also_in"]), (wanted, []))
+        self.assertEqual(asyncio.run(self.retriever.ainvoke("lubricant", **options)), [found])
+
+    def test_a_title_keeps_its_remarks(self):
+        self.write("paged.txt", "A cover.\n\n\f" + "Filler words. " * 80 + "\n\nGrease it.")
+        self.assertIn("(page 2)", self.retriever.invoke("grease")[0].metadata["title"])
+
+
+class RetrieverWithIndex(Retriever):
+    index = "manual.index"
+
+
+class Compressor(shared.Case):
+    def compress(self, query, *texts, **settings):
+        documents = [
+            Document(text, id=f"id{n}", metadata={"source": f"https://example.com/{n}"})
+            for n, text in enumerate(texts)
+        ]
+        compressor = ContextFilterCompressor(settings=Settings(**settings))
+        return compressor.compress_documents(documents, query)
+
+    def ids(self, found):
+        return [[x.id, *(other["id"] for other in x.metadata["also_in"])] for x in found]
+
+    def test_a_row_keeps_its_header_section_link_and_id(self):
+        (found,) = self.compress("valve100", OIL, VALVES)
+        self.assertEqual((found.id, found.metadata["link"]), ("id1", "https://example.com/1"))
+        self.assertEqual(found.metadata["section"], "Valves > Limits")
+        self.assertRegex(found.page_content, r"(?s)^\| part \| limit \|.*\| valve100 \|")
+        (plain,) = self.compress("valve100", VALVES, sections=False)
+        self.assertTrue(VALVES.startswith(plain.page_content, plain.metadata["start_index"]))
+
+    def test_a_copy_is_named_by_the_passage_that_has_its_text(self):
+        wax, owls = "# Wax\n\nMelt paraffin.", "Owls hoot."
+        found = self.compress("paraffin", OIL, wax, OIL, wax, owls, owls)
+        self.assertEqual(sorted(self.ids(found)), [["id0", "id2"], ["id1", "id3"]])
+
+    def test_a_passage_that_was_joined_or_cut_short_still_names_its_copies(self):
+        text = "\n\n".join(f"Paraffin grade {n} is thin. " * 30 for n in range(3))
+        for budget in None, 300:
+            found = self.compress("paraffin", text, text, budget=budget)
+            self.assertEqual(self.ids(found), [["id0", "id1"]])
+
+    def test_pages_that_match_only_by_a_banner_are_named(self):
+        banner = "The harbour office is closed for the whole of August."
+        found = self.compress("harbour", *(f"{banner}\nStory number {n}." for n in range(6)))
+        self.assertEqual(self.ids(found), [[f"id{n}" for n in range(6)]])
+
+    def test_its_own_keys_replace_none_of_the_callers(self):
+        about = {"link": "a.html#b", "section": 4}
+        documents = [Document(OIL, metadata=about)]
+        (found,) = ContextFilterCompressor().compress_documents(documents, "paraffin")
+        self.assertEqual({key: found.metadata[key] for key in about}, about)
 
 
 class Others(shared.Case):

@@ -1,31 +1,105 @@
-"""A LangChain document compressor, for ContextualCompressionRetriever's `base_compressor`."""
+"""For LangChain: a retriever of a folder's passages, and a compressor for any other retriever."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from langchain_core.callbacks import Callbacks
+from langchain_core.callbacks import CallbackManagerForRetrieverRun, Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.retrievers import BaseRetriever
 from pydantic import InstanceOf
 
-from contextfilter import Settings, select_passages
+from contextfilter import Passage, Selection, Settings, select_passages
+from contextfilter_extras import Folder
+
+_BANNER_CHARS = 30  # The filter takes no shorter line for a banner.
+
+
+class FolderRetriever(BaseRetriever):
+    """Give it a `folder`. `invoke` also takes the `also`, `budget` and `within` of its `select`."""
+
+    folder: InstanceOf[Folder]
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
+    ) -> list[Document]:
+        options.pop("verbose", None)  # LangChain's own
+        selection = self.folder.select(query, **options)
+        found = _documents(selection, lambda p: Document("", id=p.url, metadata={"source": p.url}))
+        # A record's title has the section too, and remarks, as that a saved page is out of date.
+        for document, title in zip(found, re.findall("(?m)^Title: (.*)", selection.context)):
+            document.metadata["title"] = title
+        return found
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: Any, **options: Any
+    ) -> list[Document]:
+        """LangChain's own version of this takes no options."""
+        work = self._get_relevant_documents
+        return await asyncio.to_thread(work, query, run_manager=run_manager.get_sync(), **options)
 
 
 class ContextFilterCompressor(BaseDocumentCompressor):
+    """The `base_compressor` of a ContextualCompressionRetriever."""
+
     settings: InstanceOf[Settings] | None = None
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
-        # A retriever hands over little text, and small input would pass unfiltered.
-        settings = replace(self.settings or Settings.from_env(), passthrough_chars=0)
-        kept = []
-        for passage in select_passages(query, documents, settings).passages:
-            metadata = dict(documents[passage.page_index].metadata)
-            # A document may itself be a slice. LangChain writes -1 where it lost the place.
-            offset = metadata.get("start_index") or 0
-            metadata["start_index"] = offset + passage.start if offset >= 0 else offset
-            metadata["relevance_score"] = passage.score
-            kept.append(Document(passage.text, metadata=metadata))
-        return kept
+        given = self.settings or Settings.from_env()
+        # A retriever hands over little text, and small input would pass unfiltered. Without
+        # sections, a table's rows would lose their header.
+        settings = replace(given, passthrough_chars=0, sections=given.sections is not False)
+        selection = select_passages(query, documents, settings)
+        return _documents(selection, lambda passage: documents[passage.page_index])
+
+
+def _documents(selection: Selection, origin: Callable[[Passage], Document]) -> list[Document]:
+    """Return a document for each passage, with the id and metadata of the one that it is from."""
+    also_in: dict[Passage, list[dict[str, Any]]] = {passage: [] for passage in selection.passages}
+    for copy in selection.dropped:
+        kept = _kept_in_place_of(copy, selection.passages)
+        if kept and kept.page_index != copy.page_index:
+            source = {"id": origin(copy).id, "link": copy.link, **origin(copy).metadata}
+            if source not in also_in[kept]:
+                also_in[kept].append(source)
+    return [_document(p, origin(p), also_in[p]) for p in selection.passages]
+
+
+def _document(passage: Passage, origin: Document, also_in: list[dict[str, Any]]) -> Document:
+    # A document may itself be a slice. LangChain writes -1 where it lost the place.
+    offset = origin.metadata.get("start_index") or 0
+    metadata = {
+        "link": passage.link,
+        "section": " > ".join(passage.section),
+        "table_header": passage.header,
+        "also_in": also_in,
+        **origin.metadata,
+        "start_index": offset + passage.start if offset >= 0 else offset,
+        "relevance_score": passage.score,
+    }
+    # A chain shows its model no metadata, and rows mean little without their header.
+    text = f"{passage.header}\n{passage.text}" if passage.header else passage.text
+    return Document(text, id=origin.id, metadata=metadata)
+
+
+def _kept_in_place_of(copy: Passage, passages: list[Passage]) -> Passage | None:
+    """Return the passage that has a dropped copy's text, or the banner that it matched by."""
+    if copy.reason == "repeated_text":
+        lines = {line for line in copy.text.splitlines() if len(line.strip()) >= _BANNER_CHARS}
+        return next((p for p in passages if lines.intersection(p.text.splitlines())), None)
+    if copy.reason != "duplicate":
+        return None
+    text = "".join(copy.text.split())
+    for passage in passages:
+        if passage.section == copy.section:
+            # A passage may have been joined to its neighbours, or cut short by the budget.
+            own = "".join(passage.text.split())
+            if text in own or text.startswith(own):
+                return passage
+    return None
