@@ -50,10 +50,13 @@ no_match = contextfilter.no_match
 # The steps
 make_page = contextfilter.make_page
 prepare = contextfilter.prepare
+asked_mode = contextfilter.asked_mode
+make_index = contextfilter.make_index
 ranker_for = contextfilter.ranker_for
 make_query = contextfilter.make_query
 choose = contextfilter.choose
 ask = contextfilter.ask
+choose = contextfilter.choose
 log_notes = contextfilter.log_notes
 
 # What a page is
