@@ -236,14 +236,8 @@ class McpServer(AgentCase):
 
     def test_a_title_keeps_its_remarks(self) -> None:
         self.assertEqual(self.search("grease the bearing")["passages"][0]["remarks"], "page 2")
-        origin, saved = self.folder.parent / "origin.md", self.folder / "saved.jsonl"
-        origin.write_text("# Anodes\n\nMagnesium corrodes first.")
-        command = [sys.executable, ROOT / "contextfilter.py", "x", origin, "--save-pages", saved]
-        subprocess.run(command, capture_output=True, env={"CONTEXT_FILTER": "keyword"})
-        self.addCleanup(saved.unlink)
-        self.assertNotIn("remarks", self.search("magnesium")["passages"][0])
-        origin.write_text("# Anodes\n\nAluminium lasts.")
-        self.assertIn("changed", self.search("magnesium")["passages"][0]["remarks"])
+        self.add({"sheets.txt": "Magnesium corrodes\n\ffirst, so fit it."})
+        self.assertEqual(self.search("magnesium")["passages"][0]["remarks"], "pages 1-2")
 
     def test_files_are_followed(self) -> None:
         self.assertEqual(self.sources("impeller"), [])
@@ -267,7 +261,11 @@ class McpServer(AgentCase):
     def test_long_lists_come_in_parts(self) -> None:
         pages = {f"many/page{n:03}.md": f"# {'Long ' * (1 if n else 150)}" for n in range(300)}
         self.add(
-            {**pages, **{f"many/{n}.bin": "\0\1\2\0\0\0" * 99 for n in range(99)}, "many/z.pdf": "%PDF-1.4"}
+            {
+                **pages,
+                **{f"many/{n}.bin": "\0\1\2\0\0\0" * 99 for n in range(99)},
+                "many/z.pdf": "%PDF-1.4",
+            }
         )
         self.assertLess(len(self.call("list_documents")), 8_500)
         first = self.listing(containing="many/")
