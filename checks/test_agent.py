@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import contextlib
 import doctest
@@ -24,6 +25,7 @@ from unittest import mock
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from contextfilter_extras.command.reading_flags import add_reading_flags
 from examples import mcp_server, reword
 
 ROOT = Path(__file__).parents[1]
@@ -424,6 +426,23 @@ class McpProcess(AgentCase):
             self.assertIn("manual", self.call("search", True, question="bleed"))
             write(self.folder, {"b.txt": "Bleed it."})
             self.assertEqual(self.sources("bleed"), ["b.txt"])
+
+    def test_an_edit_during_a_search_gives_no_false_citation(self) -> None:
+        write(self.folder, {"b.txt": "Bleed it."})
+        parser = argparse.ArgumentParser()
+        add_reading_flags(parser)
+        flags = argparse.Namespace(folder=str(self.folder), index=None)
+        library = mcp_server.Library(parser.parse_args(["--exclude", "*.pdf"], flags))
+        select = library.folder.select
+
+        def select_and_edit(*arguments: Any, **options: Any) -> Any:
+            selection = select(*arguments, **options)
+            write(self.folder, {"a.txt": "This one now comes first."})
+            return selection
+
+        with mock.patch.object(library.folder, "select", select_and_edit):
+            self.assertRaisesRegex(ValueError, "ask again", library.search, "bleed", [], 999, [])
+        self.assertIn("b.txt", library.search("bleed", [], 999, []))
 
     def test_bad_flags_are_refused_at_the_start(self) -> None:
         for arguments, cause in [

@@ -59,16 +59,23 @@ class ContextFilterCompressor(BaseDocumentCompressor):
         return _documents(selection, lambda passage: documents[passage.page_index])
 
 
-def _documents(selection: Selection, origin: Callable[[Passage], Document]) -> list[Document]:
-    """Return a document for each passage, with the id and metadata of the one that it is from."""
+def _copies(
+    selection: Selection, origin: Callable[[Passage], Document]
+) -> dict[Passage, list[dict[str, Any]]]:
+    """Return each passage, with the other documents whose copies of it were dropped."""
     also_in: dict[Passage, list[dict[str, Any]]] = {passage: [] for passage in selection.passages}
-    for copy in selection.dropped:
-        kept = _kept_in_place_of(copy, selection.passages)
+    for copy in (p for p in selection.dropped if p.reason in ("duplicate", "repeated_text")):
+        kept = next((p for p in selection.passages if _stands_for(p, copy)), None)
         if kept and kept.page_index != copy.page_index:
             source = {"id": origin(copy).id, "link": copy.link, **origin(copy).metadata}
             if source not in also_in[kept]:
                 also_in[kept].append(source)
-    return [_document(p, origin(p), also_in[p]) for p in selection.passages]
+    return also_in
+
+
+def _documents(selection: Selection, origin: Callable[[Passage], Document]) -> list[Document]:
+    """Return a document for each passage, with the id and metadata of the one that it is from."""
+    return [_document(p, origin(p), others) for p, others in _copies(selection, origin).items()]
 
 
 def _document(passage: Passage, origin: Document, also_in: list[dict[str, Any]]) -> Document:
@@ -88,18 +95,13 @@ def _document(passage: Passage, origin: Document, also_in: list[dict[str, Any]])
     return Document(text, id=origin.id, metadata=metadata)
 
 
-def _kept_in_place_of(copy: Passage, passages: list[Passage]) -> Passage | None:
-    """Return the passage that has a dropped copy's text, or the banner that it matched by."""
-    if copy.reason == "repeated_text":
-        lines = {line for line in copy.text.splitlines() if len(line.strip()) >= _BANNER_CHARS}
-        return next((p for p in passages if lines.intersection(p.text.splitlines())), None)
-    if copy.reason != "duplicate":
-        return None
-    text = "".join(copy.text.split())
-    for passage in passages:
-        if passage.section == copy.section:
-            # A passage may have been joined to its neighbours, or cut short by the budget.
-            own = "".join(passage.text.split())
-            if text in own or text.startswith(own):
-                return passage
-    return None
+def _stands_for(kept: Passage, dropped: Passage) -> bool:
+    """Say whether a passage has a dropped copy's text, or the banner that it matched by."""
+    if dropped.reason == "repeated_text":
+        shared = set(kept.text.splitlines()).intersection(dropped.text.splitlines())
+        return any(len(line.strip()) >= _BANNER_CHARS for line in shared)
+    if kept.section != dropped.section:
+        return False
+    # A passage may have been joined to its neighbours, or cut short by the budget.
+    own, copy = "".join(kept.text.split()), "".join(dropped.text.split())
+    return copy in own or copy.startswith(own)

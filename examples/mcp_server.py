@@ -135,8 +135,8 @@ class Library:
             return any(containing.casefold() in text.casefold() for text in texts)
 
         sources = self.folder.sources()
-        titled = zip(self.names(sources), (source["title"] for source in sources))
-        found = {name: title[:MAX_ENTRY_CHARS] for name, title in titled if is_wanted(name, title)}
+        named = zip(self.names(sources), sources)
+        found = {n: x["title"][:MAX_ENTRY_CHARS] for n, x in named if is_wanted(n, x["title"])}
         notes = [Note(note.code, self.relative(note.message)) for note in self.folder.refresh()]
         notes = [note for note in notes if is_wanted(note.message)]
         documents, skipped = part_of([*found.items()], offset), part_of(messages(notes), offset)
