@@ -26,7 +26,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["BM25", "TermScore", "above_threshold", "tokenize"]
 
 # ---- The formula and the threshold --------------------------------------------------------------
@@ -115,6 +115,10 @@ class BM25:
     def postings_of(self, terms: Iterable[str], query: str) -> dict[str, Mapping[int, int]]:
         """For contextfilter.py and its package: `postings`, of terms that another index chose."""
         return self._index.postings_of(terms, query)
+
+    def counted(self, query: str) -> dict[str, set[str]]:
+        """For that package: what counts for each term, as "7200" does for the "7" of "7,200"."""
+        return self._index.counted(query, self.terms(query))
 
     def explain(self, query: str, only: Sequence[int] | None = None) -> list[list[TermScore]]:
         """Return the parts of each score, or `only` of some. Their `math.fsum` is the score."""

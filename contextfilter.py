@@ -50,7 +50,7 @@ if TYPE_CHECKING or not (__spec__ and __spec__.parent):
 else:
     from . import bm25
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ContextFilter",
     "Note",
@@ -138,9 +138,19 @@ def make_index(
     texts = [alike[0].seen for alike in copies.values()]
     names = [(page.names, by_page[page.number]) for page in pages if page.number in by_page]
     search = layout.search(texts, names, settings)
-    banners = _find_banners(pages)
     return Index(
-        settings, layout, mode, pages, numbered, copies, by_page, texts, search, banners, notes
+        settings=settings,
+        layout=layout,
+        mode=mode,
+        pages=pages,
+        chunks=numbered,
+        copies=copies,
+        by_page=by_page,
+        texts=texts,
+        search=search,
+        banners=_find_banners(pages),
+        notes=notes,
+        length=_length(pages),
     )
 
 
@@ -252,17 +262,17 @@ class Index:
     search: Search  # of those texts
     banners: set[str]
     notes: list[Note]
+    length: int  # of the pages, before the cap
 
-    @functools.cached_property
-    def length(self) -> int:
-        return _length(self.pages)
-
-    @functools.cached_property
+    @property
     def unscored(self) -> bm25.BM25:
-        """An index of what `search` lacks: titles, and text that no scorer sees whole or at all."""
-        texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
-        texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
-        return bm25.BM25(texts, tokenize=self.settings.tokenize)
+        """An index of what `search` lacks: names, and text that no scorer sees whole or at all."""
+        if "unscored" not in vars(self):  # `cached_property` has a lock, which a fork could keep.
+            texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
+            texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
+            vars(self)["unscored"] = bm25.BM25(texts, tokenize=self.settings.tokenize)
+        found: bm25.BM25 = vars(self)["unscored"]
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,6 +321,8 @@ Progress = Callable[[int, int], None]  # takes a model's work done, and its tota
 class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
     """BM25 in which a word that only a page's names have counts once in each of its chunks."""
 
+    names_always_count = False  # and not only where no chunk of the page has the word
+
     def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
         super().__init__(texts, **options)
         self.names = bm25.BM25([name for name, _ in names], tokenize=options["tokenize"])
@@ -329,9 +341,9 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
         added: dict[str, dict[int, int]] = {}
         for term, pages in self.names.postings_of(found, query).items():
             for chunks in map(self.chunks_of.__getitem__, pages):
-                if found[term].keys().isdisjoint(chunks):
+                if self.names_always_count or found[term].keys().isdisjoint(chunks):
                     added.setdefault(term, {}).update((i, 1) for i in chunks if self.lengths[i])
-        return found | {term: {**found[term], **more} for term, more in added.items()}
+        return found | {term: {**more, **found[term]} for term, more in added.items()}
 
 
 class Layout:

@@ -35,6 +35,10 @@ class LiteralSearch(Search):  # type: ignore[misc, unused-ignore]
     One that has no word to score, such as `with` or ??, is a term of its own.
     """
 
+    # This is the search for documents. A folder's name says whose each section is, even if one
+    # section says so too.
+    names_always_count = True
+
     def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
         super().__init__(texts, names, **options)
         self.texts = texts

@@ -49,7 +49,7 @@ class Asker:
         """Do the work that needs no question. Return the notes so far."""
         if self.folder:
             return self.update()
-        return self.update() + self.prepare(tuple(self.options.within))[0].notes
+        return [*self.update(), *self.prepare(tuple(self.options.within))[0].notes]
 
     def ask(self, query: Any, **given: Any) -> Selection:
         """`given` has the `also`, `budget` or `within` of one line, which replace the flags."""

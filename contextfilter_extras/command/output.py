@@ -26,9 +26,9 @@ def to_json(data: object, indent: int | None = None) -> str:
     import json
 
     unicode = (sys.stdout.encoding or "").lower() == "utf-8"
-    text = json.dumps(data, indent=indent, ensure_ascii=not unicode)
+    text: str = printable(json.dumps(data, indent=indent, ensure_ascii=not unicode))
     # These escapes are JSON's too. Some readers would take the last two characters for line ends.
-    return printable(text).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
 def tell_notes(notes: list[Note]) -> None:

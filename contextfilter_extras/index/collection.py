@@ -114,27 +114,13 @@ class _Stored(Search):  # type: ignore[misc, unused-ignore]
     def find(self, query: str) -> dict[str, Postings]:
         return {term: self.with_names(own) for term, own in self.counted(query).items()}
 
-    def counted(self, query: str) -> dict[str, set[str]]:
-        """Return what counts for each term: "7200" does for the "7" of "7,200".
-
-        BM25 first asks its collection about just these sets, in the terms' order.
-        """
-        terms, asked = list(dict.fromkeys(self.terms(query))), list[set[str]]()
-
-        def count(own: set[str]) -> int:
-            asked.append(own)
-            return 0
-
-        _Given(terms, self.lookups, count).scores(query)
-        return dict(zip(terms, asked))
-
     def with_names(self, terms: set[str]) -> Postings:
         found, *others = map(self.lookups.in_text, sorted(terms))
         for other in others:
             found = Counter(found) | Counter(other)  # the larger f
         named = [texts for term in terms for texts in self.lookups.in_names(term)]
-        added = [i for own in named if found.keys().isdisjoint(own) for i in own if i & LENGTH_MASK]
-        return {**found, **dict.fromkeys(added, 1)} if added else found
+        added = [i for own in named for i in own if i & LENGTH_MASK]
+        return {**dict.fromkeys(added, 1), **found} if added else found
 
 
 class Collection(LiteralSearch, _Stored):

@@ -60,7 +60,14 @@ class Documents(FilesCase):
             **{f"site{n}__plan": f"# Plan\n\nOpen in week {n}0." for n in range(9)}
         )
         self.assertEqual(texts(select("When does site7 open?", pages))[0][-3:], "70.")
-        self.assertEqual(select(self.folder.name, pages, allow_empty=True).passages, [])
+        pages = cf.read_pages(self.folder / "site7")
+        self.assertEqual(select("site", pages, allow_empty=True).passages, [])
+
+    def test_a_folders_name_counts_for_every_section_though_one_has_it_too(self):
+        text = "# Plan\n\nThis is {0}.\n\n## Launch\n\nThe launch is in week {1}."
+        names = "alder", "birch", "willow"
+        pages = self.documents(**{f"{x}__plan": text.format(x, n) for n, x in enumerate(names)})
+        self.assertIn("week 2", texts(select("launch week of willow", pages))[0])
 
     def test_each_version_of_a_file_is_named_though_they_are_the_same(self):
         pages = self.documents(v1__keys="# Keys\n\nRoll them.", v2__keys="# Keys\n\nRoll them.")

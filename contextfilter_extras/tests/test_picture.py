@@ -176,8 +176,8 @@ class Picture(FilesCase):
         self.assertRegex(notes(run), "page_truncated.*49 more.*fallback.*out of <memory>")
 
     def test_a_chunk_that_overtook_better_ones_says_so(self):
-        pages = ["otter otter", "otter one", "otter two", "otter and a heron", "heron", "heron 2"]
-        run = select("otter", pages, also=["owl heron"], max_passages=3, keyword_threshold=0)
+        pages = [*(f"otter {n}" for n in range(10)), "heron", "heron 2"]
+        run = select("otter", pages, also=["owl heron"], max_passages=9, keyword_threshold=0)
         self.assertEqual(["passed better" in said for said in why(run)].count(True), 1)
 
     def test_many_chunks_are_cut_to_a_few_hundred_with_a_note(self):
