@@ -23,7 +23,23 @@ RELEASES = {
 }
 # Examples in released docs whose result has been corrected since. None of them may raise.
 # (version, page, the example's first line) -> why its result is different now
-CORRECTED = {}
+CORRECTED = {
+    **{
+        (version, "algorithm.md", line): why
+        for version in RELEASES
+        for line, why in {
+            "selection.context": "the page of a dropped copy is named",
+            "kept(broad, budget=97), kept(broad, budget=96), kept(broad, budget=42)": (
+                "that name counts toward the budget"
+            ),
+        }.items()
+    },
+    (
+        "0.3.0",
+        "algorithm.md",
+        '[round(score, 2) for score in BM25(["7200 rpm", "7 of 200"]).scores("7,200")]',
+    ): "a typed word has one word's weight",
+}
 
 QUESTION = "What causes spring tides?", "examples/pages"
 TODAY = *BARE, str(ROOT / "contextfilter.py")
@@ -254,7 +270,7 @@ class Releases(shared.Case):
             self.assertEqual(old - flags(ROOT), set(), version)
 
     def test_every_json_field_is_there(self):
-        arguments = *QUESTION, "--json", "--mode=contextual", "--budget=900"
+        arguments = *QUESTION, "--json", "--mode=contextual", "--budget=300"
         for version in RELEASES:
             old = paths(json.loads(run(self.top / version, *BARE, MODULES[0], *arguments).stdout))
             new = paths(json.loads(run(self.top / version, *TODAY, *arguments).stdout))
