@@ -761,10 +761,8 @@ class _Kept:
         if not matching:
             return None
         earlier = self.by_banner[matching[0]]
-        shared = [line for line in matching if self.by_banner[line] is earlier]
-        own = "\n".join(line for line in lines if line not in shared)
-        elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(shared), query)
-        return None if elsewhere or _asked_in(own, query) or _subject(chunk, query) else earlier
+        banner = [line for line in matching if self.by_banner[line] is earlier]
+        return earlier if _matches_only_by(banner, chunk, query, counts) else None
 
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
         others, identity = self.others[earlier], _identity(chunk, query)
@@ -776,6 +774,13 @@ class _Kept:
         names = dict.fromkeys(self.others[chunk].values())
         own = "", _name_of(chunk.page)
         return chunk._replace(also_in=tuple(x for x in names if x not in own)) if names else chunk
+
+
+def _matches_only_by(banner: list[str], chunk: Chunk, query: Query, counts: _PageCounts) -> bool:
+    """Say whether a chunk has query terms in these lines alone, and its page adds no other."""
+    own = "\n".join(line for line in chunk.text.splitlines() if line not in banner)
+    elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(banner), query)
+    return not (elsewhere or _asked_in(own, query) or _subject(chunk, query))
 
 
 def _what_it_says(chunk: Chunk) -> object:
@@ -1548,19 +1553,19 @@ def page_fields(page: object) -> tuple[str, str, str]:
         return page, "", ""
     if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
         return page_fields(page[0])  # (document, score)
-    text, holders = _text(page) or _excerpts(page), [page]
-    if not text:
-        paths = [[inner] for inner in _inside(page)]
-        paths += [[inner, innermost] for (inner,) in paths for innermost in _inside(inner)]
-        text, path = next(((_text(x[-1]), x) for x in paths if _text(x[-1])), ("", []))
-        holders += path
+    text = _text(page) or _excerpts(page)
+    holders = [page] if text else _path_to_text(page)
     about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
     places = [*holders, *about, *chain(*map(_inside, about))]
-    return (
-        text,
-        _label(places, URL_KEYS, _MAX_URL_CHARS),
-        _label(places, ["title"], MAX_TITLE_CHARS),
-    )
+    url = _label(places, URL_KEYS, _MAX_URL_CHARS)
+    return text or _text(holders[-1]), url, _label(places, ["title"], MAX_TITLE_CHARS)
+
+
+def _path_to_text(page: object) -> list[object]:
+    """Return the page and what leads from it to a text, one or else two levels inside it."""
+    paths = [[page, inner] for inner in _inside(page)]
+    paths += [[*path, innermost] for path in paths for innermost in _inside(path[-1])]
+    return next((path for path in paths if _text(path[-1])), [page])
 
 
 def _text(item: object) -> str:
@@ -2053,14 +2058,7 @@ class Settings:
             values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
         if not (mode == "jev" and values["jev"]):
             values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
-        for name, (variable, modes) in _VARIABLES.items():
-            if name not in values and _env(variable):
-                try:
-                    values[name] = _read_variable(name, variable, values)
-                except ValueError:
-                    if mode in modes:
-                        raise
-        return cls(**values)
+        return cls(**_with_variables(values, mode))
 
 
 _MODES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
@@ -2171,12 +2169,22 @@ def _env(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _read_variable(name: str, variable: str, values: Mapping[str, Any]) -> Any:
-    value: Any = _env(variable)
-    with contextlib.suppress(ValueError):  # The check says what it should have been.
-        value = _NUMBERS[name][0](value) if name in _NUMBERS else value.lower()
-    _check_setting(f"{name} ({variable})", name, value, values)
-    return value
+def _with_variables(given: Mapping[str, Any], mode: str) -> dict[str, Any]:
+    """Add each setting that is not given, and whose variable is set."""
+    values = dict(given)
+    for name, (variable, modes) in _VARIABLES.items():
+        if name in values or not _env(variable):
+            continue
+        value: Any = _env(variable)
+        with contextlib.suppress(ValueError):  # The check says what it should have been.
+            value = _NUMBERS[name][0](value) if name in _NUMBERS else value.lower()
+        try:
+            _check_setting(f"{name} ({variable})", name, value, values)
+            values[name] = value
+        except ValueError:
+            if mode in modes:
+                raise
+    return values
 
 
 # ---- A command line for text files --------------------------------------------------------------
