@@ -50,7 +50,7 @@ if TYPE_CHECKING or not (__spec__ and __spec__.parent):
 else:
     from . import bm25
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ContextFilter",
     "Note",
@@ -101,7 +101,7 @@ def _chunk(
     pages: list[Page], settings: Settings, layout: Layout
 ) -> tuple[str, Iterable[Chunk], list[Note]]:
     """Return the mode, its chunks, and notes. Small input passes whole, and never to a model."""
-    mode, notes = _asked_mode(settings), []
+    mode, notes = asked_mode(settings), []
     pages = [page for page in pages if page.text.strip()]
     if not pages:
         return "none", [], [Note("no_text", "there is no page with any text")]
@@ -138,9 +138,19 @@ def make_index(
     texts = [alike[0].seen for alike in copies.values()]
     names = [(page.names, by_page[page.number]) for page in pages if page.number in by_page]
     search = layout.search(texts, names, settings)
-    banners = _find_banners(pages)
     return Index(
-        settings, layout, mode, pages, numbered, copies, by_page, texts, search, banners, notes
+        settings=settings,
+        layout=layout,
+        mode=mode,
+        pages=pages,
+        chunks=numbered,
+        copies=copies,
+        by_page=by_page,
+        texts=texts,
+        search=search,
+        banners=_find_banners(pages),
+        notes=notes,
+        length=_length(pages),
     )
 
 
@@ -200,6 +210,10 @@ class Page:
     raw_content: str
     source: Mapping[str, str]  # what to give `prepare`, to get this page again
     document: Any = None  # if it came from `read_pages` or `read_html`, what those returned
+    # A folder's index gives mere excerpts, several of which may have one number.
+    offset: int = 0  # how many characters of its document lie before this one,
+    rest: int = 0  # how many behind it,
+    line: int = 1  # and the line on which it starts
 
     @property
     def names(self) -> str:
@@ -230,7 +244,7 @@ class Chunk(NamedTuple):
     @property
     def place(self) -> tuple[int, int]:
         """What tells it from the other chunks of its index. The budget may move only its end."""
-        return self.page.number, self.start
+        return self.page.number, self.page.offset + self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,13 +262,17 @@ class Index:
     search: Search  # of those texts
     banners: set[str]
     notes: list[Note]
+    length: int  # of the pages, before the cap
 
-    @functools.cached_property
+    @property
     def unscored(self) -> bm25.BM25:
-        """An index of what `search` lacks: titles, and text that no scorer sees whole or at all."""
-        texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
-        texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
-        return bm25.BM25(texts, tokenize=self.settings.tokenize)
+        """An index of what `search` lacks: names, and text that no scorer sees whole or at all."""
+        if "unscored" not in vars(self):  # `cached_property` has a lock, which a fork could keep.
+            texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
+            texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
+            vars(self)["unscored"] = bm25.BM25(texts, tokenize=self.settings.tokenize)
+        found: bm25.BM25 = vars(self)["unscored"]
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,6 +321,8 @@ Progress = Callable[[int, int], None]  # takes a model's work done, and its tota
 class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
     """BM25 in which a word that only a page's names have counts once in each of its chunks."""
 
+    names_always_count = False  # and not only where no chunk of the page has the word
+
     def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
         super().__init__(texts, **options)
         self.names = bm25.BM25([name for name, _ in names], tokenize=options["tokenize"])
@@ -321,9 +341,9 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
         added: dict[str, dict[int, int]] = {}
         for term, pages in self.names.postings_of(found, query).items():
             for chunks in map(self.chunks_of.__getitem__, pages):
-                if found[term].keys().isdisjoint(chunks):
+                if self.names_always_count or found[term].keys().isdisjoint(chunks):
                     added.setdefault(term, {}).update((i, 1) for i in chunks if self.lengths[i])
-        return found | {term: {**found[term], **more} for term, more in added.items()}
+        return found | {term: {**more, **found[term]} for term, more in added.items()}
 
 
 class Layout:
@@ -423,7 +443,7 @@ class ContextFilter:
 
 def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None) -> Selection:
     """Put one question to prepared pages."""
-    if budget is not None and _length(index.pages) < index.settings.passthrough_chars:
+    if budget is not None and index.length < index.settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
         before = index.notes
         index = _prepare_again(index, replace(index.settings, budget=budget))
@@ -446,7 +466,7 @@ def _layout_for(pages: list[Page], settings: Settings) -> Layout:
 
 
 def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
-    settings, asked = index.settings, _asked_mode(index.settings)
+    settings, asked = index.settings, asked_mode(index.settings)
     if asked in ("contextual", "rerank"):
         extras = _extras(f"{asked} mode")  # Even for small input, so that its absence shows early.
         if index.mode == asked:
@@ -674,7 +694,7 @@ def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
     numbered, page, line, position = [], None, 1, 0
     for key, chunk in zip(keys, chunks):
         if chunk.page is not page:
-            page, line, position = chunk.page, 1, 0
+            page, line, position = chunk.page, chunk.page.line, 0
         line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
         number = number_of.setdefault(key, len(number_of))
         numbered.append(Chunk._make([*chunk[:-2], number, line]))  # `_replace` is slower.
@@ -741,10 +761,8 @@ class _Kept:
         if not matching:
             return None
         earlier = self.by_banner[matching[0]]
-        shared = [line for line in matching if self.by_banner[line] is earlier]
-        own = "\n".join(line for line in lines if line not in shared)
-        elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(shared), query)
-        return None if elsewhere or _asked_in(own, query) or _subject(chunk, query) else earlier
+        banner = [line for line in matching if self.by_banner[line] is earlier]
+        return earlier if _matches_only_by(banner, chunk, query, counts) else None
 
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
         others, identity = self.others[earlier], _identity(chunk, query)
@@ -756,6 +774,13 @@ class _Kept:
         names = dict.fromkeys(self.others[chunk].values())
         own = "", _name_of(chunk.page)
         return chunk._replace(also_in=tuple(x for x in names if x not in own)) if names else chunk
+
+
+def _matches_only_by(banner: list[str], chunk: Chunk, query: Query, counts: _PageCounts) -> bool:
+    """Say whether a chunk has query terms in these lines alone, and its page adds no other."""
+    own = "\n".join(line for line in chunk.text.splitlines() if line not in banner)
+    elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(banner), query)
+    return not (elsewhere or _asked_in(own, query) or _subject(chunk, query))
 
 
 def _what_it_says(chunk: Chunk) -> object:
@@ -826,8 +851,8 @@ _BANNER_LINE = re.compile(
 
 def _find_banners(pages: list[Page]) -> set[str]:
     """Return the lines that many pages share in an unbroken run from their top or their bottom."""
-    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages]
-    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages]
+    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages if not page.offset]
+    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages if not page.rest]
     banners: set[str] = set()
     for edges in tops, bottoms:
         counts = Counter(chain.from_iterable(map(set, edges)))
@@ -1528,19 +1553,19 @@ def page_fields(page: object) -> tuple[str, str, str]:
         return page, "", ""
     if isinstance(page, (tuple, list)) and len(page) == 2 and isinstance(page[1], numbers.Real):
         return page_fields(page[0])  # (document, score)
-    text, holders = _text(page) or _excerpts(page), [page]
-    if not text:
-        paths = [[inner] for inner in _inside(page)]
-        paths += [[inner, innermost] for (inner,) in paths for innermost in _inside(inner)]
-        text, path = next(((_text(x[-1]), x) for x in paths if _text(x[-1])), ("", []))
-        holders += path
+    text = _text(page) or _excerpts(page)
+    holders = [page] if text else _path_to_text(page)
     about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
     places = [*holders, *about, *chain(*map(_inside, about))]
-    return (
-        text,
-        _label(places, URL_KEYS, _MAX_URL_CHARS),
-        _label(places, ["title"], MAX_TITLE_CHARS),
-    )
+    url = _label(places, URL_KEYS, _MAX_URL_CHARS)
+    return text or _text(holders[-1]), url, _label(places, ["title"], MAX_TITLE_CHARS)
+
+
+def _path_to_text(page: object) -> list[object]:
+    """Return the page and what leads from it to a text, one or else two levels inside it."""
+    paths = [[page, inner] for inner in _inside(page)]
+    paths += [[*path, innermost] for path in paths for innermost in _inside(path[-1])]
+    return next((path for path in paths if _text(path[-1])), [page])
 
 
 def _text(item: object) -> str:
@@ -1753,7 +1778,7 @@ def _report(
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=query.index.notes + notes,
         usage=ranking.usage or Usage(),
-        input_chars=_length(query.index.pages),
+        input_chars=query.index.length,
         unmatched=later(query.index.layout.unmatched, query),
         also=list(query.also),
     )
@@ -1793,8 +1818,8 @@ def _passages(chunks: Mapping[Chunk, str | None], ranking: Ranking, query: Query
             url=chunk.page.url,
             title=chunk.page.title,
             page_index=chunk.page.number,
-            start=chunk.start,
-            end=chunk.end,
+            start=chunk.page.offset + chunk.start,
+            end=chunk.page.offset + chunk.end,
             score=ranking.scores[chunk.number] if is_scored else None,
             terms=tuple(parts) if is_scored else (),
             signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
@@ -2033,14 +2058,7 @@ class Settings:
             values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
         if not (mode == "jev" and values["jev"]):
             values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
-        for name, (variable, modes) in _VARIABLES.items():
-            if name not in values and _env(variable):
-                try:
-                    values[name] = _read_variable(name, variable, values)
-                except ValueError:
-                    if mode in modes:
-                        raise
-        return cls(**values)
+        return cls(**_with_variables(values, mode))
 
 
 _MODES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
@@ -2094,7 +2112,7 @@ def _auto_mode(given: Mapping[str, object]) -> str:
     return "jev"
 
 
-def _asked_mode(settings: Settings) -> str:
+def asked_mode(settings: Settings) -> str:
     return _auto_mode(vars(settings)) if settings.mode == "auto" else settings.mode
 
 
@@ -2151,12 +2169,22 @@ def _env(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _read_variable(name: str, variable: str, values: Mapping[str, Any]) -> Any:
-    value: Any = _env(variable)
-    with contextlib.suppress(ValueError):  # The check says what it should have been.
-        value = _NUMBERS[name][0](value) if name in _NUMBERS else value.lower()
-    _check_setting(f"{name} ({variable})", name, value, values)
-    return value
+def _with_variables(given: Mapping[str, Any], mode: str) -> dict[str, Any]:
+    """Add each setting that is not given, and whose variable is set."""
+    values = dict(given)
+    for name, (variable, modes) in _VARIABLES.items():
+        if name in values or not _env(variable):
+            continue
+        value: Any = _env(variable)
+        with contextlib.suppress(ValueError):  # The check says what it should have been.
+            value = _NUMBERS[name][0](value) if name in _NUMBERS else value.lower()
+        try:
+            _check_setting(f"{name} ({variable})", name, value, values)
+            values[name] = value
+        except ValueError:
+            if mode in modes:
+                raise
+    return values
 
 
 # ---- A command line for text files --------------------------------------------------------------
