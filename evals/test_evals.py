@@ -54,7 +54,7 @@ class Case(shared.Case):
         return str(self.folder / name)
 
     def main(self, command, *arguments):
-        journal = [] if command in ("abstain", "build") else ["--journal", self.journal]
+        journal = [] if command in ("abstain", "build", "index") else ["--journal", self.journal]
         with contextlib.redirect_stdout(io.StringIO()) as out:
             with contextlib.redirect_stderr(io.StringIO()) as err:
                 status = main([str(word) for word in (command, *arguments, *journal)])
@@ -330,6 +330,20 @@ class Replay(Case):
 
 def chat(text):
     return 200, {"choices": [{"message": {"content": text}}]}
+
+
+class Index(Case):
+    def test_it_counts_the_answers_with_an_index_and_without(self):
+        (self.folder / "docs").mkdir()
+        for one in PAGES:
+            (self.folder / "docs" / f"{one['url']}.txt").write_text(one["raw_content"], "utf-8")
+        lines = [{"query": "herons", "answers": [x]} for x in ("herons WADE", "herons fly")]
+        (self.folder / "q").write_text("\n".join(map(json.dumps, lines)), "utf-8")
+        arguments = "index", self.folder / "docs", "--questions", self.folder / "q"
+        self.assertRegex(
+            self.main(*arguments, "--only=answers")[1], r"keyword +\| 2 +\| 2 +\| 1 +\| 1 "
+        )
+        self.assertIn("no HTML pages", self.main(*arguments)[2])
 
 
 class Judge(Case):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..core import Index, Ranker
     from ..reading.one_file import Contents
 
-_SLOW_SECONDS = 5
+_SLOW_SECONDS = 3
 
 
 class Asker:
@@ -49,7 +49,8 @@ class Asker:
         """Do the work that needs no question. Return the notes so far."""
         if self.folder:
             return self.update()
-        return self.update() + self.prepare(tuple(self.options.within))[0].notes
+        index, _ = self.prepare(tuple(self.options.within))
+        return [*self.read[1], *index.notes]
 
     def ask(self, query: Any, **given: Any) -> Selection:
         """`given` has the `also`, `budget` or `within` of one line, which replace the flags."""

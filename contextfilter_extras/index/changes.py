@@ -49,7 +49,7 @@ class Listing:
         for file in files:
             key = file.path if file.root else f"/{file.path}"
             while key in self.files:  # Two folders may have files of one name.
-                key += "/"
+                key += f"//{file.name}"
             self.files[key] = file
         self.how = name_of(options)
 

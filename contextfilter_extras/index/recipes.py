@@ -9,11 +9,13 @@ import functools
 import os
 import re
 import zlib
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from ..reading.options import Converter, Options
 from ..reading.walk import File
+
+_HELD = str, bytes, tuple, FunctionType
 
 
 class Recipe(NamedTuple):
@@ -52,7 +54,7 @@ def _described(value: object, depth: int = 0) -> object:
     if isinstance(value, frozenset):
         return sorted(ascii(_described(x, depth + 1)) for x in value)
     parts = value if isinstance(value, tuple) else _parts(value)
-    return [_described(part, depth + 1) for part in parts] if depth < 12 else ""
+    return [_described(part, depth + 1) for part in parts] if depth < 8 else ""
 
 
 def _parts(value: object) -> tuple[object, ...]:
@@ -60,10 +62,10 @@ def _parts(value: object) -> tuple[object, ...]:
         return value.co_code, value.co_names, value.co_consts
     if isinstance(value, functools.partial):
         return value.func, value.args, tuple(value.keywords.items())
-    # A function that another one made may hold the command that it runs.
+    # A function that another one made may hold the command, or the function, that it runs.
     held = []
     for cell in getattr(value, "__closure__", None) or ():
         with contextlib.suppress(ValueError):  # The cell is empty.
-            held += [x for x in [cell.cell_contents] if isinstance(x, (str, bytes, tuple))]
+            held += [x for x in [cell.cell_contents] if isinstance(x, _HELD)]
     name = getattr(value, "__qualname__", type(value).__qualname__)
     return name, getattr(value, "__code__", None), getattr(value, "__defaults__", None), *held

@@ -22,7 +22,7 @@ _THAI, _KANA = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff", "\u3041-\u30ff"
 _ENDS_IN_A_PIECE = re.compile(rf"[{_THAI}{_KANA}]\Z")
 _SHORTER_THAN_A_GRAM = re.compile(f"[{_THAI}]{{1,3}}|[{_KANA}]")
 _OPENING, _CLOSING = "([`'\"*“", ")]`'\"*”.,:;?!"  # These change no term of the word beside them.
-_MAX_WORDS = 200_000  # in the cache
+_MAX_TERMS = 500_000  # in the cache
 
 
 def escaped(term: str) -> str:
@@ -48,18 +48,19 @@ class Terms(dict[str, list[str]]):
     """The escaped terms of each word met so far. Words recur, so this saves most of the work."""
 
     def __init__(self, tokenizer: Tokenize) -> None:
-        self.tokenizer = tokenizer
+        self.tokenizer, self.held = tokenizer, 0
 
     def __missing__(self, word: str) -> list[str]:
-        if len(self) > _MAX_WORDS:
+        if self.held > _MAX_TERMS:
             self.clear()
+            self.held = 0
         core = word.lstrip(_OPENING).rstrip(_CLOSING)
         if core != word:
             found = self[core]
         else:
             terms = tokenize(word)
             found = list(map(escaped, terms if word.isascii() else terms + _tails(terms)))
-        self[word] = found
+        self[word], self.held = found, self.held + 1 + len(found)
         return found
 
     def counted(self, text: str) -> Counter[str]:

@@ -2,6 +2,7 @@
 # Copyright (c) 2026 The contextfilter authors
 """`Folder` follows its files, with an index and without one."""
 
+import functools
 import gzip
 import importlib
 import json
@@ -121,6 +122,34 @@ class Following(FolderCase):
             self.assertEqual(read, expected)
             theirs = self.indexed(None, options=options, **changes).select("otter café cod")
             self.assertEqual(ours, theirs)
+
+    def test_converters_of_one_name_are_told_apart_by_what_they_hold(self):
+        def saying(word):
+            return lambda data: word
+
+        def through(function):
+            return lambda data: function(data)
+
+        self.write({"a.pdf": "data"})
+        for word, convert in [
+            ("eel", through(saying("eel"))),
+            ("cod", through(saying("cod"))),
+            ("ray", functools.partial(lambda word, data: word, "ray")),
+            ("dab", functools.partial(lambda word, data: word, "dab")),
+        ]:
+            folder = self.indexed(options={"convert": {"*.pdf": convert}})
+            self.assertEqual(self.found(folder, word), [("docs/a.pdf", word)])
+
+    def test_files_of_one_name_in_several_folders(self):
+        self.write({f"{x}/a.md": f"otter {x}" for x in "xyz"})
+        for paths in (
+            ["docs/x", "docs/y", "docs/x"],
+            ["docs/z", "docs/x"],
+            ["docs/y/a.md", "docs/z/a.md"],
+        ):
+            expected = cf.select_passages("otter", cf.read_pages(*paths), settings())
+            for folder in self.each_kind(paths=paths):
+                self.assertEqual(folder.select("otter"), expected)
 
     def test_a_folder_may_be_moved_or_spelt_another_way(self):
         self.write({"a.pdf": "otter", "b.png": b"\0" * 99, "c.json": '[{"beast": "otter"}]'})
