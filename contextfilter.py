@@ -670,9 +670,9 @@ def _squeezed(text: str) -> bytes:
 def _copy_keys(texts: list[str]) -> list[object]:
     """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
     keys = list(map(_squeezed, texts))
-    counts = Counter(keys)
+    counts, unwrapped = Counter(keys), functools.cache(_unwrapped)
     # A key of bytes is one of a kind, and never equals a key that is a string.
-    return [_unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
+    return [unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
 
 def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
@@ -777,9 +777,9 @@ def _identity(chunk: Chunk, query: Query) -> object:
     A file is no mirror, since its folder may say which version or whose it is.
     """
     page = chunk.page
-    is_file = page.document and page.document.path
-    title = page.url if is_file or not page.title else page.title
-    return page.raw_content, title, frozenset(_asked_in(page.url, query))
+    if page.document and page.document.path:
+        return page.raw_content, page.url
+    return page.raw_content, page.title or page.url, frozenset(_asked_in(page.url, query))
 
 
 def _name_of(page: Page) -> str:
