@@ -1691,7 +1691,7 @@ class Custom(ModelCase):
 
     def test_a_mode_without_its_model_falls_back(self):
         for mode, cause in (
-            ("jev", "TYPESAFE_API_KEY"),
+            ("jev", "jev.*TYPESAFE_API_KEY"),
             ("embeddings", "embed"),
             ("custom", "scorer"),
         ):

@@ -6,21 +6,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 
-from ..core import Chunk, Index, Note, Query, Ranking, above_threshold
+from ..core import BM25, Chunk, Index, Note, Query, Ranking, above_threshold
 from ..guessing.code import LIST_MARK
+
+_OFFLINE = "keyword", "contextual"  # What a model has turned down stays out.
 
 
 def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
     """Right behind the best passage, put what finishes it and one for each part of the query."""
     if ranking.mode == "none":
         return ranking
-    # A price list can look like a contents page, and an address can be the answer.
-    if hidden := ", ".join(filter(query.index.unscored.holds, query.unscored_words())):
-        where = "link addresses, contents lists or text past the page cap"
-        note = Note("unscored_words", f"only {where}, which earn no score, hold: {hidden}")
-        ranking = replace(ranking, notes=[*ranking.notes, note])
+    ranking = _with_unscored_words(ranking, query)
     if not ranking.wanted:
         return ranking
     best, *rest = ranking.wanted
@@ -30,6 +28,31 @@ def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
     wanted = [*first, *rest[:2], *_best_of_other_pages(ranking, query), *rest[2:3]]
     wanted += [*_rest_of_list(run), *rest[3:]]
     return replace(ranking, wanted=list(dict.fromkeys(wanted)))
+
+
+def _with_unscored_words(ranking: Ranking, query: Query) -> Ranking:
+    """An address can be the answer. If only unscored text has a word, send the first of that."""
+    index = query.index
+    hidden = list(filter(index.unscored.holds, query.unscored_words()))
+    if not hidden:
+        return ranking
+    where = "link addresses, contents lists or text past the page cap"
+    note = Note("unscored_words", f"only {where}, which earn no score, hold: {', '.join(hidden)}")
+    wanted = ranking.wanted
+    if wanted and ranking.mode in _OFFLINE:
+        partly_seen = [chunk for chunk in index.chunks if chunk.text not in chunk.seen]
+        firsts = [_first_with(word, partly_seen, query) for word in hidden[:3]]
+        ranked = 2 if any(ranking.scores) else 0  # With no match, the others are mere openings.
+        wanted = list(dict.fromkeys([*wanted[:ranked], *chain(*firsts), *wanted[ranked:]]))
+    with_note: Ranking = replace(ranking, wanted=wanted, notes=[*ranking.notes, note])
+    return with_note
+
+
+def _first_with(word: str, chunks: list[Chunk], query: Query) -> list[int]:
+    search = BM25([chunk.text for chunk in chunks], tokenize=query.index.settings.tokenize)
+    holders = [set(postings) for postings in search.postings(word).values() if postings]
+    complete = set.intersection(*holders) if holders else set()
+    return [chunks[min(complete)].number] if complete else []
 
 
 _NEXT_QUESTION = re.compile(
@@ -61,7 +84,7 @@ def _best_of_other_pages(ranking: Ranking, query: Query) -> list[int]:
     """
     holders = [set(postings) for postings in query.postings.values() if postings]
     complete = set.intersection(*holders) if holders else set()
-    if ranking.mode not in ("keyword", "contextual"):
+    if ranking.mode not in _OFFLINE:
         complete &= set(ranking.wanted)
     best: dict[int, int] = {}  # by page
     for i in sorted(complete, key=lambda i: (-(ranking.scores[i] or 0), i)):

@@ -12,7 +12,7 @@ from ..core import Cut, Model, ModelError, Settings
 
 
 class Rerank(Model):  # type: ignore[misc, unused-ignore]
-    setting = "RERANK_URL"
+    setting = "rerank, which from_env builds from RERANK_URL,"
     usual_shortlist = 32  # A cross-encoder on a CPU reads only a few chunks a second.
 
     def cut(self, values: Mapping[int, Any], settings: Settings) -> Cut:

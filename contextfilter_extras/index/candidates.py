@@ -12,9 +12,10 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
+from ..core import BM25
 from .collection import Collection
 from .database import Damaged, Database
-from .records import LENGTH_MASK
+from .records import LENGTH_MASK, unpack
 
 Place = tuple[int, int]  # a document's id, and a chunk's position in it
 Scores = Mapping[int, float]  # by text
@@ -51,6 +52,7 @@ class Candidates:
 
         places = self.around(texts, *((_NEARBY, _NEARBY) if with_nearby else (0, 0)))
         places |= self.around(chain(*(x[:_FEW] for x in rankings)), 0, _FOLLOWING)
+        places.update(self.for_unscored_terms(wordings[0]))
         if len(texts) < count:  # With no match these are kept, and a model may find other words.
             places.update(self.openings(count))
         return self.with_copies(places)
@@ -111,6 +113,24 @@ class Candidates:
             x for x in self.collection.postings(query).values() if x.keys().isdisjoint(texts)
         ]
         return chain(*(self.best({i: scores[i] for i in own}, 1) for own in lacking))
+
+    def for_unscored_terms(self, query: str) -> Iterable[Place]:
+        """Return the first chunk that has a term only in an address, or in a contents list."""
+        lookups = self.collection.lookups
+        sql = "SELECT document FROM unscored_terms WHERE term BETWEEN ? AND ? AND NOT is_name"
+        for term, postings in self.collection.postings(query).items():
+            documents = [] if postings else [x for (x,) in lookups.by_document(sql, term)]
+            if documents:
+                yield from self.first_with(term, min(documents, key=self.order.__getitem__))
+
+    def first_with(self, term: str, document: int) -> list[Place]:
+        sql = """SELECT position, record, texts.text FROM chunks JOIN texts ON id = chunks.text
+            WHERE document = ? ORDER BY position"""
+        for position, *row in self.database.run(sql, document):
+            search = BM25([unpack(*row).piece], tokenize=self.collection.lookups.tokenize)
+            if search.postings_of([term], "")[term]:
+                return [(document, position)]
+        return []
 
     def around(self, texts: Iterable[int], before: int, after: int) -> set[Place]:
         return {

@@ -62,6 +62,11 @@ class Sections(Case):
             (codes(found), found.notes[0].message[-8:]), (["unscored_words"], "espresso")
         )
 
+    def test_an_address_that_alone_has_a_word_is_sent(self):
+        text = f"# A\n{filler(1)}\n# B\nSee https://a.example/zebra\n# C\nDownload it all."
+        for query, place in ("zebra", 0), ("download zebra", 1):
+            self.assertIn("/zebra", texts(select(query, [text], sections=True))[place])
+
     def test_a_definition_ends_where_its_indentation_does(self):
         text = "# A\na\n\n-f\n--force\n: f\n\n  run()\n  : r\n\n  more f\n\nafter"
         found = [path for path, _ in self.paths(text)]
