@@ -15,7 +15,7 @@ from itertools import chain
 from ..core import BM25
 from .collection import Collection
 from .database import Damaged, Database
-from .records import LENGTH_MASK, unpack
+from .records import LENGTH_MASK, load_records
 
 Place = tuple[int, int]  # a document's id, and a chunk's position in it
 Scores = Mapping[int, float]  # by text
@@ -124,12 +124,12 @@ class Candidates:
                 yield from self.first_with(term, min(documents, key=self.order.__getitem__))
 
     def first_with(self, term: str, document: int) -> list[Place]:
-        sql = """SELECT position, record, texts.text FROM chunks JOIN texts ON id = chunks.text
-            WHERE document = ? ORDER BY position"""
-        for position, *row in self.database.run(sql, document):
-            search = BM25([unpack(*row).piece], tokenize=self.collection.lookups.tokenize)
-            if search.postings_of([term], "")[term]:
-                return [(document, position)]
+        tokenize = self.collection.lookups.tokenize
+        for first in range(0, self.sizes[document], 500):  # A long one is not loaded whole.
+            records = load_records(self.database, document, first, first + 499)
+            holders = BM25([x.piece for x in records], tokenize=tokenize).postings_of([term], "")
+            if holders[term]:
+                return [(document, first + min(holders[term]))]
         return []
 
     def around(self, texts: Iterable[int], before: int, after: int) -> set[Place]:
