@@ -121,17 +121,17 @@ class Folder:
         with self._current() as (store, _):
             return store.sources()
 
-    def document(self, url: str) -> dict[str, str]:
-        """Return the first document with this URL, as `read_pages` gives it.
+    def document(self, which: str | int) -> dict[str, str]:
+        """Return the document with this `page_index`, or the first with this URL.
 
-        Its `raw_content` is the text to which passages' offsets and lines refer. The URL is only
-        looked up in `sources()`, so no other file can be reached by it.
+        It is as `read_pages` gives it, so passages' offsets and lines refer to its `raw_content`.
+        A URL is only looked up in `sources()`, so no other file can be reached by it.
         """
         with self._current() as (store, _):
             for number, source in enumerate(store.sources()):
-                if source["url"] == url:
+                if which in (number, source["url"]):
                     return store.document(number)
-        raise ValueError(f"no document has the URL {url!r}")
+        raise ValueError(f"no document has the URL or the number {which!r}")
 
     @contextlib.contextmanager
     def _current(self) -> Iterator[tuple[Memory | OnDisk, list[Note]]]:

@@ -14,10 +14,10 @@ import queue
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from itertools import accumulate
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import mcp.server
 from mcp.types import ToolAnnotations
@@ -48,14 +48,6 @@ Page = dict[str, str]
 # ---- What the tools do --------------------------------------------------------------------------
 
 
-class NumberedFolder(Folder):
-    def look_up(self, numbers: Iterable[int]) -> tuple[list[Page], dict[int, Page]]:
-        """Return `sources()`, and some documents by their place in it. Several may share a URL."""
-        with self._current() as (store, _):
-            sources = store.sources()
-            return sources, {n: store.document(n) for n in set(numbers) if n < len(sources)}
-
-
 class Library:
     """A folder as the agent sees it, with every name relative to that folder."""
 
@@ -68,10 +60,9 @@ class Library:
             allow_empty=True,
             measure=lambda context: len(self.relative(context)),
         )
-        folder = NumberedFolder.from_options(
+        self.folder = Folder.from_options(
             [flags.folder], reading_options(flags), index=flags.index, settings=settings
         )
-        self.folder = cast(NumberedFolder, folder)
         self.ends: dict[tuple[str, int], list[int]] = {}
 
     def relative(self, message: str) -> str:
@@ -92,7 +83,8 @@ class Library:
     def search(self, question: str, wordings: list[str], budget: int, within: list[str]) -> str:
         globs = [os.path.join(self.prefix, glob) for glob in within]
         selection = self.folder.select(question, also=wordings, budget=budget, within=globs)
-        sources, documents = self.folder.look_up(p.page_index for p in selection.passages)
+        sources = self.folder.sources()
+        documents = {n: self.folder.document(n) for n in {p.page_index for p in selection.passages}}
         if not all(is_from(p, documents.get(p.page_index)) for p in selection.passages):
             raise ValueError("the files changed during the search; ask again")
         names = self.names(sources)
@@ -119,11 +111,11 @@ class Library:
         if source not in names:
             raise ValueError("there is no such source; give one exactly as search cited it")
         number = names.index(source)
-        now, documents = self.folder.look_up([number])
-        if now[number : number + 1] != [sources[number]]:
+        document = self.folder.document(number)
+        if any(document[key] != sources[number][key] for key in ("url", "title")):
             raise ValueError("the files changed during the reading; ask again")
         # `splitlines` would split at more.
-        lines = documents[number]["raw_content"].removesuffix("\n").split("\n")
+        lines = document["raw_content"].removesuffix("\n").split("\n")
         if line > len(lines):
             raise ValueError(f"line must be from 1 to {len(lines)} in this source")
         if last < line:

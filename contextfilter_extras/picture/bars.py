@@ -33,7 +33,8 @@ class Strip(NamedTuple):
 
 def _strip_of(page: Page) -> Strip:
     """All that the picture asks of a page, but for its chunks' text and its address."""
-    return Strip(len(page.raw_content), len(page.text), page.names)
+    outside = page.offset + page.rest  # of an index's excerpt
+    return Strip(outside + len(page.raw_content), outside + len(page.text), page.names)
 
 
 @dataclass(frozen=True)
@@ -153,8 +154,8 @@ def _bars(
             url=chunk.page.url,
             title=chunk.page.title,
             page_index=chunk.page.number,
-            start=chunk.start,
-            end=chunk.end,
+            start=chunk.page.offset + chunk.start,
+            end=chunk.page.offset + chunk.end,
             score=ranking.scores[chunk.number],
             terms=tuple(terms),
             signals=ranking.signals(chunk.number) if ranking.signals else (),
@@ -171,7 +172,7 @@ def _bars(
             rank=ranks[chunk.number],
             strip=_strip_of(chunk.page),
             size=sizes.get(chunk.place, 0),
-            kept_end=ends.get(chunk.place, chunk.end),
+            kept_end=chunk.page.offset + ends.get(chunk.place, chunk.end),
             repeat=repeats.get(chunk.place, ""),
             unscored=why if why in _UNSCORED else "",
             rescued=why == "refused" and chunk.number in wanted,

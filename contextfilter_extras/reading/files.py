@@ -45,7 +45,9 @@ def read_all(
             if kept > MAX_CHARS or with_markup > MAX_CHARS_READ:
                 limit = f"{MAX_CHARS:,} characters of text, or {MAX_CHARS_READ:,} with markup"
                 where = contents.file.name
-                raise ValueError(f"{where}: the input is over {limit}; exclude some files")
+                raise ValueError(
+                    f"{where}: the input is over {limit}; exclude files, or use an index"
+                )
             if progress:
                 progress(len(read), len(files))
     return read, notes

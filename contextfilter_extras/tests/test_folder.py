@@ -198,8 +198,10 @@ class Following(FolderCase):
             )
             document = folder.document(pages[1]["url"])
             self.assertEqual((document, document.outline), (pages[1], pages[1].outline))
-            with self.refuses("no document"):
-                folder.document(__file__)
+            self.assertEqual(folder.document(1), document)
+            for which in __file__, -1, len(pages):
+                with self.refuses("no document"):
+                    folder.document(which)
 
     def test_saved_pages_say_when_their_file_has_changed_since(self):
         for folder in self.each_kind(paths=["saved.jsonl"]):

@@ -5,9 +5,11 @@
 import json
 import pickle
 import random
+import re
 from collections import Counter
 
 from ..index.terms import Terms, escaped
+from ..picture.page import to_html
 from .folders import FolderCase, manual, outcome, prose
 from .support import bm25, by_shared_words, codes, random_text, shared
 
@@ -46,6 +48,14 @@ class Answers(FolderCase):
             )
             self.assertEqual(ours.context, theirs.context)
             self.assertIn("A holt.", ours.context)
+
+    def test_the_picture_places_each_chunk_in_its_whole_document(self):
+        ours, theirs = (
+            re.findall(r'data-place="[^"]*"|characters [\d,]+ to [\d,]+|style="[^"]*"', to_html(x))
+            for x in (self.indexed(index).select("w1x w9x") for index in ("idx", None))
+        )
+        self.assertEqual(ours[:40], theirs[:40])
+        self.assertEqual(len(ours[:40]), 40)
 
     def test_words_that_only_names_have(self):
         self.write(
