@@ -55,6 +55,13 @@ def visible(element, in_list=None):
         return ""
     if name == "img":
         return f" {element.get('alt', '')} "
+    if name == "input" and element.get("type") == "submit":
+        return f" {element.get('value', '')} "
+    if name == "figure":  # A picture's alt text is not given twice.
+        caption = "".join(visible(child) for child in element.iter("figcaption"))
+        for picture in element.iter("img"):
+            if words(picture.get("alt", "")) == words(caption):
+                picture.set("alt", "")
     in_list = element if name in ("ol", "ul") else in_list
     text = (f"{mark(element, in_list)} " if name == "li" else "") + (element.text or "")
     text += "".join(visible(child, in_list) + (child.tail or "") for child in element)
@@ -62,7 +69,7 @@ def visible(element, in_list=None):
 
 
 def words(text):
-    return re.findall(r"[^\W_]+", text)
+    return re.findall(r"[^\W_]+", text.replace("<br>", " "))  # our line end within a cell
 
 
 def without_repeats(found):
