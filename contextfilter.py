@@ -1443,7 +1443,7 @@ _MAX_URL_CHARS = 2_000
 # In order of preference. Case, spaces and punctuation in a dict's keys do not matter.
 TEXT_KEYS = "raw_content page_content content text markdown raw_markdown body snippet".split()
 EXCERPT_KEYS = "description extra_snippets summary highlights".split()  # if there is no text
-URL_KEYS = "url href link source source_url file_path filename file_name".split()
+_URL_KEYS = "url href link source source_url file_path filename file_name".split()
 _ABOUT_KEYS = "metadata meta source document page".split()  # may hold the URL and title
 _HTML_START = re.compile(
     r"""
@@ -1557,7 +1557,7 @@ def page_fields(page: object) -> tuple[str, str, str]:
     holders = [page] if text else _path_to_text(page)
     about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
     places = [*holders, *about, *chain(*map(_inside, about))]
-    url = _label(places, URL_KEYS, _MAX_URL_CHARS)
+    url = _label(places, _URL_KEYS, _MAX_URL_CHARS)
     return text or _text(holders[-1]), url, _label(places, ["title"], MAX_TITLE_CHARS)
 
 
@@ -1810,28 +1810,38 @@ def _dropped(query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reason
 def _passages(chunks: Mapping[Chunk, str | None], ranking: Ranking, query: Query) -> list[Passage]:
     """Give each chunk its reason, if it has one, and its score in parts."""
     terms = query.parts([chunk.number for chunk in chunks])
-    passages = []
-    for (chunk, reason), parts in zip(chunks.items(), terms):
-        is_scored = reason != "duplicate"
-        passage = Passage(
-            text=chunk.text,
-            url=chunk.page.url,
-            title=chunk.page.title,
-            page_index=chunk.page.number,
-            start=chunk.page.offset + chunk.start,
-            end=chunk.page.offset + chunk.end,
-            score=ranking.scores[chunk.number] if is_scored else None,
-            terms=tuple(parts) if is_scored else (),
-            signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
-            reason=reason,
-            section=chunk.section,
-            line=chunk.line,
-            header=chunk.header,
-            pdf_page=chunk.pdf_page,
-            link=query.index.layout.link(chunk),
-        )
-        passages.append(passage)
-    return passages
+    return [
+        make_passage(chunk, reason, None if reason == "duplicate" else parts, ranking, query)
+        for (chunk, reason), parts in zip(chunks.items(), terms)
+    ]
+
+
+def make_passage(
+    chunk: Chunk,
+    reason: str | None,
+    terms: list[bm25.TermScore] | None,
+    ranking: Ranking,
+    query: Query,
+) -> Passage:
+    """With None for its `terms`, a passage shows no score."""
+    is_scored = terms is not None
+    return Passage(
+        text=chunk.text,
+        url=chunk.page.url,
+        title=chunk.page.title,
+        page_index=chunk.page.number,
+        start=chunk.page.offset + chunk.start,
+        end=chunk.page.offset + chunk.end,
+        score=ranking.scores[chunk.number] if is_scored else None,
+        terms=tuple(terms or ()),
+        signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
+        reason=reason,
+        section=chunk.section,
+        line=chunk.line,
+        header=chunk.header,
+        pdf_page=chunk.pdf_page,
+        link=query.index.layout.link(chunk),
+    )
 
 
 _TYPED_WORD = re.compile(

@@ -53,6 +53,7 @@ prepare = contextfilter.prepare
 asked_mode = contextfilter.asked_mode
 make_index = contextfilter.make_index
 ranker_for = contextfilter.ranker_for
+make_passage = contextfilter.make_passage
 make_query = contextfilter.make_query
 choose = contextfilter.choose
 ask = contextfilter.ask
@@ -62,7 +63,6 @@ log_notes = contextfilter.log_notes
 # What a page is
 TEXT_KEYS = contextfilter.TEXT_KEYS
 EXCERPT_KEYS = contextfilter.EXCERPT_KEYS
-URL_KEYS = contextfilter.URL_KEYS
 page_fields = contextfilter.page_fields
 plain_key = contextfilter.plain_key
 is_html = contextfilter.is_html

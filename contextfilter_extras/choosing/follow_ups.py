@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain, takewhile
 
@@ -33,7 +34,7 @@ def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
 def _with_unscored_words(ranking: Ranking, query: Query) -> Ranking:
     """An address can be the answer. If only unscored text has a word, send the first of that."""
     index = query.index
-    hidden = list(filter(index.unscored.holds, query.unscored_words()))
+    hidden = [word for word in query.unscored_words() if index.unscored.holds(word)]
     if not hidden:
         return ranking
     where = "link addresses, contents lists or text past the page cap"
@@ -50,9 +51,14 @@ def _with_unscored_words(ranking: Ranking, query: Query) -> Ranking:
 
 def _first_with(word: str, chunks: list[Chunk], query: Query) -> list[int]:
     search = BM25([chunk.text for chunk in chunks], tokenize=query.index.settings.tokenize)
-    holders = [set(postings) for postings in search.postings(word).values() if postings]
-    complete = set.intersection(*holders) if holders else set()
+    complete = _with_every_term(search.postings(word))
     return [chunks[min(complete)].number] if complete else []
+
+
+def _with_every_term(postings: Mapping[str, Mapping[int, int]]) -> set[int]:
+    """Return the chunks that hold each term that any chunk holds."""
+    holders = [set(own) for own in postings.values() if own]
+    return set.intersection(*holders) if holders else set()
 
 
 _NEXT_QUESTION = re.compile(
@@ -65,11 +71,16 @@ _NEXT_QUESTION = re.compile(
 )
 
 
+def question_parts(query: str) -> list[str]:
+    """Return up to five of the questions in a query, if it asks several."""
+    parts = [part for part in _NEXT_QUESTION.split(query) if part.strip()]
+    return parts[:5] if len(parts) > 1 else []
+
+
 def _best_for_each_part(ranking: Ranking, query: Query) -> list[int]:
     """Of the chunks that BM25 puts near the top for a part, take the one that the mode prefers."""
-    parts = [part for part in _NEXT_QUESTION.split(query.text) if part.strip()]
     chosen = []
-    for part in parts[:5] if len(parts) > 1 else []:
+    for part in question_parts(query.text):
         near_top = above_threshold(query.index.search.scores(part), 0.8)
         scored = {i: score for i in near_top if (score := ranking.scores[i]) is not None}
         chosen += sorted(scored, key=lambda i: -scored[i])[:1]
@@ -82,8 +93,7 @@ def _best_of_other_pages(ranking: Ranking, query: Query) -> list[int]:
     So one long file, or a changelog that names a setting often, cannot take every place. Only a
     model's own threshold can keep such a chunk out.
     """
-    holders = [set(postings) for postings in query.postings.values() if postings]
-    complete = set.intersection(*holders) if holders else set()
+    complete = _with_every_term(query.postings)
     if ranking.mode not in _OFFLINE:
         complete &= set(ranking.wanted)
     best: dict[int, int] = {}  # by page

@@ -8,10 +8,10 @@ The outcome depends on the documents and their order, and never on the index's p
 from __future__ import annotations
 
 import heapq
-import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
+from ..choosing.follow_ups import question_parts
 from ..core import BM25
 from .collection import Collection
 from .database import Damaged, Database
@@ -24,9 +24,6 @@ _K1 = 1.5  # BM25's own
 _FEW = 6  # Any of so many best chunks, or pages, may come first in the end.
 _FOLLOWING = 4  # chunks that may be kept behind the best one
 _NEARBY = 2  # on each side, for contextual mode
-_CLAUSE_END = re.compile(
-    r"[?;؟？]|, (?:and|und|et|y|и) | and (?=wh|how|is|are|do|can)", re.IGNORECASE
-)
 
 
 class Candidates:
@@ -98,8 +95,7 @@ class Candidates:
 
     def for_clauses(self, query: str) -> Iterable[int]:
         """Each part of a double question gets a passage."""
-        clauses = [clause for clause in _CLAUSE_END.split(query) if clause.strip()][:_FEW]
-        return chain(*(self.best(self.scores(x), 2 * _FEW) for x in clauses if clauses[1:]))
+        return chain(*(self.best(self.scores(x), 2 * _FEW) for x in question_parts(query)))
 
     def under_other_titles(self, texts: set[int], each: list[Scores]) -> list[int]:
         """Return the texts that match, and that repeat these under another title."""

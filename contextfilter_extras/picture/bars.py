@@ -14,7 +14,18 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..core import Chunk, Decision, Index, Layout, Page, Passage, Ranking, Selection, choose
+from ..core import (
+    Chunk,
+    Decision,
+    Index,
+    Layout,
+    Page,
+    Passage,
+    Ranking,
+    Selection,
+    choose,
+    make_passage,
+)
 
 MAX_BARS = 300  # the best chunks
 _MAX_LATER = 100  # those from further down that the run kept, or that the model refused
@@ -149,23 +160,7 @@ def _bars(
     wanted = set(ranking.wanted)
     bars = []
     for chunk, terms in zip(chunks, query.parts([chunk.number for chunk in chunks])):
-        passage = Passage(
-            text=chunk.text,
-            url=chunk.page.url,
-            title=chunk.page.title,
-            page_index=chunk.page.number,
-            start=chunk.page.offset + chunk.start,
-            end=chunk.page.offset + chunk.end,
-            score=ranking.scores[chunk.number],
-            terms=tuple(terms),
-            signals=ranking.signals(chunk.number) if ranking.signals else (),
-            reason=reasons.get(chunk.place),
-            section=chunk.section,
-            line=chunk.line,
-            header=chunk.header,
-            pdf_page=chunk.pdf_page,
-            link=query.index.layout.link(chunk),
-        )
+        passage = make_passage(chunk, reasons.get(chunk.place), terms, ranking, query)
         why = ranking.reasons.get(chunk.number, "")
         bar = Bar(
             chunk=passage,

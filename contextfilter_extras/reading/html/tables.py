@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...core import shorten
 from ..parts import Refused
 from .lines import Line, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
@@ -198,7 +199,7 @@ def _spread(
     width = integer(cell.attrs.get("colspan", ""))
     height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
     for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
-        values[other] = text if len(text) <= _SHORT else text[: _SHORT - 3] + "..."
+        values[other] = shorten(text, _SHORT)
         reaching[other] = values[other], max(height - 1, 0)
 
 

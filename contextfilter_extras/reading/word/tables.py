@@ -9,6 +9,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from ...core import shorten
 from ..office.package import Package, is_on, value
 from ..office.tables import Cell, Row, header_height, is_bold
 from ..parts import Refused
@@ -107,7 +108,7 @@ class Tables:
             merged = _merged(item, cells.get(column - 1), above.get(column))
             cell = merged or Cell(one_line(own), False, self.is_bold(item))
             blocks += [] if merged else own
-            repeat = _shortened(cell.text)
+            repeat = shorten(cell.text, _MAX_MERGED_CHARS)
             self.package.chars.spend((len(repeat) + 3) * (span if merged else span - 1))
             texts += [repeat if merged else cell.text] + [repeat] * (span - 1)
             if cell.text:
@@ -138,10 +139,6 @@ def _merged(element: Element, left: Cell | None, above: Cell | None) -> Cell | N
     if value(element, "tcPr/vMerge") not in (None, "restart"):
         return above
     return left if value(element, "tcPr/hMerge") not in (None, "restart") else None
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MAX_MERGED_CHARS else text[: _MAX_MERGED_CHARS - 3] + "..."
 
 
 def _has_heading(row: _Row) -> bool:
