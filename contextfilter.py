@@ -1693,6 +1693,7 @@ class Note:
 
     code: str
     message: str
+    source: str | None = None  # the file or URL that it is about
 
 
 @dataclass(frozen=True)

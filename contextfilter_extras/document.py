@@ -20,6 +20,8 @@ class Document(dict[str, str]):
     """
 
     path = ""  # of its file, below the folder that was named; these names are searched too
+    file = ""  # the name of its file, if its URL starts with that
+    is_found = False  # in a folder, and not named outright. So it is sent only for a reason.
     remark = ""  # what each of its records must add to its title
     # What to put between the URL and a line's number, if the text's lines are those of the file.
     line_mark = ""

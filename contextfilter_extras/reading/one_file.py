@@ -127,9 +127,7 @@ class _Reader:
         for part in unwrap(place.suffix, data, self.room):
             if isinstance(part.content, str):
                 self.length += len(part.content)
-                document = document_of(part, place.url, place.stem)
-                document.path = self.file.path
-                self.add([document], place)
+                self.add([self.of_this_file(document_of(part, place.url, place.stem))], place)
             elif not part.attachment:
                 name = os.path.splitext(place.name)[0]
                 self.read(stream_of(part.content), place._replace(name=name, depth=place.depth + 1))
@@ -155,10 +153,14 @@ class _Reader:
         return read_text(stream, encoding, room if suffix in ("", *JSON) else self.room)
 
     def parse(self, text: str, suffix: str, place: _Place) -> list[Document]:
-        documents = parse(text, suffix, place.url, place.stem)
-        for document in documents:
-            document.path = self.file.path
-        return documents
+        return list(map(self.of_this_file, parse(text, suffix, place.url, place.stem)))
+
+    def of_this_file(self, document: Document) -> Document:
+        name, url = self.file.name, document["url"]
+        document.path, document.is_found = self.file.path, bool(self.file.root)
+        if url == name or url.startswith((f"{name}#", f"{name}:")):  # A record may have its own.
+            document.file = name
+        return document
 
     def add(self, documents: list[Document], place: _Place) -> None:
         self.room -= sum(len(document["raw_content"]) for document in documents)

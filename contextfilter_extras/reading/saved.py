@@ -29,6 +29,8 @@ def write(document: Document, source: Source | None, folder: str) -> str:
         "saved_pages": VERSION,
         **document,
         "path": document.path,
+        "file_name": document.file,
+        "is_found": document.is_found,
         "crc32": _checksum(document),
         "line_mark": document.line_mark,
         "outline": document.outline and document.outline._asdict(),
@@ -84,6 +86,8 @@ def _document(record: dict[str, Any], folder: str) -> Document:
     if not _is_bare_page(document):
         raise TypeError
     document.path = str(record.get("path", ""))
+    document.file = str(record.get("file_name", ""))
+    document.is_found = bool(record.get("is_found"))
     if "crc32" in record and record["crc32"] == _checksum(document):
         document.line_mark = str(record["line_mark"])
         document.outline = record["outline"] and _outline(record["outline"])
