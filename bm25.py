@@ -47,19 +47,17 @@ class BM25:
     With your own `tokenize`, dl is the number of terms, and a query keeps all of its terms.
     So `lambda text: tokenize(text)` scores differently from the default, which knows about words.
 
-    For contextfilter.py and its package: if the passages are only part of a collection, give its
-    (N, avgdl, n) as `collection`. n(terms) counts its passages that hold any term of a set.
-    A subclass may add passages and terms in `postings`, which `scores` and `explain` go by.
+    For contextfilter.py and its package: the passages may be a `Source`, and a subclass may add
+    passages and terms in `postings`, which `scores` and `explain` go by.
     """
 
     def __init__(
         self,
-        passages: Iterable[str],
+        passages: Iterable[str] | Source,
         *,
         k1: float = 1.5,
         b: float = 0.75,
         tokenize: Callable[[str], Iterable[str]] | None = None,
-        collection: _Collection | None = None,
     ) -> None:
         if isinstance(passages, str):
             raise ValueError("passages must be a list of strings, not one string")
@@ -67,39 +65,47 @@ class BM25:
             raise ValueError(f"k1 must be a finite number, 0 or more, not {k1!r}")
         if not 0 <= b <= 1:
             raise ValueError(f"b must be from 0 to 1, not {b!r}")
+        texts = [] if isinstance(passages, Source) else passages
         if tokenize is None or tokenize is _OUR_TOKENIZE:
-            self._index: _InvertedIndex = _OurIndex(passages)
+            self._index: _InvertedIndex = _OurIndex(texts)
         else:
-            self._index = _InvertedIndex(passages, tokenize)
+            self._index = _InvertedIndex(texts, tokenize)
+        if isinstance(passages, Source):
+            self._index.source, self._index.lengths = passages, passages.lengths
         self.lengths = self._index.lengths
-        self._index.collection = collection
-        avgdl = collection[1] if collection else sum(self.lengths) / (len(self.lengths) or 1)
-        self._length_factors = [1 - b + b * dl / (avgdl or 1) for dl in self.lengths]
+        avgdl = sum(self.lengths) / (len(self.lengths) or 1)
+        self._length_factors = {dl: 1 - b + b * dl / (avgdl or 1) for dl in set(self.lengths)}
         self._k1 = k1
 
     def scores(self, query: str) -> list[float]:
         """Return each passage's score, in order. It is 0.0 where no term is shared."""
-        parts, found = defaultdict(list), self.postings(query)
-        for term, idf in self._idfs(query, found).items():
-            for passage, f in found[term].items():
-                parts[passage].append(self._contribution(idf, f, passage))
-        scores = [0.0] * len(self.lengths)
-        for passage, own in parts.items():
-            scores[passage] = math.fsum(own)  # sum() rounds differently from Python 3.12 on.
-        return scores
+        return self.total(self.contributions(query).values())
 
-    def _idfs(self, query: str, found: _Matches) -> dict[str, float]:
+    def contributions(self, query: str) -> dict[str, dict[int, float]]:
+        """Return what each term adds to each passage that holds it."""
+        found = self.postings(query)
+        return {t: self._worth(idf, found[t]) for t, idf in self.idfs(query, found).items()}
+
+    def idfs(self, query: str, found: _Matches) -> dict[str, float]:
         """Return the idf of each term that some passage holds, times the term's share."""
         N, ns = len(self.lengths), {term: len(postings) for term, postings in found.items()}
-        if self._index.collection:
-            N, _, count = self._index.collection
-            ns = {t: max(ns[t], count(own)) for t, own in self._index.counted(query, found).items()}
         idfs = {term: math.log(1 + (N - n + 0.5) / (n + 0.5)) for term, n in ns.items() if n}
         shares = self._index.shares(query, idfs)
         return {term: idf * shares.get(term, 1) for term, idf in idfs.items()}
 
-    def _contribution(self, idf: float, f: int, passage: int) -> float:
-        return idf * f * (self._k1 + 1) / (f + self._k1 * self._length_factors[passage])
+    def _worth(self, idf: float, postings: _Postings) -> dict[int, float]:
+        k1, factor, dl = self._k1, self._length_factors, self.lengths
+        return {i: idf * f * (k1 + 1) / (f + k1 * factor[dl[i]]) for i, f in postings.items()}
+
+    def total(self, contributions: Iterable[Mapping[int, float]]) -> list[float]:
+        parts = defaultdict(list)
+        for own in contributions:
+            for passage, part in own.items():
+                parts[passage].append(part)
+        scores = [0.0] * len(self.lengths)
+        for passage, each in parts.items():
+            scores[passage] = math.fsum(each)  # sum() rounds differently from Python 3.12 on.
+        return scores
 
     def terms(self, query: str, *, starts: bool = True) -> list[str]:
         """Return a query's terms in order.
@@ -116,25 +122,27 @@ class BM25:
         """For contextfilter.py and its package: `postings`, of terms that another index chose."""
         return self._index.postings_of(terms, query)
 
-    def counted(self, query: str) -> dict[str, set[str]]:
-        """For that package: what counts for each term, as "7200" does for the "7" of "7,200"."""
-        return self._index.counted(query, self.terms(query))
+    def occurrences(self) -> Mapping[str, list[int]]:
+        """Return what a `Source` stores: each term's passages, once for each time it occurs."""
+        return self._index.occurrences()
 
     def explain(self, query: str, only: Sequence[int] | None = None) -> list[list[TermScore]]:
         """Return the parts of each score, or `only` of some. Their `math.fsum` is the score."""
         passages = range(len(self.lengths)) if only is None else only
         parts: list[list[TermScore]] = [[] for _ in passages]
         found = self.postings(query)
-        for term, idf in self._idfs(query, found).items():
-            for own, passage in zip(parts, passages):
-                if f := found[term].get(passage):
-                    factor = self._length_factors[passage]
-                    own.append(TermScore(term, f, idf, factor, self._contribution(idf, f, passage)))
+        for term, idf in self.idfs(query, found).items():
+            fs = {i: found[term][i] for i in passages if i in found[term]}
+            worth = self._worth(idf, fs)
+            for own, i in zip(parts, passages):
+                if i in fs:
+                    factor = self._length_factors[self.lengths[i]]
+                    own.append(TermScore(term, fs[i], idf, factor, worth[i]))
         return parts
 
-    def phrases(self, query: str) -> list[set[int]]:
+    def phrases(self, query: str, among: Iterable[int] | None = None) -> list[set[int]]:
         """Return, for each distinct pair of adjacent query words, the passages that hold it."""
-        return self._index.phrases(query)
+        return self._index.phrases(query, set(range(len(self.lengths)) if among is None else among))
 
     def holds(self, word: str) -> bool:
         """Say whether some passage has this word, in any form. A stop word counts as held."""
@@ -149,7 +157,8 @@ def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]
     if not 0 <= fraction <= 1:
         raise ValueError(f"fraction must be from 0 to 1, not {fraction!r}")
     best = max(scores, default=0.0)
-    kept = [i for i, score in enumerate(scores) if best > 0 and score >= fraction * best]
+    least = fraction * best
+    kept = [i for i, score in enumerate(scores) if score >= least] if best > 0 else []
     return sorted(kept, key=lambda i: -scores[i])
 
 
@@ -167,7 +176,15 @@ class TermScore(NamedTuple):
 
 _Postings = Mapping[int, int]  # {passage: f}, for the passages that hold a term
 _Matches = dict[str, _Postings]  # the postings of each term
-_Collection = tuple[int, float, Callable[[set[str]], int]]  # N, avgdl and n
+
+
+class Source(Sequence[str]):
+    """Passages that were indexed earlier, by `BM25.occurrences`. Few texts are ever asked for."""
+
+    lengths: list[int]
+
+    def postings(self, term: str) -> _Postings:
+        raise NotImplementedError
 
 
 class _InvertedIndex:
@@ -177,7 +194,7 @@ class _InvertedIndex:
     {'cat': {0: 2}, 'dog': {0: 1, 1: 1}}
     """
 
-    collection: _Collection | None = None
+    source: Source | None = None  # It takes the place of the passages.
 
     def __init__(self, passages: Iterable[str], tokenize: Callable[[str], Iterable[str]]) -> None:
         self.tokenize = tokenize
@@ -192,10 +209,13 @@ class _InvertedIndex:
         return list(self.tokenize(query))
 
     def postings(self, term: str) -> _Postings:
-        return self.inverted.get(term, {})
+        return self.source.postings(term) if self.source else self.inverted.get(term, {})
+
+    def occurrences(self) -> Mapping[str, list[int]]:
+        return {term: list(Counter(own).elements()) for term, own in self.inverted.items()}
 
     def has(self, term: str) -> bool:
-        return bool(self.postings(term) or (self.collection and self.collection[2]({term})))
+        return bool(self.postings(term))
 
     def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
         return {}
@@ -215,10 +235,12 @@ class _InvertedIndex:
                 found[term] = Counter(found[term]) | Counter(self.postings(whole))  # the larger f
         return found
 
-    def phrases(self, query: str) -> list[set[int]]:
+    def phrases(self, query: str, among: set[int]) -> list[set[int]]:
         asked = self.terms(query)
         found: dict[tuple[str, str], set[int]] = {pair: set() for pair in zip(asked, asked[1:])}
-        for passage, terms in enumerate(self.passages):
+        for passage in among:
+            source = self.source
+            terms = list(self.tokenize(source[passage])) if source else self.passages[passage]
             for pair in found.keys() & zip(terms, terms[1:]):
                 found[pair].add(passage)
         return list(found.values())
@@ -693,12 +715,34 @@ class _WordIndex(_InvertedIndex):
         return found
 
     def postings(self, term: str) -> _Postings:
-        if not _UNSPACED.match(term):
+        if self.source or not _UNSPACED.match(term):
             return super().postings(term)
         # A term without spaces counts wherever it starts, even if it is shorter than a gram.
         return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
 
-    def phrases(self, query: str) -> list[set[int]]:
+    def occurrences(self) -> Mapping[str, list[int]]:
+        found: dict[str, list[int]] = defaultdict(list)
+        for word, passages in self.words().items():
+            terms = [term for term in tokenize(word) if not _UNSPACED.match(term)]
+            for run in _UNSPACED.findall(word):  # Each piece that a query may ask for.
+                for n in range(1, 5 if min(run) < "\u3000" else 3):
+                    terms += [run[i : i + n] for i in range(len(run) - n + 1)]
+            for term in terms:
+                found[term] += passages
+        return found
+
+    def words(self) -> dict[str, list[int]]:
+        """Return the distinct words, and each one's passages, once for each use."""
+        places = defaultdict(list)
+        for passage, text in enumerate(self.texts):
+            for word in text.split():
+                places[word].append(passage)
+        return places
+
+    def text(self, passage: int) -> str:
+        return _normalise(self.source[passage]) if self.source else self.texts[passage]
+
+    def phrases(self, query: str, among: set[int]) -> list[set[int]]:
         """Leave out pairs of two stop words. Without spaces, take 3 characters, or 6 of Thai."""
         text = _NOT_IN_PHRASES.sub(" ", _normalise(query))
         words = [word.rstrip(".") for word in text.split()]
@@ -706,12 +750,13 @@ class _WordIndex(_InvertedIndex):
         for first, second in zip(words, words[1:]):
             pair = _bare(f"{first} {second}")
             if first and second and set(pair.split()) - _STOP_WORDS and not _UNSPACED.search(pair):
-                found[pair] = self.side_by_side(first, second)
+                found[pair] = self.side_by_side(first, second, among)
         for run in _UNSPACED.findall(text):
             size = 6 if run < "\u3000" else 3
             for i in range(len(run) - size + 1):
                 gram = run[i : i + size]
-                found[gram] = set(self.postings(gram))
+                likely = among.intersection(*map(self.postings, tokenize(gram)))
+                found[gram] = {passage for passage in likely if gram in self.text(passage)}
         return list(found.values())
 
     def holds(self, word: str) -> bool:
@@ -738,7 +783,7 @@ class _WordIndex(_InvertedIndex):
         """Say whether some passage has an ASCII stem, with or without accents."""
         return self.has(stem) or (not _start(stem) and self.has(stem + "*"))
 
-    def side_by_side(self, first: str, second: str) -> set[int]:
+    def side_by_side(self, first: str, second: str, among: set[int]) -> set[int]:
         """Of the passages that hold both words, return those where the second follows the first."""
         holders = [
             set[int]().union(*map(self.postings, self.terms(word)))
@@ -748,11 +793,11 @@ class _WordIndex(_InvertedIndex):
         phrase = f" {_bare(first)} {_bare(second)[:5]}"  # five letters, so that endings may differ
         if len(second) <= 3:
             phrase += " "  # A short word must end there: "vitamin d" is not "vitamin dose".
-        both = set.intersection(*holders) if holders else set()
+        both = among.intersection(*holders) if holders else set()
         return {passage for passage in both if phrase in self.phrase_text(passage)}
 
     def phrase_text(self, passage: int) -> str:
-        return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.texts[passage]))} ".replace(". ", "  ")
+        return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.text(passage)))} ".replace(". ", "  ")
 
 
 _OurIndex: type[_WordIndex] = _WordIndex
@@ -811,7 +856,8 @@ class _SearchIndex(_WordIndex):
         if postings is None:
             if len(self.found) > self.room:
                 self.found.clear()
-            postings = super().postings(term) if _UNSPACED.match(term) else self.search(term)
+            is_word = not (self.source or _UNSPACED.match(term))
+            postings = self.search(term) if is_word else super().postings(term)
             self.found[term] = postings
         return postings
 
@@ -827,16 +873,15 @@ class _SearchIndex(_WordIndex):
         return Counter(passages)
 
     def list_words(self) -> tuple[_Haystack, list[list[int]]]:
-        """Return the distinct words, and each one's passages, once for each use."""
-        places = defaultdict(list)
-        for passage, text in enumerate(self.texts):
-            for word in text.split():
-                places[word].append(passage)
+        places = self.words()
         return _Haystack(list(places)), list(places.values())
+
+    def text(self, passage: int) -> str:
+        return _normalise_quickly(self.source[passage]) if self.source else self.texts[passage]
 
     def phrase_text(self, passage: int) -> str:
         if passage not in self.phrase_texts:
-            text = self.texts[passage].encode().translate(_PHRASE_BYTES).decode()
+            text = self.text(passage).encode().translate(_PHRASE_BYTES).decode()
             self.phrase_texts[passage] = f" {_bare_quickly(text)} ".replace(". ", "  ")
         return self.phrase_texts[passage]
 
