@@ -152,10 +152,8 @@ class JevClient:
         root = re.sub("(?<!/)/v1(/systemone)?$", "", str(base_url).strip().rstrip("/"))
         url = root if root.endswith("/alpha/decisions") else root + "/v1/systemone"  # OpenRouter
         self._service = Service(url, api_key, concurrency, timeout, deadline, 2**20, (4, 64))
-        # Jev answers within a second, so a long silence means a lost request. Elsewhere it may
-        # mean a slow model, and sending the request again would only double its work.
-        if timeout == "auto" and self._service.is_hosted():
-            self._service.timeout = max(10, deadline / _ATTEMPTS)
+        if timeout == "auto" and self._service.is_hosted():  # It is known to answer in a second.
+            self._service.timeout = min(deadline, max(10, deadline / _ATTEMPTS))
         self._instruction = instruction
         self.model = model
         self.levels = tuple(levels)
@@ -424,10 +422,8 @@ def _env_number(name: str, variable: str, kind: type, low: float, high: float) -
     with contextlib.suppress(ValueError):
         if low <= kind(_env(variable)) <= high:
             return kind(_env(variable))
-    wanted = (
-        f"a whole number of at least {low}" if kind is int else f"a number from {low} to {high}"
-    )
-    raise ValueError(f"{name} ({variable}) must be {wanted}, not {_env(variable)!r}")
+    wanted = f"whole number of at least {low}" if kind is int else f"number from {low} to {high}"
+    raise ValueError(f"{name} ({variable}) must be a {wanted}, not {_env(variable)!r}")
 
 
 # ---- Several calls that share a server ----------------------------------------------------------
@@ -553,9 +549,8 @@ class Service:
         if _dig(data, "error") or _dig(data, "detail"):  # Some servers fail with status 200.
             raise JevError(self.describe(reply))
         used = _dig(data, "usage")
-        tokens = (
-            _dig(used, "input_tokens") or _dig(used, "prompt_tokens") or _dig(used, "total_tokens")
-        )
+        tokens = _dig(used, "input_tokens") or _dig(used, "prompt_tokens")
+        tokens = tokens or _dig(used, "total_tokens")  # Voyage gives only this.
         if isinstance(tokens, float) and 0 <= tokens < 1e9:
             usage.input_tokens += int(tokens)
         if isinstance(model := _dig(data, "model"), str):
@@ -592,6 +587,7 @@ class _Job(NamedTuple):
     failures: int = 0  # in a row, with no answer from the server to anyone in between
     failed_at: float = math.inf
     due: float = 0  # when it may be sent again
+    was_lost: bool = False  # and so has had its one repeat
 
 
 @dataclass
@@ -679,18 +675,25 @@ class _Batch:
         return self.fresh.popleft() if self.fresh and places < _MAX_IN_FLIGHT else None
 
     def end_stuck_calls(self, now: float) -> None:
-        """Time out the calls that have waited too long, or that a working server has not let in.
+        """End the calls that have timed out, that a working server has not let in, or that it lost.
 
         A server whose listen queue is full ignores new connections, and the system tries each
         again only after 1, 3, 7 and 15 seconds. So once it answers others, we start afresh.
+        A call that seems lost may just be slow, so it gets a third of the time, and one repeat.
         """
-        for call in self.host.in_flight.intersection(self.calls):
+        third = max(self.service.deadline, self.service.timeout) / _ATTEMPTS
+        for call, job in list(self.calls.items()):
             waited = now - call.started
-            if call.is_dialling() and self.host.answered_at > call.started + 0.5:
-                self.usage.requests -= 1  # It has sent nothing.
-            elif waited < self.service.timeout:
+            is_ignored = call.is_dialling() and self.host.answered_at > call.started + 0.5
+            is_lost = waited > max(_BACKOFF, third, self.host.patience(call))
+            if is_ignored or waited >= self.service.timeout:
+                self.host.finish(call, _Reply(408, f"timed out after {waited:.3g} s", {}))
+            elif is_lost and not job.was_lost and not self.failure:
+                self.retries.append(self.calls.pop(call)._replace(was_lost=True))
+            else:
                 continue
-            self.host.finish(call, _Reply(408, f"timed out after {waited:.3g} s", {}))
+            if call.is_dialling():
+                self.usage.requests -= 1  # It has sent nothing.
             call.cancel()
 
     def settle(self, job: _Job, reply: _Reply) -> None:
@@ -749,37 +752,22 @@ class _Batch:
         """
         status, now, said = reply.status, time.monotonic(), self.service.describe(reply)
         backoff = _BACKOFF * random.uniform(0.75, 1)  # spreads out requests that failed together
-        named_a_wait = _retry_after(reply.headers) >= backoff
-        since = now - self.service.timeout if named_a_wait else job.failed_at
+        named_wait = _retry_after(reply.headers)
+        since = now - self.service.timeout if named_wait >= backoff else job.failed_at
         is_full = status in _STRAINED and self.host.answered_at > since
         failures = 1 if is_full else job.failures + 1
-        wait = _delay(status, failures, reply.headers, backoff)
-        if wait is None:
+        may_pass = status in _STRAINED or (status >= 500 and status != 501)
+        if not may_pass or failures >= _ATTEMPTS:
             tried = f"{failures} attempts failed; the last: " if failures > 1 else ""
             raise _error(tried + said, status)
+        wait = max(named_wait, backoff * 2 ** (failures - 1))  # A server can only lengthen it.
         if now + wait >= self.deadline:
             late = f"a retry in {wait:.3g} s would miss the deadline: {said}"
             raise _error(late, status, unfinished=status in _STRAINED)
-        self.retries.append(_Job(job.texts, failures, now, now + wait))
+        self.retries.append(job._replace(failures=failures, failed_at=now, due=now + wait))
         if status == 429:  # A rate limit binds every request, not only this one.
             with self.host.changed:
                 self.host.paused_until = max(self.host.paused_until, now + wait)
-
-
-def _delay(status: int, failures: int, headers: dict[str, str], backoff: float) -> float | None:
-    """Return the seconds until the next attempt, or None if there is to be none.
-
-    A server can lengthen the wait, and never shorten it.
-
-    >>> [_delay(503, failures, {}, 0.5) for failures in (1, 2, 3)]
-    [0.5, 1.0, None]
-    >>> [_delay(429, 1, {"retry-after": seconds}, 0.5) for seconds in ("7", "0")]
-    [7.0, 0.5]
-    """
-    may_pass = status in _STRAINED or (status >= 500 and status != 501)
-    if not may_pass or failures >= _ATTEMPTS:
-        return None
-    return max(_retry_after(headers), backoff * 2.0 ** (failures - 1))
 
 
 def _retry_after(headers: dict[str, str]) -> float:
@@ -871,12 +859,12 @@ class _Call:
     def __init__(self, service: Service, host: _Host, payload: object) -> None:
         self.service = service
         self.host = host
-        self.payload = payload
+        self.payload, self.size = payload, len(str(payload))
         self.reply: _Reply | None = None
         self.connection = host.idle.pop() if host.idle else None
         self.sock: socket.socket | None = None  # while the request is being sent or answered
         self.started = time.monotonic()
-        self.answers_before, self.is_first_in_line = host.answers, not host.in_flight
+        self.answers_before = host.answers
         host.in_flight.add(self)
         threading.Thread(target=self._run, name="jev_client", daemon=True).start()
 
@@ -967,6 +955,7 @@ class _Host:
         self.answers = 0
         self.pace: tuple[int, float] | None = None  # see `capacity`
         self.unqueued = math.inf  # seconds that the last request took with none ahead of it
+        self.recent: deque[tuple[float, int]] = deque(maxlen=64)  # each answer's seconds and size
 
     def has_room(self, service: Service, seconds_left: float) -> bool:
         self.last_used = now = time.monotonic()
@@ -991,6 +980,16 @@ class _Host:
         soon = min(1 + 4 * self.unqueued, service.timeout / 2, seconds_left)
         return n * soon / max(t, soon / 8)
 
+    def patience(self, call: _Call) -> float:
+        """Return 3 times the slowest recent answer's seconds, and more for a call larger than any.
+
+        A server that has answered nothing may be merely slow, and a repeat would double its work.
+        """
+        if not self.recent:
+            return math.inf
+        slowest, largest = map(max, zip(*self.recent))
+        return float(3 * slowest * max(1, call.size / largest))
+
     def finish(self, call: _Call, reply: _Reply) -> None:
         """Hand a call its reply, and fit the limit to what that shows of the server.
 
@@ -1007,9 +1006,10 @@ class _Host:
             self.calm_at = now + _CALM
         elif reply.status == 200:
             self.answers, self.answered_at = self.answers + 1, now
-            self.pace = self.answers - call.answers_before, now - call.started
-            if call.is_first_in_line:
-                self.unqueued = now - call.started
+            self.pace = n, t = self.answers - call.answers_before, now - call.started
+            self.recent.append((t, call.size))
+            if n == 1:  # No other was answered meanwhile, so none was ahead of it.
+                self.unqueued = t
             if now >= self.calm_at:
                 self.limit = min(self.limit + 1, _MAX_IN_FLIGHT)
         self.changed.notify_all()

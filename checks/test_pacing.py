@@ -3,6 +3,7 @@
 import contextlib
 import email.utils
 import http.client
+import itertools
 import json
 import math
 import random
@@ -225,6 +226,66 @@ class SlowServers(shared.ClientsCase):
                 self.assertIn(cause, found.notes[0].message)
 
 
+class LostRequests(shared.ClientsCase):
+    def losing(self, *turns, lose=shared.Handler.hang):
+        def wrap(respond):
+            turn = itertools.count()
+            return lambda r: lose(r) if r.attempt == 1 and next(turn) in turns else respond(r)
+
+        return wrap
+
+    def assert_sent_again(self, requests, turns, **how):
+        for chosen, size in self.each_client(self.losing(*turns, **how), deadline=3):
+            owls = size * requests - 2 - (chosen.mode == "embeddings")  # which embeds the query too
+            pages = [f"owl {i:03}" for i in range(owls)] + ["otter good", "good eel"]
+            with self.subTest(chosen.mode, turns=turns):
+                self.assert_by_model(found := cf.select_passages("otter", pages, chosen), chosen)
+                sent = len(self.server.requests)
+                self.assertEqual((found.usage.requests, sent), (requests + len(turns),) * 2)
+
+    def test_the_first_or_the_last_is_sent_again_and_counted(self):
+        self.assert_sent_again(5, [0])
+        self.assert_sent_again(5, [4])
+
+    def test_losses_that_hold_more_places_than_a_first_wave_are_sent_again(self):
+        self.assert_sent_again(20, [1, 4, 7, 10, 13])
+
+    def test_a_connection_that_drops_before_or_in_its_reply_is_sent_again(self):
+        def cut(request):
+            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{")
+            request.close_connection = True
+
+        self.assert_sent_again(5, [0], lose=cut)
+        self.assert_sent_again(5, [0], lose=shared.Handler.reset)
+
+    def test_a_lone_request_is_sent_again_at_the_default_deadline_if_the_server_was_quick(self):
+        client, usage = self.client(self.losing(1)(lambda r: answer(2))), jev_client.Usage()
+        client.score("q", ["a"])
+        start, clock = time.monotonic(), time.monotonic
+        with mock.patch("time.monotonic", lambda: start + 10 * (clock() - start)):
+            self.assertEqual(client.score("q", ["b"], usage=usage), [2])
+        self.assertEqual((usage.requests, usage.input_tokens), (2, 100))
+
+    def test_a_text_that_always_hangs_is_sent_twice(self):
+        def respond(request):
+            return request.hang() if request.json["state"] == "stuck" else answer(2)
+
+        other = self.client(respond)
+        client = jev_client.JevClient(base_url=self.server.url, deadline=1.5)
+        with self.assertRaises(jev_client.JevError):
+            client.score("q", ["stuck"], progress=lambda *_: other.score("q", ["other"]))
+        self.assertEqual(sum(r.json["state"] == "stuck" for r in self.server.requests), 2)
+
+    def test_a_server_that_falls_silent_gets_only_a_first_wave_of_repeats(self):
+        client = self.client(
+            lambda r: r.hang() if r.json["state"] != "000" else answer(2), deadline=2
+        )
+        with self.assertRaises(jev_client.JevError):
+            client.score("q", [f"{i:03}" for i in range(200)])
+        sent = [request.json["state"] for request in self.server.requests]
+        self.assertEqual(len(sent) - len(set(sent)), 4)
+
+
 class Model:
     """A model that finishes every request, abandoned or not, on a clock that only its work moves.
 
@@ -332,6 +393,26 @@ class OwnServers(shared.ClientsCase):
                     found = cf.select_passages("otter", pages, chosen)
                     self.assert_by_model(found, chosen, kept=["otter good"])
                     self.assertEqual(len(self.server.requests), math.ceil(len(pages) / size))
+
+    def test_a_long_queue_at_a_serial_server_is_not_taken_for_a_loss(self):
+        for seconds, count, options in (0.5, 50, {"concurrency": 64}), (4, 7, {}):
+            model = Model(1, seconds)
+            with mock.patch("time.monotonic", lambda model=model: model.now):
+                self.jev(model, **options).score("q", self.MANY[:count], progress=model.tick)
+            self.assertEqual(len(self.server.requests), count)
+
+    def test_a_quick_answer_to_a_short_text_does_not_make_a_long_one_seem_lost(self):
+        clock = self.enter(mock.patch("time.monotonic", return_value=0))
+
+        def respond(request):
+            for _ in range(4):  # The client gets time to look at the clock.
+                clock.return_value += len(request.json["state"]) / 2000
+                time.sleep(0.05)
+            return answer(2)
+
+        client = self.client(respond)
+        client.score("q", ["a" * 500]), client.score("q", ["a" * 10_000])
+        self.assertEqual(len(self.server.requests), 2)
 
     def test_the_queue_stays_shorter_than_an_explicit_timeout(self):
         with self.running(1, 0.0625) as model:
