@@ -17,8 +17,8 @@ from .index.changes import Listing
 from .index.memory import Memory
 from .index.questions import make_question
 from .index.steps import Steps
-from .reading.notes import in_python, summarise
 from .reading.options import Options, from_arguments
+from .reading.skipped import in_python, summarise
 from .reading.walk import File, list_files
 
 if TYPE_CHECKING:

@@ -41,9 +41,9 @@ def read_pages(paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]
 
 
 def read_html(markup: str, url: str) -> dict[str, str]:
-    from .reading import text
+    from .reading import formats
 
-    return text.read_html(markup, url)
+    return formats.read_html(markup, url)
 
 
 def main(argv: Sequence[str] | None) -> int:

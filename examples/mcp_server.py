@@ -27,7 +27,7 @@ from contextfilter import Note, Passage, Settings, select_passages
 from contextfilter_extras import Folder
 from contextfilter_extras.command.reading_flags import add_reading_flags, reading_options
 from contextfilter_extras.command.signals import exit_on_signals
-from contextfilter_extras.reading.notes import summarise as one_for_each_cause
+from contextfilter_extras.reading.skipped import summarise as one_for_each_cause
 
 if TYPE_CHECKING or hasattr(mcp.server, "FastMCP"):
     from mcp.server.fastmcp import FastMCP as MCPServer

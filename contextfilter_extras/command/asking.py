@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import Note, Selection, Settings, ask, make_page, prepare, ranker_for
 from ..folder import Folder
-from ..index.questions import files_within, make_question
+from ..index.questions import make_question
+from ..reading.globs import files_within
 from .output import show, tell
 from .reading_flags import reading_options
 from .signals import exit_on_signals
 
 if TYPE_CHECKING:
     from ..core import Index, Ranker
-    from ..reading.one_file import Contents
+    from ..reading.formats import Contents
 
 _SLOW_SECONDS = 3
 
@@ -97,7 +98,7 @@ class Asker:
         with _at_work():
             read, notes = read_all(options.paths or ["-"], reading_options(options), progress)
             if options.save_pages:
-                from ..reading.saving import save_pages
+                from ..reading.saved import save_pages
 
                 save_pages(read, options.save_pages)
         return read, notes

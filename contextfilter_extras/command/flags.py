@@ -177,8 +177,8 @@ def _check_paths(paths: list[str], questions: str | None) -> None:
 
 
 def _check_saving(target: str, query: str | None, paths: list[str]) -> None:
-    from ..reading.saving import earlier_pages
-    from ..reading.text import JSON
+    from ..reading.formats import JSON
+    from ..reading.saved import earlier_pages
 
     if not target.lower().endswith(JSON):
         raise ValueError("--save-pages needs a name that ends in .jsonl, to be read back")

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..core import Note, Selection, printable
-from ..reading.notes import summarise
+from ..reading.skipped import summarise
 
 
 def as_data(selection: Selection) -> dict[str, Any]:

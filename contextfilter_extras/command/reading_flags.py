@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import shlex
 
 from ..reading.options import Command, Options
 
@@ -35,12 +36,25 @@ def reading_options(flags: argparse.Namespace) -> Options:
 
 
 def _converter(option: str) -> tuple[str, Command]:
-    from ..reading import convert  # Only now is `subprocess` loaded.
-
     glob, _, command = option.partition("=")
     try:
         if not glob.strip():
             raise ValueError("the glob is empty")
-        return glob.strip(), convert.parse(command)
+        return glob.strip(), parse_command(command)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{option!r} is no GLOB=COMMAND: {error}") from None
+
+
+def parse_command(command: str) -> Command:
+    """Split a command into words, as a POSIX shell would.
+
+    >>> parse_command("'my tool' --text {}")
+    ('my tool', '--text', '{}')
+    """
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        raise ValueError("the command has an unclosed quote or ends in a backslash") from None
+    if not words or not words[0] or "{}" in words[0]:
+        raise ValueError("the command must start with the name of a program")
+    return tuple(words)

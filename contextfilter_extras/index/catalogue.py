@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ..core import Note
 from ..document import Document
+from ..reading.globs import files_within
 from ..reading.sources import Source, remarks
 from .changes import Listing, notes_of
 from .pages import load_page
-from .questions import files_within
 from .updating import Files
 
 

@@ -15,7 +15,7 @@ from ..reading.walk import File
 from .recipes import name_of, recipe_of
 
 if TYPE_CHECKING:
-    from ..reading.one_file import Contents
+    from ..reading.formats import Contents
 
 # Two edits in one tick of a file system's clock get one time. FAT's tick is two seconds.
 _TICK_NS = 3 * 10**9
@@ -92,7 +92,7 @@ def changes(
 def _read(
     files: dict[str, File], listing: Listing, progress: Progress | None
 ) -> Generator[Change, None, None]:
-    from ..reading.contents import read_files  # Most questions need no reader.
+    from ..reading.files import read_files  # Most questions need no reader.
 
     options = listing.options
     # An edit that leaves the stamp alone must not slip in between the reading and the digest.
@@ -107,7 +107,7 @@ def _read(
 
 
 def _entry(contents: Contents, listing: Listing, early: tuple[str, str] | None) -> Entry:
-    from ..reading.foreign import NoProgram
+    from ..reading.parts import NoProgram
 
     file, failures = contents.file, contents.unconverted.values()
     stamp, version = listing.trusted_stamp(file), ""

@@ -21,9 +21,10 @@ from ..core import (
     ranker_for,
 )
 from ..document import Document
+from ..reading.globs import files_within
 from ..reading.sources import remarks
 from .changes import Entry, Listing, changes, notes_of
-from .questions import Question, files_within
+from .questions import Question
 from .steps import Steps
 
 Answer = Callable[[Question], Selection]

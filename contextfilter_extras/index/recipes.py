@@ -12,7 +12,7 @@ import zlib
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-from ..reading.options import Converter, Options
+from ..reading.options import Converter, Options, converter_for
 from ..reading.walk import File
 
 _HELD = str, bytes, tuple, FunctionType
@@ -26,8 +26,7 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(file: File, options: Options) -> Recipe:
-    from ..reading.one_file import converter_for
-    from ..reading.unwrap import MODULES
+    from ..reading.unwrap import WRAPPED
 
     name = file.path if file.root else file.name
     inner = re.sub(r"(?i)\.gz$", "", name)
@@ -37,7 +36,7 @@ def recipe_of(file: File, options: Options) -> Recipe:
     suffix = os.path.splitext(inner)[1].lower()
     if suffix == ".eml":  # Any converter may serve an attachment.
         return Recipe("", options.convert)
-    return Recipe("" if suffix in MODULES else options.encoding.lower(), ())
+    return Recipe("" if suffix in WRAPPED else options.encoding.lower(), ())
 
 
 def name_of(value: object) -> str:

@@ -1,39 +1,81 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Read a file through a program that the user named. Nothing else here starts a program."""
+"""Read a file through a converter that the user named. Nothing else here starts a program."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from .foreign import NoProgram, Unconverted
-from .options import Command
+from ..core import MAX_CHARS
+from .formats import read_text, stream_of
+from .options import Command, Converter
+from .parts import NoProgram, Refused, Unconverted
+from .walk import File
 
 
-def parse(command: str) -> Command:
-    """Split a command into words, as a POSIX shell would.
+class Converters:
+    """Several threads may use it. Results are kept only for files that have several names."""
 
-    >>> parse("'my tool' --text {}")
-    ('my tool', '--text', '{}')
-    """
+    def __init__(self, files: Iterable[File], seconds: float) -> None:
+        self.seconds = seconds
+        self.stop = threading.Event()  # ends the programs that are running
+        names = Counter(map(_identity, files))
+        self.locks = {file: threading.Lock() for file, count in names.items() if count > 1}
+        self.results: dict[object, str | Unconverted] = {}
+
+    def text_of(self, file: File, converter: Converter, name: str, data: bytes | None) -> str:
+        """Convert a file, or these bytes from inside it."""
+        identity = _identity(file)
+        if identity not in self.locks:
+            return self.convert(converter, name, data)
+        key = identity, id(converter), data
+        with self.locks[identity]:
+            if key not in self.results:
+                try:
+                    self.results[key] = self.convert(converter, name, data)
+                except Unconverted as cause:
+                    self.results[key] = cause
+        result = self.results[key]
+        if isinstance(result, Unconverted):
+            raise result
+        return result
+
+    def convert(self, converter: Converter, name: str, data: bytes | None) -> str:
+        if callable(converter):
+            return _call(converter, data or b"")
+        limits = Limits(self.seconds, MAX_CHARS, self.stop)
+        printed = run(converter, name, data, limits)
+        try:
+            return read_text(stream_of(printed), "UTF-8", MAX_CHARS)
+        except Refused:
+            raise Unconverted(f"what {converter[0]} printed is not UTF-8 text") from None
+
+
+def _identity(file: File) -> object:
+    """Windows lists a folder without the numbers of its files."""
+    return (file.stat.st_dev, file.stat.st_ino) if file.stat.st_ino else file.name
+
+
+def _call(function: Callable[[bytes], str], data: bytes) -> str:
     try:
-        words = shlex.split(command)
-    except ValueError:
-        raise ValueError("the command has an unclosed quote or ends in a backslash") from None
-    if not words or not words[0] or "{}" in words[0]:
-        raise ValueError("the command must start with the name of a program")
-    return tuple(words)
+        text = function(data)
+    except Exception as error:  # The caller's function may raise anything.
+        raise Unconverted(f"its converter failed: {type(error).__name__}: {error!s:.500}") from None
+    if not (isinstance(text, str) and text.strip()):
+        raise Unconverted("its converter gave no text; a scan needs OCR")
+    return text
 
 
 class Limits(NamedTuple):

@@ -9,6 +9,13 @@ import functools
 import itertools
 import os
 import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from .walk import File
+
+_Key = TypeVar("_Key")
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,3 +40,21 @@ def matches(pattern: re.Pattern[str], path: str) -> bool:
 
 def _tidy(path: str) -> str:
     return os.path.normpath(path).replace(os.sep, "/")
+
+
+def files_within(globs: tuple[str, ...], files: Mapping[_Key, File]) -> set[_Key]:
+    """Return the files that some glob matches, as `include` would, or that it plainly names."""
+    found: set[_Key] = set()
+    for glob in globs:
+        own = {key for key, file in files.items() if _is_within(glob, file)}
+        if not own:
+            raise ValueError(f"no file is within {glob!r}: give a file, a folder or a glob")
+        found |= own
+    return found
+
+
+def _is_within(glob: str, file: File) -> bool:
+    literal = glob.replace("[", "[[]")  # A file may be called "report [2].md".
+    pattern = compile_globs((glob, literal), file.root)
+    is_root = bool(file.root) and os.path.normpath(glob) == os.path.normpath(file.root)
+    return is_root or matches(pattern, file.path if file.root else file.name)

@@ -5,17 +5,15 @@
 from __future__ import annotations
 
 import functools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key, shorten
 from ..document import Document
 from ..outline import Outline
-from .json_records import write_record
-from .json_values import values_in
-from .parts import Part
-from .text import document_of
+from .parts import Part, Refused, document_of
 
 
 def read(text: str, file: str, stem: str) -> list[Document]:
@@ -140,3 +138,135 @@ def _scalars(values: list[Any]) -> Iterator[object]:
 def _title(record: object) -> str:
     title = _fields(record).get("title")
     return title if isinstance(title, str) else ""
+
+
+_MAX_LABEL_CHARS = 120
+_BLANK_LINE = "", ""
+
+
+def write_record(record: object, most: int) -> str:
+    r"""Write each value on a line, after the keys that lead to it, so that any chunk has them.
+
+    >>> print(write_record({"France": {"days": 25}, "by": [{"id": 1}, {"id": [2, None]}]}, 99))
+    France days: 25
+    <BLANKLINE>
+    by id: 1
+    <BLANKLINE>
+    by id: 2, null
+    """
+    lines: list[str] = []
+    for line in _lines(record):
+        most -= len(line) + 1
+        if most < 0:
+            raise Refused(f"it has over {MAX_CHARS:,} characters of text")
+        if line or (lines and lines[-1]):
+            lines.append(line)
+    return "\n".join(lines).removesuffix("\n")
+
+
+def _lines(record: object) -> Iterator[str]:
+    waiting: list[tuple[str, Any]] = [("", record)]  # The depth is the file's, so no recursion.
+    while waiting:
+        label, value = waiting.pop()
+        inside = _inside(value)
+        if not inside:
+            yield f"{label}: {_show(value)}" if label else _show(value)
+            continue
+        if len(label) > _MAX_LABEL_CHARS:  # Too long to repeat: it is given in full just once.
+            yield f"{label}:"
+            label = shorten(label, _MAX_LABEL_CHARS // 2)
+        for key, item in reversed(inside):
+            entry = f"{label} {key}".strip(), item
+            is_record = isinstance(value, list) and isinstance(item, dict)
+            waiting += [_BLANK_LINE, entry, _BLANK_LINE] if is_record else [entry]
+
+
+def _inside(value: object) -> list[tuple[str, Any]]:
+    """Return the parts that need lines of their own, each with its key."""
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value):
+        return [("", item) for item in value]
+    return []
+
+
+def _show(value: object) -> str:
+    if isinstance(value, list) and value:
+        return ", ".join(map(_show, value))
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return value if isinstance(value, str) else repr(value)
+
+
+_VALUE_START = re.compile(r"\S")
+_ITEM_START = re.compile(r"[^\s,]")
+
+
+class _Fraction(float):
+    """It prints as it was written, so that version 1.10 does not become 1.1."""
+
+    def __init__(self, written: str) -> None:
+        self.written = written
+
+    def __repr__(self) -> str:
+        return self.written
+
+
+def values_in(text: str) -> Iterator[tuple[int, Any]]:
+    r"""Yield each value with the line on which it starts. A list of records gives its items.
+
+    >>> list(values_in('[{"a": 1.10},\n "b"]\n[1, 2]'))
+    [(1, {'a': 1.10}), (2, 'b'), (3, [1, 2])]
+    """
+    line, counted = 1, 0
+    for start, value in _starts(text):
+        line, counted = line + text.count("\n", counted, start), start
+        yield line, value
+
+
+def _starts(text: str) -> Iterator[tuple[int, Any]]:
+    decoder = json.JSONDecoder(
+        parse_float=_Fraction, parse_constant=_Fraction, object_pairs_hook=_as_dict
+    )
+    end = 0
+    while found := _VALUE_START.search(text, end):
+        value, end = _decode(decoder, text, found.start())
+        if isinstance(value, list) and all(map(_can_stand_alone, value)):
+            yield from zip(_item_starts(text, found.start()), value)
+        else:
+            yield found.start(), value
+
+
+def _decode(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]:
+    try:
+        return decoder.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        first = text.count("\n", 0, start) + 1
+        within = f", in the value that starts on line {first}" * (first != error.lineno)
+        raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keep all the values of a key that is repeated."""
+    if len(record := dict(pairs)) == len(pairs):
+        return record
+    lists: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        lists.setdefault(key, []).append(value)
+    return {key: values if values[1:] else values[0] for key, values in lists.items()}
+
+
+def _can_stand_alone(item: object) -> bool:
+    """A number or a table's row cannot: it needs the others."""
+    if isinstance(item, list):
+        return bool(item) and isinstance(item[0], dict)
+    return isinstance(item, (dict, str))
+
+
+def _item_starts(text: str, bracket: int) -> Iterator[int]:
+    decoder, end = json.JSONDecoder(), bracket + 1
+    while (found := _ITEM_START.search(text, end)) and found[0] != "]":
+        yield found.start()
+        _, end = decoder.raw_decode(text, found.start())

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Union
 
+from .globs import compile_globs, matches
+
 Command = tuple[str, ...]  # a program and its arguments
 Converter = Union[Command, Callable[[bytes], str]]
 
@@ -52,3 +54,10 @@ def from_arguments(
 
 def _globs(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def converter_for(name: str, root: str, options: Options) -> Converter | None:
+    for glob, converter in options.convert:
+        if matches(compile_globs((glob,), root, any_case=True), name):
+            return converter
+    return None

@@ -9,14 +9,17 @@ b'Otters eat fish.'
 
 from __future__ import annotations
 
+import gzip
+import io
 from importlib import import_module
 
 from .parts import Part, Refused
 
 # Each is loaded when first needed: `email`, for one, may import `socket`.
-MODULES = {".gz": ".gz", ".eml": ".mail.message"}
-MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
-MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
+_MODULES = {".eml": ".mail.message"}
+_MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
+_MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
+WRAPPED = ".gz", *_MODULES
 _MAX_BYTES = 100_000_000
 
 
@@ -25,11 +28,12 @@ def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
 
     A damaged, encrypted or oversized file raises ValueError.
     """
-    if suffix not in MODULES:
-        raise Refused(f"its suffix is not one of {', '.join(MODULES)}")
+    if suffix not in WRAPPED:
+        raise Refused(f"its suffix is not one of {', '.join(WRAPPED)}")
     most = min(most, _MAX_BYTES)
     try:
-        parts: list[Part] = import_module(MODULES[suffix], __spec__.parent).read(data, most)
+        read = _gunzip if suffix == ".gz" else import_module(_MODULES[suffix], __spec__.parent).read
+        parts: list[Part] = read(data, most)
     except Refused:
         raise
     except ImportError as error:
@@ -41,3 +45,14 @@ def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
     if sum(len(part.content) for part in parts) > most:
         raise Refused(f"it unpacks to over {most:,} bytes")
     return parts
+
+
+def _gunzip(data: bytes, most: int) -> list[Part]:
+    """Unpack in pieces, since the size that a gzip states can be false."""
+    content = io.BytesIO()
+    with gzip.open(io.BytesIO(data)) as file:
+        while piece := file.read(1 << 20):
+            content.write(piece)
+            if content.tell() > most:
+                raise Refused(f"it unpacks to over {most:,} bytes")
+    return [Part(content.getvalue())]

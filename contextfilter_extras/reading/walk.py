@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from ..core import Note
 from .globs import compile_globs, matches
-from .notes import cause_of, skipped
 from .options import Options
+from .skipped import cause_of, skipped
 
 
 class File(NamedTuple):

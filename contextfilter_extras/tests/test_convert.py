@@ -14,6 +14,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from ..command.reading_flags import parse_command
 from ..reading import convert
 from .support import PATIENCE, FilesCase
 
@@ -33,9 +34,9 @@ class Convert(unittest.TestCase):
         os.chdir(folder.name)
 
     def test_parse(self):
-        self.assertEqual(convert.parse("a 'b c' {} | $d"), ("a", "b c", "{}", "|", "$d"))
+        self.assertEqual(parse_command("a 'b c' {} | $d"), ("a", "b c", "{}", "|", "$d"))
         for command in "", " ", "''", "a 'b", "{} a":
-            self.assertRaises(ValueError, convert.parse, command)
+            self.assertRaises(ValueError, parse_command, command)
 
     def test_a_name_is_one_argument_and_no_option(self):
         name = "-o $(x); {} '.pdf"

@@ -11,7 +11,7 @@ import tracemalloc
 from email.message import EmailMessage
 from unittest import mock
 
-from ..reading.contents import read_files
+from ..reading.files import read_files
 from ..reading.options import Options
 from ..reading.walk import list_files
 from .support import (

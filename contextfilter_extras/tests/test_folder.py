@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 from ..folder import Folder
-from ..reading import contents, walk
+from ..reading import files, walk
 from ..reading.options import Options
 from .folders import FolderCase, manual, outcome, prose
 from .support import LOG, cf, codes, settings
@@ -24,13 +24,13 @@ from .support import LOG, cf, codes, settings
 class Following(FolderCase):
     def reading(self):
         """Return a list that gets the name of each file that is read."""
-        names, read_file = [], contents.read_file
+        names, read_file = [], files.read_file
 
         def spy(file, *rest):
             names.append(os.path.basename(file.name))
             return read_file(file, *rest)
 
-        self.enter(mock.patch.object(contents, "read_file", spy))
+        self.enter(mock.patch.object(files, "read_file", spy))
         return names
 
     def test_it_is_the_packages_and_making_one_touches_nothing(self):
