@@ -18,7 +18,7 @@ from .index.memory import Memory
 from .index.questions import make_question
 from .index.steps import Steps
 from .reading.options import Options, from_arguments
-from .reading.skipped import in_python, summarise
+from .reading.skipped import Skipped, note_causes, note_each
 from .reading.walk import File, list_files
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ class Folder:
         convert: Mapping[str, Callable[[bytes], str]] | None = None,
     ) -> None:
         self._start(paths, from_arguments(encoding, include, exclude, convert), index, settings)
-        self._worded: Callable[[str], str] = in_python
 
     @classmethod
     def from_options(
@@ -66,7 +65,6 @@ class Folder:
         """
         folder = cls.__new__(cls)
         folder._start(paths, options, index, settings, progress)
-        folder._worded = str
         return folder
 
     def _start(
@@ -80,7 +78,7 @@ class Folder:
         _check_arguments(paths, index, settings)
         self._paths, self._options = [os.fspath(path) for path in paths], options
         self._lock = threading.Lock()
-        self._told: list[Note] = []
+        self.causes: list[Note] = []  # of skipping, as at the last use
         self._index = None if index is None else os.fspath(index)
         settings = settings or Settings.from_env()
         steps = Steps.told_to(progress) if progress else Steps()
@@ -135,19 +133,16 @@ class Folder:
 
     @contextlib.contextmanager
     def _current(self) -> Iterator[tuple[Memory | OnDisk, list[Note]]]:
-        try:
-            with self._lock:
-                listing, notes = self._list()
-                with self._store.updated(listing) as store:
-                    notes = [Note(x.code, self._worded(x.message)) for x in notes + store.notes()]
-                    self._tell(notes)
-                    yield store, notes
-        except ValueError as error:
-            raise ValueError(self._worded(str(error))) from None
+        with self._lock:
+            listing, skipped = self._list()
+            with self._store.updated(listing) as store:
+                skipped += store.notes()
+                self._tell(note_causes(skipped, self._options.in_python))
+                yield store, note_each(skipped, self._options.in_python)
 
-    def _list(self) -> tuple[Listing, list[Note]]:
+    def _list(self) -> tuple[Listing, list[Skipped]]:
         started_ns = time.time_ns()
-        files, notes = list_files(self._paths, self._options)
+        files, notes, _, _ = list_files(self._paths, self._options)
         for file in files:
             if not file.root and (file.name == "-" or not stat.S_ISREG(file.stat.st_mode)):
                 raise ValueError(f"{file.name} cannot be read twice; name files or folders")
@@ -157,9 +152,9 @@ class Folder:
 
     def _tell(self, notes: list[Note]) -> None:
         """Warn of skipped files as `read_pages` does, but not at every question."""
-        if notes != self._told:
-            self._told = list(notes)
-            for note in summarise(notes):
+        if notes != self.causes:
+            self.causes = notes
+            for note in notes:
                 log.warning("%s: %s", note.code, printable(note.message))
 
 

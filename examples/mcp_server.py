@@ -27,7 +27,6 @@ from contextfilter import Note, Passage, Settings, select_passages
 from contextfilter_extras import Folder
 from contextfilter_extras.command.reading_flags import add_reading_flags, reading_options
 from contextfilter_extras.command.signals import exit_on_signals
-from contextfilter_extras.reading.skipped import summarise as one_for_each_cause
 
 if TYPE_CHECKING or hasattr(mcp.server, "FastMCP"):
     from mcp.server.fastmcp import FastMCP as MCPServer
@@ -136,7 +135,8 @@ class Library:
         if "next_offset" in documents and not offset:
             documents["folders"] = count_by_folder(list(found))
         if "next_offset" in skipped and not offset:
-            skipped["causes"] = part_of(messages(one_for_each_cause(notes)), 0)["shown"]
+            causes = [Note(x.code, self.relative(x.message)) for x in self.folder.causes]
+            skipped["causes"] = part_of(messages(causes), 0)["shown"]
         return as_json({"documents": documents, "skipped": skipped})
 
     def section_ends(self, document: Page) -> list[int]:

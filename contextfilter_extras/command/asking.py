@@ -15,6 +15,7 @@ from ..core import Note, Selection, Settings, ask, make_page, prepare, ranker_fo
 from ..folder import Folder
 from ..index.questions import make_question
 from ..reading.globs import files_within
+from ..reading.skipped import Skipped, note_causes, note_each
 from .output import show, tell
 from .reading_flags import reading_options
 from .signals import exit_on_signals
@@ -42,16 +43,20 @@ class Asker:
     def update(self) -> list[Note]:
         """Read, and write the index or the saved pages. Return the notes on skipped files."""
         if not self.folder:
-            return self.read[1]
+            return note_each(self.read[1], in_python=False)
         with _at_work():
             return self.folder.refresh()
+
+    def causes(self) -> list[Note]:
+        """Return a note for each cause that files were skipped for."""
+        return self.folder.causes if self.folder else note_causes(self.read[1], in_python=False)
 
     def get_ready(self) -> list[Note]:
         """Do the work that needs no question. Return the notes so far."""
         if self.folder:
             return self.update()
         index, _ = self.prepare(tuple(self.options.within))
-        return [*self.read[1], *index.notes]
+        return [*self.update(), *index.notes]
 
     def ask(self, query: Any, **given: Any) -> Selection:
         """`given` has the `also`, `budget` or `within` of one line, which replace the flags."""
@@ -65,7 +70,7 @@ class Asker:
             selection = ask(index, rank, query, question.also, question.budget)
         finally:
             show("")
-        selection.notes[:0] = self.read[1]
+        selection.notes[:0] = self.update()
         return selection
 
     def prepare(self, within: tuple[str, ...]) -> tuple[Index, Ranker]:
@@ -91,7 +96,7 @@ class Asker:
             )
 
     @functools.cached_property
-    def read(self) -> tuple[list[Contents], list[Note]]:
+    def read(self) -> tuple[list[Contents], list[Skipped]]:
         from ..reading.files import read_all
 
         options, progress = self.options, functools.partial(_show_progress, "reading")

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from typing import Any
 
 from ..core import Note, Selection, printable
-from ..reading.skipped import summarise
 
 
 def as_data(selection: Selection) -> dict[str, Any]:
@@ -31,8 +30,9 @@ def to_json(data: object, indent: int | None = None) -> str:
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
-def tell_notes(notes: list[Note]) -> None:
-    for note in summarise(notes):
+def tell_notes(notes: list[Note], causes: list[Note]) -> None:
+    """Tell the causes of skipping in place of each file, and any other note once."""
+    for note in dict.fromkeys([*causes, *(x for x in notes if x.code != "file_skipped")]):
         tell(f"{note.code}: {note.message}")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..core import Note
 from ..document import Document
 from ..reading.globs import files_within
+from ..reading.skipped import Skipped
 from ..reading.sources import Source, remarks
 from .changes import Listing, notes_of
 from .pages import load_page
@@ -42,7 +43,7 @@ class Catalogue:
         keys = files_within(globs, self.listing.files)
         return [row for row in self.rows if self.keys[row.file] in keys]
 
-    def file_notes(self) -> list[Note]:
+    def file_notes(self) -> list[Skipped]:
         keys = [key for key in self.listing.files if key in self.files.with_notes]
         return notes_of((self.files.entry(key), self.listing.files[key]) for key in keys)
 

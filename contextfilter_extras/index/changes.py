@@ -8,11 +8,12 @@ import contextlib
 from collections.abc import Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..core import Note, Progress
+from ..core import Progress
 from ..document import Document
-from ..reading.options import Options
+from ..reading.options import Options, recipe_of
+from ..reading.skipped import NO_PROGRAM, Skipped
 from ..reading.walk import File
-from .recipes import name_of, recipe_of
+from .recipes import name_of
 
 if TYPE_CHECKING:
     from ..reading.formats import Contents
@@ -27,7 +28,7 @@ class Entry(NamedTuple):
     stamp: str  # While this stays the same, so does the file. "" vouches for nothing.
     version: str  # its bytes, and how they were read. "" if it is simply read again.
     name: str  # as it was spelt when it was read
-    notes: tuple[Note, ...]
+    notes: tuple[Skipped, ...]
 
 
 class Change(NamedTuple):
@@ -107,15 +108,13 @@ def _read(
 
 
 def _entry(contents: Contents, listing: Listing, early: tuple[str, str] | None) -> Entry:
-    from ..reading.parts import NoProgram
-
-    file, failures = contents.file, contents.unconverted.values()
+    file, failures = contents.file, [x for x in contents.skipped if x.kind]
     stamp, version = listing.trusted_stamp(file), ""
-    if any(isinstance(x, NoProgram) for x in failures) or not _opens(file):
+    if any(x.kind == NO_PROGRAM for x in failures) or not _opens(file):
         stamp = ""  # The cause is not in the file, so the next run tries again.
     elif contents.documents or recipe_of(file, listing.options).converters:  # Spare films a digest.
         version = (early or _versions(file, listing.options))[bool(failures)]
-    return Entry(stamp, version, file.name, tuple(contents.notes))
+    return Entry(stamp, version, file.name, tuple(contents.skipped))
 
 
 def _versions(file: File, options: Options) -> tuple[str, str]:
@@ -141,9 +140,5 @@ def _opens(file: File) -> bool:
     return True
 
 
-def notes_of(entries: Iterable[tuple[Entry, File]]) -> list[Note]:
-    return [
-        Note(note.code, note.message.replace(entry.name, file.name, 1))
-        for entry, file in entries
-        for note in entry.notes
-    ]
+def notes_of(entries: Iterable[tuple[Entry, File]]) -> list[Skipped]:
+    return [x._replace(name=file.name) for entry, file in entries for x in entry.notes]

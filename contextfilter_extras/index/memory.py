@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..core import (
     MAX_CHARS,
-    Note,
     Progress,
     Selection,
     Settings,
@@ -22,6 +21,7 @@ from ..core import (
 )
 from ..document import Document
 from ..reading.globs import files_within
+from ..reading.skipped import Skipped
 from ..reading.sources import remarks
 from .changes import Entry, Listing, changes, notes_of
 from .questions import Question
@@ -89,7 +89,7 @@ class Memory:
                     self.contents[key], self.answers = documents, {}
                 self.entries[key] = entry
 
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[Skipped]:
         return notes_of((self.entries[key], file) for key, file in self.listing.files.items())
 
     def documents(self) -> list[tuple[str, Document]]:

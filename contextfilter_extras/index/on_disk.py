@@ -12,8 +12,9 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 
-from ..core import MAX_CHARS, Note, Ranker, Selection, Settings, asked_mode, choose, ranker_for
+from ..core import MAX_CHARS, Ranker, Selection, Settings, asked_mode, choose, ranker_for
 from ..document import Document
+from ..reading.skipped import Skipped
 from .catalogue import Catalogue, Row
 from .changes import Listing
 from .database import opened
@@ -37,7 +38,7 @@ class OnDisk:
             self.catalogue = Catalogue(files, listing)
             yield self
 
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[Skipped]:
         return self.catalogue.file_notes()
 
     def sources(self) -> list[dict[str, str]]:

@@ -10,33 +10,10 @@ import os
 import re
 import zlib
 from types import CodeType, FunctionType
-from typing import NamedTuple
 
-from ..reading.options import Converter, Options, converter_for
-from ..reading.walk import File
+from ..reading.options import Options
 
 _HELD = str, bytes, tuple, FunctionType
-
-
-class Recipe(NamedTuple):
-    """The options that bear on one file."""
-
-    encoding: str
-    converters: tuple[object, ...]
-
-
-def recipe_of(file: File, options: Options) -> Recipe:
-    from ..reading.unwrap import WRAPPED
-
-    name = file.path if file.root else file.name
-    inner = re.sub(r"(?i)\.gz$", "", name)
-    converter: Converter | None = converter_for(name, file.root, options)
-    if converter := converter or converter_for(inner, file.root, options):
-        return Recipe("", (converter,))
-    suffix = os.path.splitext(inner)[1].lower()
-    if suffix == ".eml":  # Any converter may serve an attachment.
-        return Recipe("", options.convert)
-    return Recipe("" if suffix in WRAPPED else options.encoding.lower(), ())
 
 
 def name_of(value: object) -> str:

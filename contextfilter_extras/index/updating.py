@@ -12,7 +12,8 @@ import contextlib
 import json
 import os
 
-from ..core import Note, Progress, Settings
+from ..core import Progress, Settings
+from ..reading.skipped import Skipped
 from .changes import Change, Entry, Listing, changes
 from .database import Database, to_bytes, to_text
 from .pages import remove_pages, store_page
@@ -40,7 +41,7 @@ class Files:
             return self.unwritten[key]
         row = self.database.one("SELECT entry FROM files WHERE id = ?", self.ids[key])
         version, name, notes = json.loads(row)
-        return Entry(self.stamps[key], version, name, tuple(Note(*note) for note in notes))
+        return Entry(self.stamps[key], version, name, tuple(Skipped(*note) for note in notes))
 
     def doubtful(self, listing: Listing) -> dict[str, Entry | None]:
         keys = listing.in_doubt(self.stamps)
@@ -57,7 +58,7 @@ class Files:
     def put(self, change: Change) -> None:
         database, (key, entry, documents) = self.database, change
         if key not in self.ids or entry != self.entry(key):
-            notes = [(note.code, note.message) for note in entry.notes]
+            notes = entry.notes
             row = to_bytes(entry.stamp), bool(notes), json.dumps([entry.version, entry.name, notes])
             sql = "REPLACE INTO files VALUES (?, ?, ?, ?, ?)"
             self.ids[key] = database.run(sql, self.ids.get(key), to_bytes(key), *row).lastrowid

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import re
 import signal
@@ -19,24 +20,42 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..core import MAX_CHARS
-from .formats import read_text, stream_of
-from .options import Command, Converter
-from .parts import NoProgram, Refused, Unconverted
+from .formats import Conversion, read_text, stream_of
+from .options import Command, Converter, Recall
+from .skipped import FAILED, NO_PROGRAM, TIMED_OUT, Refused
+from .sources import source_of, stamp_of
 from .walk import File
 
 
 class Converters:
     """Several threads may use it. Results are kept only for files that have several names."""
 
-    def __init__(self, files: Iterable[File], seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, files: Iterable[File], seconds: float, recall: Recall | None) -> None:
+        self.seconds, self.recall = seconds, recall
         self.stop = threading.Event()  # ends the programs that are running
         names = Counter(map(_identity, files))
         self.locks = {file: threading.Lock() for file, count in names.items() if count > 1}
-        self.results: dict[object, str | Unconverted] = {}
+        self.results: dict[object, str | Refused] = {}
 
-    def text_of(self, file: File, converter: Converter, name: str, data: bytes | None) -> str:
-        """Convert a file, or these bytes from inside it."""
+    def text_of(
+        self,
+        file: File,
+        used: list[Conversion],
+        converter: Converter,
+        name: str,
+        data: bytes | None,
+    ) -> str:
+        """Recall or convert a file, or these bytes from inside it, and add that to `used`."""
+        digest = _digest(file, data) if self.recall else ""
+        text = self.recall(digest, converter) if self.recall and digest else None
+        if text is None:
+            text = self.convert_once(file, converter, name, data)
+        # A program opens the file itself, and may have seen an edit that the digest did not.
+        if digest and stamp_of(os.stat(file.name)) == stamp_of(file.stat):
+            used.append(Conversion(digest, converter, text))
+        return text
+
+    def convert_once(self, file: File, converter: Converter, name: str, data: bytes | None) -> str:
         identity = _identity(file)
         if identity not in self.locks:
             return self.convert(converter, name, data)
@@ -45,10 +64,10 @@ class Converters:
             if key not in self.results:
                 try:
                     self.results[key] = self.convert(converter, name, data)
-                except Unconverted as cause:
+                except Refused as cause:
                     self.results[key] = cause
         result = self.results[key]
-        if isinstance(result, Unconverted):
+        if isinstance(result, Refused):
             raise result
         return result
 
@@ -60,7 +79,15 @@ class Converters:
         try:
             return read_text(stream_of(printed), "UTF-8", MAX_CHARS)
         except Refused:
-            raise Unconverted(f"what {converter[0]} printed is not UTF-8 text") from None
+            raise Refused(f"what {converter[0]} printed is not UTF-8 text", kind=FAILED) from None
+
+
+def _digest(file: File, data: bytes | None) -> str:
+    """Return "" for a file that is no longer as it was listed."""
+    if data is not None:
+        return hashlib.sha256(data).hexdigest()
+    source = source_of(file.name, file.stat)
+    return source.sha256 if source else ""
 
 
 def _identity(file: File) -> object:
@@ -72,9 +99,10 @@ def _call(function: Callable[[bytes], str], data: bytes) -> str:
     try:
         text = function(data)
     except Exception as error:  # The caller's function may raise anything.
-        raise Unconverted(f"its converter failed: {type(error).__name__}: {error!s:.500}") from None
+        detail = f"{type(error).__name__}: {error!s:.500}"
+        raise Refused("its converter failed", detail, kind=FAILED) from None
     if not (isinstance(text, str) and text.strip()):
-        raise Unconverted("its converter gave no text; a scan needs OCR")
+        raise Refused("its converter gave no text; a scan needs OCR", kind=FAILED)
     return text
 
 
@@ -88,7 +116,7 @@ def run(command: Command, name: str, data: bytes | None, limits: Limits) -> byte
     """Return what the program prints for the file `name`, or for `data` if that is given.
 
     `{}` in an argument stands for the file; with none, the file goes to standard input.
-    Any failure raises Unconverted.
+    Any failure raises Refused.
     """
     try:
         with contextlib.ExitStack() as stack:
@@ -99,7 +127,8 @@ def run(command: Command, name: str, data: bytes | None, limits: Limits) -> byte
             source = stack.enter_context(open(path if arguments == command[1:] else os.devnull))
             return _output((command[0], *arguments), source, limits)
     except OSError as error:
-        raise NoProgram(f"{command[0]} could not be run on it: {error.strerror}") from None
+        cause = f"{command[0]} could not be run on it"
+        raise Refused(cause, str(error.strerror), kind=NO_PROGRAM) from None
 
 
 def _write(folder: str, name: str, data: bytes) -> str:
@@ -124,12 +153,12 @@ def _output(command: Command, source: IO[str], limits: Limits) -> bytes:
         if process.returncode:
             failure = f"{command[0]} failed with status {process.returncode}"
             # A shell, `env` and `nice` give 127 for a program that they cannot find.
-            kind = NoProgram if process.returncode == 127 else Unconverted
-            raise kind(": ".join([failure, *_last_line(err)]))
+            kind = NO_PROGRAM if process.returncode == 127 else FAILED
+            raise Refused(failure, _last_line(err), kind=kind)
         out.seek(0)
         printed = out.read()
     if not printed.strip():
-        raise Unconverted(f"{command[0]} printed no text; if it is a scan, it needs OCR")
+        raise Refused(f"{command[0]} printed no text; if it is a scan, it needs OCR", kind=FAILED)
     return printed
 
 
@@ -139,12 +168,12 @@ def _wait(
     deadline = time.monotonic() + limits.seconds
     while process.returncode is None:
         if time.monotonic() > deadline or limits.stop.is_set():
-            remedy = "raise --convert-timeout"
-            raise Unconverted(f"{name} did not finish within {limits.seconds:g} seconds; {remedy}")
+            cause = f"{name} did not finish within {limits.seconds:g} seconds"
+            raise Refused(cause, remedy=("raise --convert-timeout", ""), kind=TIMED_OUT)
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
         if any(os.fstat(file.fileno()).st_size > limits.size for file in files):
-            raise Unconverted(f"{name} printed over {limits.size:,} bytes")
+            raise Refused(f"{name} printed over {limits.size:,} bytes", kind=FAILED)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
@@ -156,7 +185,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def _last_line(file: IO[bytes]) -> list[str]:
+def _last_line(file: IO[bytes]) -> str:
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - 300))
-    return file.read().decode(errors="replace").strip().splitlines()[-1:]
+    return "".join(file.read().decode(errors="replace").strip().splitlines()[-1:])

@@ -13,10 +13,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..core import MAX_CHARS, Note, log, log_notes, printable
-from .formats import MAX_CHARS_READ, Contents, read_file
-from .options import Options, converter_for, from_arguments
-from .skipped import in_python, summarise
+from ..core import MAX_CHARS, log, log_notes, printable
+from .formats import MAX_CHARS_READ, Contents, Conversion, read_file
+from .options import Options, Recall, from_arguments, recipe_of
+from .skipped import Skipped, note_causes, note_each
 from .walk import File, list_files
 
 # More programs than processors would each be slower, and so run into their time limit.
@@ -26,28 +26,24 @@ _LIBREOFFICE = re.compile("soffice|libreoffice")  # It fails while another copy 
 
 
 def read_pages(paths: Iterable[Any], *arguments: Any) -> list[dict[str, str]]:
-    try:
-        read, notes = read_all(paths, from_arguments(*arguments))
-    except ValueError as error:
-        raise ValueError(in_python(str(error))) from None
-    notes = [Note(note.code, in_python(note.message)) for note in notes]
-    for note in summarise(notes):
+    read, skipped = read_all(paths, from_arguments(*arguments))
+    for note in note_causes(skipped, in_python=True):
         log.warning("%s: %s", note.code, printable(note.message))
-    log_notes(notes)
+    log_notes(note_each(skipped, in_python=True))
     return [document for contents in read for document in contents.documents]
 
 
 def read_all(
     paths: Iterable[Any], options: Options, progress: Callable[[int, int], None] | None = None
-) -> tuple[list[Contents], list[Note]]:
-    """Return what each file holds, and all the notes."""
-    files, notes = list_files(paths, options)
+) -> tuple[list[Contents], list[Skipped]]:
+    """Return what each file holds, and all that was skipped."""
+    files, skipped, _, _ = list_files(paths, options)
     read: list[Contents] = []
     kept = with_markup = 0
     with contextlib.closing(read_files(files, options)) as each_file:
         for contents in each_file:
             read.append(contents)
-            notes += contents.notes
+            skipped += contents.skipped
             kept += sum(len(document["raw_content"]) for document in contents.documents)
             with_markup += contents.length
             if kept > MAX_CHARS or with_markup > MAX_CHARS_READ:
@@ -58,25 +54,29 @@ def read_all(
                 )
             if progress:
                 progress(len(read), len(files))
-    return read, notes
+    return read, skipped
 
 
-def read_files(files: Sequence[File], options: Options) -> Generator[Contents, None, None]:
+def read_files(
+    files: Sequence[File], options: Options, recall: Recall | None = None
+) -> Generator[Contents, None, None]:
     """Yield the contents of each file, in the order given. There is no limit on the total.
 
     A file that was named outright and cannot be read raises ValueError. Programs run side by side
     until this generator ends, so use `contextlib.closing`. The caller's functions may not be safe
-    for threads, and are called one by one.
+    for threads, and are called one by one. But `recall` is called from the programs' threads.
     """
     if not options.convert:
         yield from (read_file(file, options, None) for file in files)
         return
     from .convert import Converters  # Only now is `subprocess` loaded.
 
-    converters = Converters(files, options.convert_timeout)
+    converters = Converters(files, options.convert_timeout, recall)
 
     def read(file: File) -> Contents:
-        return read_file(file, options, functools.partial(converters.text_of, file))
+        used: list[Conversion] = []
+        contents = read_file(file, options, functools.partial(converters.text_of, file, used))
+        return contents._replace(conversions=tuple(used))
 
     if not any(callable(converter) for _, converter in options.convert):
         yield from _side_by_side(read, files, options, converters.stop.set)
@@ -85,12 +85,8 @@ def read_files(files: Sequence[File], options: Options) -> Generator[Contents, N
 
 
 def _may_need_a_program(file: File, options: Options) -> bool:
-    if not stat.S_ISREG(file.stat.st_mode):  # No signal would end a thread's wait for a pipe.
-        return False
-    name = file.path if file.root else file.name
-    inner = re.sub(r"(?i)\.gz$", "", name)
-    is_mail = inner.lower().endswith(".eml")
-    return is_mail or any(converter_for(x, file.root, options) for x in {name, inner})
+    # No signal would end a thread's wait for a pipe.
+    return stat.S_ISREG(file.stat.st_mode) and bool(recipe_of(file, options).converters)
 
 
 def _side_by_side(

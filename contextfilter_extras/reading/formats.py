@@ -11,16 +11,16 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Optional
 
-from ..core import MAX_CHARS, Note, is_html
+from ..core import MAX_CHARS, is_html
 from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
 from .keys import is_only_keys, remove_keys
 from .options import Converter, Options, converter_for
-from .parts import Part, Refused, Unconverted, document_of
-from .skipped import cause_of, skipped
+from .parts import Part, document_of
+from .skipped import NAME_ENCODING, NAME_IT, NO_CONVERTER, Refused, Skipped, skipped_for
 from .unwrap import WRAPPED, unwrap
-from .walk import NAME_IT, File
+from .walk import File
 
 MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
 HTML, JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
@@ -33,16 +33,22 @@ Stream = io.BufferedReader
 Convert = Callable[[Converter, str, Optional[bytes]], str]
 
 
+class Conversion(NamedTuple):
+    sha256: str  # of the bytes that were converted: a file's, an attachment's, or a gzip's content
+    converter: Converter
+    text: str
+
+
 class Contents(NamedTuple):
     file: File
     documents: list[Document]
-    notes: list[Note]
-    unconverted: dict[str, Unconverted]  # by URL: what a working converter might yet read
-    length: int  # in characters, with markup
+    skipped: list[Skipped]
+    length: int  # of the documents, in characters, with markup
+    conversions: tuple[Conversion, ...] = ()  # recalled or made, if there is a `Recall`
 
 
 def read_file(file: File, options: Options, convert: Convert | None) -> Contents:
-    """A file that cannot be read gets a note, but raises ValueError if it was named outright."""
+    """A file that cannot be read is skipped, but raises ValueError if it was named outright."""
     reader = _Reader(file, options, convert)
     is_piped = file.name == "-"
     place = _Place(
@@ -55,10 +61,11 @@ def read_file(file: File, options: Options, convert: Convert | None) -> Contents
         with open(0 if is_piped else file.name, "rb", closefd=not is_piped) as stream:
             reader.read(stream, place)
     except (OSError, ValueError) as error:
+        skipped = skipped_for(place.url or "standard input", error)
         if place.is_named:
-            raise ValueError(f"{place.url or 'standard input'}: {cause_of(error)}") from None
-        reader.skip(place.url, error)
-    return Contents(file, reader.documents, reader.notes, reader.unconverted, reader.length)
+            raise ValueError(f"{skipped.name}: {skipped.why(options.in_python)}") from None
+        reader.skipped.append(skipped)
+    return Contents(file, reader.documents, reader.skipped, reader.length)
 
 
 class _Place(NamedTuple):
@@ -69,6 +76,7 @@ class _Place(NamedTuple):
     encoding: str
     is_named: bool  # Then the user means it, whatever it holds. No attachment is.
     depth: int = 0
+    inner: str = ""  # what the URL of an attachment adds to that of the file
 
     @property
     def suffix(self) -> str:
@@ -85,15 +93,9 @@ class _Reader:
     def __init__(self, file: File, options: Options, convert: Convert | None) -> None:
         self.file, self.options, self.convert = file, options, convert
         self.documents: list[Document] = []
-        self.notes: list[Note] = []
-        self.unconverted: dict[str, Unconverted] = {}
+        self.skipped: list[Skipped] = []
         self.length = 0
         self.room = MAX_CHARS  # for more text
-
-    def skip(self, url: str, cause: Exception) -> None:
-        self.notes.append(skipped(url, cause))
-        if isinstance(cause, Unconverted):
-            self.unconverted[url] = cause
 
     def read(self, stream: Stream, place: _Place) -> None:
         if converter := converter_for(place.name, self.file.root, self.options):
@@ -102,8 +104,8 @@ class _Reader:
             self.unwrap(read_bytes(stream, MAX_CHARS_READ), place)
         else:
             text = self.decode(stream, place)
-            self.length += len(text)
-            self.add(_saved_pages(text, place) or self.parse(text, place.suffix, place), place)
+            documents = _saved_pages(text, place) or self.parse(text, place.suffix, place)
+            self.add(documents, len(text), place)
 
     def run(self, converter: Converter, stream: Stream, place: _Place) -> str:
         assert self.convert
@@ -112,36 +114,37 @@ class _Reader:
         return self.convert(converter, place.name, read_bytes(stream, MAX_CHARS_READ))
 
     def read_converted(self, text: str, place: _Place) -> None:
-        self.length += len(text)
         documents = self.parse(text.removeprefix("\ufeff"), "", place)
         for document in documents:  # The lines and anchors of this text are not in the file.
             document.line_mark = ""
             document.outline = document.outline and document.outline._replace(places=())
-        self.add(documents, place)
+        self.add(documents, len(text), place)
 
     def unwrap(self, data: bytes, place: _Place) -> None:
         if place.depth == _MAX_WRAPPINGS:
             raise Refused(f"it is wrapped over {_MAX_WRAPPINGS} times")
         for part in unwrap(place.suffix, data, self.room):
             if isinstance(part.content, str):
-                self.length += len(part.content)
-                self.add([self.of_this_file(document_of(part, place.url, place.stem))], place)
+                document = self.of_this_file(document_of(part, place.url, place.stem))
+                self.add([document], len(part.content), place)
             elif not part.attachment:
                 name = os.path.splitext(place.name)[0]
                 self.read(stream_of(part.content), place._replace(name=name, depth=place.depth + 1))
             else:
-                url = f"{place.url}#{part.attachment}"
-                inner = _Place(part.attachment, url, "UTF-8", False, place.depth + 1)
-                try:
-                    self.read(stream_of(part.content), inner)
-                except ValueError as error:
-                    self.skip(url, error)
+                self.read_attachment(part.content, part.attachment, place)
+
+    def read_attachment(self, data: bytes, name: str, mail: _Place) -> None:
+        url, inner = f"{mail.url}#{name}", f"{mail.inner}#{name}"
+        try:
+            self.read(stream_of(data), _Place(name, url, "UTF-8", False, mail.depth + 1, inner))
+        except ValueError as error:
+            self.skipped.append(skipped_for(self.file.name, error, inner))
 
     def decode(self, stream: Stream, place: _Place) -> str:
         head, suffix = stream.peek(), place.suffix
         refuse_foreign(suffix, head)
         if suffix in _SCRIPTS and not place.is_named and max(map(len, head.split(b"\n"))) > 500:
-            raise Refused(f"it is a minified script; {NAME_IT}")
+            raise Refused("it is a minified script", remedy=NAME_IT)
         room = MAX_CHARS_READ - self.length
         if suffix in HTML or (not suffix and is_html(head.decode("latin-1"))):
             from .html import page as html
@@ -160,17 +163,20 @@ class _Reader:
             document.file = name
         return document
 
-    def add(self, documents: list[Document], place: _Place) -> None:
-        self.room -= sum(len(document["raw_content"]) for document in documents)
-        if self.room < 0:
+    def add(self, documents: list[Document], length: int, place: _Place) -> None:
+        """Only what is kept counts towards a limit, so an oversized file costs no other."""
+        size = sum(len(document["raw_content"]) for document in documents)
+        if size > self.room:
             raise Refused(f"it has over {MAX_CHARS:,} characters of text")
-        had_keys = [] if place.is_named else list(filter(remove_keys, documents))
-        if had_keys and all(is_only_keys(document["raw_content"]) for document in documents):
-            self.notes.append(skipped(place.url, "it is a private key"))
-            return
-        if had_keys:
-            self.notes.append(skipped(f"a part of {place.url}", "it is a private key"))
+        if not place.is_named and list(filter(remove_keys, documents)):
+            is_whole = all(is_only_keys(document["raw_content"]) for document in documents)
+            key = Skipped(self.file.name, "it is a private key", inner=place.inner)
+            self.skipped.append(key._replace(is_whole=is_whole))
+            if is_whole:
+                return
         self.documents += documents
+        self.room -= size
+        self.length += length
 
 
 def _saved_pages(text: str, place: _Place) -> list[Document]:
@@ -181,7 +187,7 @@ def _saved_pages(text: str, place: _Place) -> list[Document]:
     if not saved.is_saved(text):
         return []
     if not place.is_named:
-        raise Refused(f"it holds saved pages, which may be out of date; {NAME_IT}")
+        raise Refused("it holds saved pages, which may be out of date", remedy=NAME_IT)
     return saved.read(text, place.url)
 
 
@@ -262,14 +268,21 @@ _MAILBOX_START = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d.*\n[\w-]+:")
 def refuse_foreign(suffix: str, head: bytes) -> None:
     """Raise if a file's suffix or first bytes show such a format, and say what to do."""
     if suffix in _MAILBOXES or (not suffix and _MAILBOX_START.match(head)):
-        remedy = "save its messages as .eml files, or read it with --convert"
-        raise Unconverted(f"it is a mailbox; {remedy}")
+        raise _needs_converter("it is a mailbox", "save its messages as .eml files, or ")
     kind = _BY_START.get(head[:5], suffix)
     if kind in _BY_SUFFIX:
         what, command = _BY_SUFFIX[kind]
-        if command and re.fullmatch(r"\.\w+", suffix):
-            raise Unconverted(f"it is {what}; add --convert '*{suffix}={command}'")
-        raise Unconverted(f"it is {what}; read it with --convert")
+        if not (command and re.fullmatch(r"\.\w+", suffix)):
+            raise _needs_converter(f"it is {what}")
+        function = f"where f turns bytes into text, as `{command.replace('{}', 'FILE')}` does"
+        flag, argument = f"--convert '*{suffix}={command}'", f"convert={{'*{suffix}': f}}"
+        remedy = f"add {flag}", f"add {argument}, {function}"
+        raise Refused(f"it is {what}", remedy=remedy, kind=NO_CONVERTER)
+
+
+def _needs_converter(cause: str, other_way: str = "") -> Refused:
+    remedy = f"{other_way}read it with --convert", f"{other_way}read it with convert="
+    return Refused(cause, remedy=remedy, kind=NO_CONVERTER)
 
 
 def stream_of(data: bytes) -> Stream:
@@ -297,6 +310,5 @@ def read_text(stream: Stream, encoding: str, most: int) -> str:
         if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
             return text.removeprefix("\ufeff")
     if b"\0\0\0\0" in head:
-        raise Unconverted("it is not text; leave it out with --exclude, or read it with --convert")
-    remedy = "pick such files with --include, and name their --encoding"
-    raise Refused(f"it is not {encoding} text; if it is text, {remedy}")
+        raise _needs_converter("it is not text", "exclude it, or ")
+    raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)

@@ -243,7 +243,7 @@ def _decode(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]
     except json.JSONDecodeError as error:
         first = text.count("\n", 0, start) + 1
         within = f", in the value that starts on line {first}" * (first != error.lineno)
-        raise ValueError(f"broken JSON on line {error.lineno}{within}: {error.msg}") from None
+        raise Refused("it is broken JSON", f"on line {error.lineno}{within}: {error.msg}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 

@@ -6,14 +6,20 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Union
+from typing import TYPE_CHECKING, NamedTuple, Optional, Union
 
 from .globs import compile_globs, matches
 
+if TYPE_CHECKING:
+    from .walk import File
+
 Command = tuple[str, ...]  # a program and its arguments
 Converter = Union[Command, Callable[[bytes], str]]
+# Given the SHA-256 of some bytes and a converter, return the text that it once gave for them.
+Recall = Callable[[str, Converter], Optional[str]]
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Options:
     exclude: tuple[str, ...] = ()
     convert: tuple[tuple[str, Converter], ...] = ()  # The first glob that matches counts.
     convert_timeout: float = 60  # seconds for each run of a program
+    in_python: bool = False  # Messages then name arguments, and not flags.
 
     def __post_init__(self) -> None:
         globs = *self.include, *self.exclude, *(glob for glob, _ in self.convert)
@@ -47,7 +54,8 @@ def from_arguments(
         converters = dict(convert or {})
         if not all(map(callable, converters.values())):
             raise ValueError("convert must map each glob to a function from bytes to text")
-        return Options(encoding, _globs(include), _globs(exclude), tuple(converters.items()))
+        pairs = tuple(converters.items())
+        return Options(encoding, _globs(include), _globs(exclude), pairs, in_python=True)
     except TypeError as error:
         raise ValueError(str(error)) from None
 
@@ -61,3 +69,23 @@ def converter_for(name: str, root: str, options: Options) -> Converter | None:
         if matches(compile_globs((glob,), root, any_case=True), name):
             return converter
     return None
+
+
+class Recipe(NamedTuple):
+    """All that bears on one file's pages, besides its name and its bytes."""
+
+    is_named: bool  # Then nothing in it is held back.
+    encoding: str
+    overrides: bool  # whether that encoding counts even if the file declares another
+    converters: tuple[tuple[str, Converter], ...]  # with their globs for a mail, or else with ""
+
+
+def recipe_of(file: File, options: Options) -> Recipe:
+    name = file.path if file.root else file.name
+    while not (converter := converter_for(name, file.root, options)):
+        name, unzipped = re.subn(r"(?i)\.gz\Z", "", name)
+        if not unzipped:
+            # Any converter may serve an attachment.
+            converters = options.convert if name.lower().endswith(".eml") else ()
+            return Recipe(not file.root, options.encoding.lower(), False, converters)
+    return Recipe(not file.root, "", False, (("", converter),))

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from ..core import MAX_TITLE_CHARS, shorten
 from ..document import Document
 from ..outline import Outline
+from .skipped import Refused
+
+__all__ = ["Part", "Refused", "document_of"]
 
 
 class Part(NamedTuple):
@@ -21,20 +24,8 @@ class Part(NamedTuple):
     outline: Outline | None = None  # of a text, if its reader knows the structure
 
 
-class Refused(ValueError):
-    """A cause in our own words, which reads after "NAME was skipped: "."""
-
-
 def document_of(part: Part, url: str, stem: str = "") -> Document:
     title = shorten(part.title or stem, MAX_TITLE_CHARS)
     document = Document(url=url, title=title, raw_content=str(part.content))
     document.outline = part.outline
     return document
-
-
-class Unconverted(Refused):
-    """A file needs a converter, and it has none or that one failed."""
-
-
-class NoProgram(Unconverted):
-    """The converter could not even be started, which says nothing about the file."""

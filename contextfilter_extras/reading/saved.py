@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..document import Document
 from ..outline import Heading, Outline, Table
 from .json import values_in
-from .parts import NoProgram, Refused
+from .skipped import NO_PROGRAM, Refused
 from .sources import Source, absolute, remarks, source_of
 
 if TYPE_CHECKING:
@@ -154,11 +154,11 @@ def _refuse_input(read: list[Contents], target: str) -> None:
 def _refuse_loss(read: list[Contents], earlier: list[Document]) -> None:
     """A converter that is missing, forgotten or broken must not make a file's text vanish."""
     had = {page["url"] for page in earlier} | {page.source.name for page in earlier if page.source}
-    for each in read:
-        for url, cause in each.unconverted.items():
-            if isinstance(cause, NoProgram) or url in had or absolute(url) in had:
-                remedy = "nothing was saved; mend that, or --exclude the file"
-                raise ValueError(f"the saved pages would lack {url} ({cause}), so {remedy}")
+    for skipped in (skipped for each in read for skipped in each.skipped):
+        url = skipped.source
+        if skipped.kind == NO_PROGRAM or (skipped.kind and (url in had or absolute(url) in had)):
+            why, remedy = skipped.why(in_python=False), "mend that, or --exclude the file"
+            raise ValueError(f"the pages would lack {url} ({why}), so nothing was saved; {remedy}")
 
 
 def _lines(read: list[Contents], folder: str) -> Iterator[str]:

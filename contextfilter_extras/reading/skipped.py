@@ -1,47 +1,90 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The notes on what was not read."""
+"""What was not read, and why: the exception, the record that is kept of it, and the notes."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..core import Note
 
+# The kinds of cause. Any other lies in the file itself, and has the kind "".
+NO_CONVERTER = "no_converter"  # The file needs one, and none was given.
+NO_PROGRAM = "no_program"  # Its converter could not be started, which says nothing of the file.
+FAILED = "failed"  # Its converter failed, or gave no text.
+TIMED_OUT = "timed_out"
+UNREADABLE = "unreadable"  # The system refused, as for a permission or a faulty disk.
 
-def skipped(name: str, cause: object) -> Note:
-    return Note("file_skipped", f"{name} was skipped: {cause_of(cause)}")
-
-
-def cause_of(error: object) -> str:
-    return str(getattr(error, "strerror", None) or error)  # An OSError would repeat the name.
-
-
-def summarise(notes: list[Note]) -> list[Note]:
-    """Return one note for all the files that were skipped for one cause, its details aside."""
-    groups: dict[object, list[Note]] = {}
-    for note in notes:
-        cause = re.sub(r"\d+", "", note.message.partition(" was skipped: ")[2].partition(": ")[0])
-        groups.setdefault(cause if note.code == "file_skipped" else note, []).append(note)
-    summary = []
-    for first, *rest in groups.values():
-        count = f"{len(rest) + 1:,} files; for example, " if rest else ""
-        summary.append(Note(first.code, count + first.message))
-    return summary
+Remedy = tuple[str, str]  # in terms of the command's flags, and of Python's arguments
+NAME_IT = ("name it to read it all the same",) * 2
+NAME_ENCODING = "name its encoding with --encoding GLOB=NAME", "name it with encoding={GLOB: NAME}"
 
 
-def in_python(message: str) -> str:
-    """Turn advice about the command's flags into advice about the arguments of `read_pages`.
+class Refused(ValueError):
+    """A cause in our own words, which reads after "NAME was skipped: "."""
 
-    >>> in_python("it is a PDF; add --convert '*.pdf=tool {}'")
-    "it is a PDF; add convert={'*.pdf': f}, where f turns bytes into text, as `tool FILE` does"
-    >>> in_python("pick such files with --include, and name their --encoding")
-    'pick such files with include=, and name their encoding='
-    """
+    def __init__(
+        self, cause: str, detail: str = "", remedy: Remedy = ("", ""), kind: str = ""
+    ) -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause, self.detail, self.remedy, self.kind = cause, detail, remedy, kind
 
-    def as_function(flag: re.Match[str]) -> str:
-        glob, command = flag[1], flag[2].replace("{}", "FILE")
-        return f" convert={{{glob!r}: f}}, where f turns bytes into text, as `{command}` does"
 
-    message = re.sub(r" --convert '([^=']+)=([^']+)'$", as_function, message)
-    return re.sub(r" --(include|exclude|encoding|convert)(?=[ ,;]|$)", r" \1=", message)
+class Skipped(NamedTuple):
+    """Its fields are plain, so `Skipped(*json.loads(json.dumps(x))) == x`."""
+
+    name: str  # of the file or folder
+    cause: str  # Files that share it are counted together.
+    detail: str = ""
+    remedy: str = ""
+    remedy_in_python: str = ""
+    kind: str = ""
+    inner: str = ""  # such as "#scan.pdf", if only this attachment is meant
+    is_whole: bool = True  # or else the rest was read
+
+    @property
+    def source(self) -> str:
+        return self.name + self.inner
+
+    @property
+    def may_pass(self) -> bool:
+        """Say whether the same file, with the same options, might be read another time."""
+        return self.kind in (NO_PROGRAM, FAILED, TIMED_OUT, UNREADABLE)
+
+    def why(self, in_python: bool) -> str:
+        remedy = self.remedy_in_python if in_python else self.remedy
+        cause = f"{self.cause}: {self.detail}" if self.detail else self.cause
+        return f"{cause}; {remedy}" if remedy else cause
+
+
+def skipped_for(name: str, error: Exception, inner: str = "") -> Skipped:
+    if isinstance(error, Refused):
+        return Skipped(name, error.cause, error.detail, *error.remedy, error.kind, inner)
+    if isinstance(error, OSError):  # Its whole message would repeat the name.
+        return Skipped(name, error.strerror or str(error), kind=UNREADABLE, inner=inner)
+    return Skipped(name, str(error), inner=inner)
+
+
+def note_each(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
+    """Return a note for each file."""
+    return [Note("file_skipped", _sentence(x, in_python), x.source) for x in skipped]
+
+
+def note_causes(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
+    """Return a note for each cause. One that counts several files has no `source`."""
+    groups: dict[object, list[Skipped]] = {}
+    for each in skipped:
+        groups.setdefault((each.cause, each.remedy, each.is_whole), []).append(each)
+    notes = []
+    for group in groups.values():
+        (note,) = note_each(group[:1], in_python)
+        if len(group) > 1:
+            note = Note(note.code, f"{len(group):,} files; for example, {note.message}")
+        notes.append(note)
+    return notes
+
+
+def _sentence(skipped: Skipped, in_python: bool) -> str:
+    what = skipped.source if skipped.is_whole else f"a part of {skipped.source}"
+    return f"{what} was skipped: {skipped.why(in_python)}"

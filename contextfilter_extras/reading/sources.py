@@ -38,8 +38,8 @@ def source_of(name: str, when_read: os.stat_result) -> Source | None:
     digest = ""
     with contextlib.suppress(OSError):
         found = _digest(name)
-        digest = found if _stamp(os.stat(name)) == _stamp(when_read) else ""
-    return Source(absolute(name), _stamp(when_read), digest)
+        digest = found if stamp_of(os.stat(name)) == stamp_of(when_read) else ""
+    return Source(absolute(name), stamp_of(when_read), digest)
 
 
 def absolute(name: str) -> str:
@@ -59,7 +59,7 @@ def _remark(source: Source) -> str:
         now = os.stat(source.name)
         if not stat.S_ISREG(now.st_mode):
             return GONE
-        is_same = _stamp(now) == source.stat or _digest(source.name) == source.sha256
+        is_same = stamp_of(now) == source.stat or _digest(source.name) == source.sha256
     except FileNotFoundError:
         return GONE
     except OSError:  # We cannot tell.
@@ -67,7 +67,7 @@ def _remark(source: Source) -> str:
     return "" if is_same else CHANGED
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

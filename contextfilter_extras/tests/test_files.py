@@ -4,6 +4,7 @@
 
 import contextlib
 import gzip
+import hashlib
 import json
 import re
 import sys
@@ -13,6 +14,7 @@ from unittest import mock
 
 from ..reading.files import read_files
 from ..reading.options import Options
+from ..reading.skipped import Skipped, note_each
 from ..reading.walk import list_files
 from .support import (
     LOG,
@@ -52,7 +54,7 @@ class Folders(FilesCase):
         with self.assertLogs(LOG, "WARNING") as logs:
             cf.read_pages(self.folder)
         self.assertEqual(len(set(notes)), 52)
-        patterns = r"\.json", r"\.pdf.*--convert", r"\.png.*--exclude", "--include.*--encoding"
+        patterns = r"\.json", r"\.pdf.*--convert", r"\.png.*--convert", r"\.txt.*--encoding"
         self.assertEqual((len(lines), len(logs.output)), (len(patterns),) * 2)
         for line, logged, pattern in zip(lines, logs.output, patterns):
             self.assertRegex(line, rf"\b13\b.*{pattern}")
@@ -309,19 +311,52 @@ class Files(FilesCase):
 
 
 class Steps(FilesCase):
+    def test_a_skipped_file_is_plain_data_and_its_name_is_never_reworded(self):
+        path = self.file("tar --exclude a.pdf", "%PDF-")
+        files = list_files([self.folder], Options()).files
+        for convert, may_pass in ((), False), ((("*.pdf", lambda data: 1 / 0),), True):
+            (contents,) = read_files(files, Options(convert=convert))
+            (skipped,) = contents.skipped
+            self.assertEqual(Skipped(*json.loads(json.dumps(skipped))), skipped)
+            (note,) = note_each([skipped], in_python=True)
+            self.assertEqual((note.source, skipped.may_pass), (path, may_pass))
+            self.assertIn(path, note.message)
+
+    def test_a_conversion_is_reported_and_can_be_recalled(self):
+        mail = EmailMessage()
+        mail.add_attachment(b"c", "application", "pdf", filename="c.pdf")
+        self.file("a.pdf", b"a"), self.file("b.pdf.gz", gzip.compress(b"b"))
+        self.file("c.eml", bytes(mail))
+        program = sys.executable, "-IS", "-c", "print(input(), end='')"
+        digests = [hashlib.sha256(x).hexdigest() for x in (b"a", b"b", b"c")]
+        for converter in bytes.decode, program:
+            options = Options(convert=(("*.pdf", converter),))
+            files = list_files([self.folder], options).files
+            read = read_files(files, options, lambda digest, _: {digests[1]: "old"}.get(digest))
+            self.assertEqual(
+                [x for contents in read for x in contents.conversions],
+                [(x, converter, text) for x, text in zip(digests, ["a", "old", "c"])],
+            )
+
+    def test_an_empty_folder_is_told_from_one_that_lost_its_files(self):
+        self.file("a/b.txt", "b"), (self.folder / "mount").mkdir()
+        found = list_files([self.folder], Options())
+        self.assertEqual([path for _, path in found.entered], ["", "a/"])
+        self.assertEqual([path for _, path in found.out_of_sight], ["mount/"])
+
     def test_files_are_listed_in_order_without_being_opened(self):
         for name in "b/z.txt", "b/a/y.txt", "c.pdf", "a.txt", "node_modules/x.txt":
             self.file(name, name)
         with mock.patch("builtins.open", side_effect=AssertionError):
-            files, notes = list_files([self.folder], Options())
+            files, notes, _, _ = list_files([self.folder], Options())
         paths = ["a.txt", "c.pdf", "b/z.txt", "b/a/y.txt"]
         self.assertEqual([(x.path, x.stat.st_size) for x in files], [(x, len(x)) for x in paths])
         self.assertEqual(len(notes), 1)
         read = read_files([files[2], files[1]], Options())
-        self.assertEqual([(len(x.documents), len(x.notes)) for x in read], [(1, 0), (0, 1)])
+        self.assertEqual([(len(x.documents), len(x.skipped)) for x in read], [(1, 0), (0, 1)])
 
     def test_only_a_file_has_a_limit_and_not_the_total(self):
         self.file("a.txt", b"x" * 30_000_000), self.file("b.txt", b"x" * 50_000_001)
-        (small, large), _ = list_files([self.folder], Options())
+        small, large = list_files([self.folder], Options()).files
         read = read_files([small, small, large], Options())
         self.assertEqual([len(contents.documents) for contents in read], [1, 1, 0])

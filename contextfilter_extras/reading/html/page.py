@@ -15,6 +15,7 @@ from collections.abc import Iterator
 
 from .. import charsets
 from ..parts import Part, Refused
+from ..skipped import NAME_ENCODING
 from ..writer import Writer
 from .blocks import write_page
 from .furniture import remove_furniture
@@ -54,10 +55,10 @@ def decode(data: bytes, encoding: str) -> str:
         try:
             text = data.decode(encoding)
         except UnicodeError:
-            remedy = "pick such files with --include, and name their --encoding"
-            raise Refused(f"it is not {encoding} text, and declares no charset; {remedy}") from None
+            cause = f"it is not {encoding} text, and declares no charset"
+            raise Refused(cause, remedy=NAME_ENCODING) from None
     if text.count("\0") > 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
-        raise Refused("it is not text, or is UTF-16 with no byte order mark; name its --encoding")
+        raise Refused("it is not text, or is UTF-16 with no byte order mark", remedy=NAME_ENCODING)
     return text.removeprefix("\ufeff")
 
 
