@@ -1,45 +1,49 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Read files and folders into memory: both steps, within the limit on a call's input."""
+"""Read files and folders: list the files, and then take what each of them holds."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+import functools
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..core import MAX_CHARS, Note, log, log_notes, printable
-from .contents import read_files
-from .notes import in_python, summarise
-from .one_file import Contents
-from .options import Options, from_arguments
-from .text import MAX_CHARS_READ
-from .walk import list_files
+from ..core import MAX_CHARS, log, log_notes, printable
+from .formats import MAX_CHARS_READ, Contents, Conversion, read_file
+from .options import Options, Recall, from_arguments, recipe_of
+from .skipped import Skipped, note_causes, note_each
+from .walk import File, list_files
+
+# More programs than processors would each be slower, and so run into their time limit.
+_AT_ONCE = min(max(os.cpu_count() or 1, 2), 8)
+_AHEAD = 8 * _AT_ONCE  # how many results may wait in memory behind a slow one
+_LIBREOFFICE = re.compile("soffice|libreoffice")  # It fails while another copy of it runs.
 
 
 def read_pages(paths: Iterable[Any], *arguments: Any) -> list[dict[str, str]]:
-    try:
-        read, notes = read_all(paths, from_arguments(*arguments))
-    except ValueError as error:
-        raise ValueError(in_python(str(error))) from None
-    notes = [Note(note.code, in_python(note.message)) for note in notes]
-    for note in summarise(notes):
+    read, skipped = read_all(paths, from_arguments(*arguments))
+    for note in note_causes(skipped, in_python=True):
         log.warning("%s: %s", note.code, printable(note.message))
-    log_notes(notes)
+    log_notes(note_each(skipped, in_python=True))
     return [document for contents in read for document in contents.documents]
 
 
 def read_all(
     paths: Iterable[Any], options: Options, progress: Callable[[int, int], None] | None = None
-) -> tuple[list[Contents], list[Note]]:
-    """Return what each file holds, and all the notes."""
-    files, notes = list_files(paths, options)
+) -> tuple[list[Contents], list[Skipped]]:
+    """Return what each file holds, and all that was skipped."""
+    files, skipped, _, _ = list_files(paths, options)
     read: list[Contents] = []
     kept = with_markup = 0
     with contextlib.closing(read_files(files, options)) as each_file:
         for contents in each_file:
             read.append(contents)
-            notes += contents.notes
+            skipped += contents.skipped
             kept += sum(len(document["raw_content"]) for document in contents.documents)
             with_markup += contents.length
             if kept > MAX_CHARS or with_markup > MAX_CHARS_READ:
@@ -50,4 +54,59 @@ def read_all(
                 )
             if progress:
                 progress(len(read), len(files))
-    return read, notes
+    return read, skipped
+
+
+def read_files(
+    files: Sequence[File], options: Options, recall: Recall | None = None
+) -> Generator[Contents, None, None]:
+    """Yield the contents of each file, in the order given. There is no limit on the total.
+
+    A file that was named outright and cannot be read raises ValueError. Programs run side by side
+    until this generator ends, so use `contextlib.closing`. The caller's functions may not be safe
+    for threads, and are called one by one. But `recall` is called from the programs' threads.
+    """
+    if not options.convert:
+        yield from (read_file(file, options, None) for file in files)
+        return
+    from .convert import Converters  # Only now is `subprocess` loaded.
+
+    converters = Converters(files, options.convert_timeout, recall)
+
+    def read(file: File) -> Contents:
+        used: list[Conversion] = []
+        contents = read_file(file, options, functools.partial(converters.text_of, file, used))
+        return contents._replace(conversions=tuple(used))
+
+    if not any(callable(converter) for _, converter in options.convert):
+        yield from _side_by_side(read, files, options, converters.stop.set)
+    else:
+        yield from map(read, files)
+
+
+def _may_need_a_program(file: File, options: Options) -> bool:
+    # No signal would end a thread's wait for a pipe.
+    return stat.S_ISREG(file.stat.st_mode) and bool(recipe_of(file, options).converters)
+
+
+def _side_by_side(
+    read: Callable[[File], Contents],
+    files: Sequence[File],
+    options: Options,
+    stop: Callable[[], None],
+) -> Iterator[Contents]:
+    """Read the slow files ahead in threads, and each of the others when its turn comes."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    is_slow = [_may_need_a_program(file, options) for file in files]
+    waiting = deque(file for file, slow in zip(files, is_slow) if slow)
+    started: deque[Future[Contents]] = deque()
+    pool = ThreadPoolExecutor(1 if _LIBREOFFICE.search(str(options.convert)) else _AT_ONCE)
+    try:
+        for file, slow in zip(files, is_slow):
+            while waiting and len(started) < _AHEAD:
+                started.append(pool.submit(read, waiting.popleft()))
+            yield started.popleft().result() if slow else read(file)
+    finally:
+        stop()
+        pool.shutdown(cancel_futures=True)

@@ -6,7 +6,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..core import MAX_TITLE_CHARS, shorten
+from ..document import Document
 from ..outline import Outline
+from .skipped import Refused
+
+__all__ = ["Part", "Refused", "document_of"]
 
 
 class Part(NamedTuple):
@@ -19,5 +24,8 @@ class Part(NamedTuple):
     outline: Outline | None = None  # of a text, if its reader knows the structure
 
 
-class Refused(ValueError):
-    """A cause in our own words, which reads after "NAME was skipped: "."""
+def document_of(part: Part, url: str, stem: str = "") -> Document:
+    title = shorten(part.title or stem, MAX_TITLE_CHARS)
+    document = Document(url=url, title=title, raw_content=str(part.content))
+    document.outline = part.outline
+    return document

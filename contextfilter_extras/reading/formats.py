@@ -1,0 +1,314 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Read one file: through a converter, through the module of its format, or as it is."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Optional
+
+from ..core import MAX_CHARS, is_html
+from ..document import Document
+from ..guessing.code import FRONT_MATTER
+from ..guessing.kinds import CODE_FILES, suffix_of
+from .keys import is_only_keys, remove_keys
+from .options import Converter, Options, converter_for
+from .parts import Part, document_of
+from .skipped import NAME_ENCODING, NAME_IT, NO_CONVERTER, Refused, Skipped, skipped_for
+from .unwrap import WRAPPED, unwrap
+from .walk import File
+
+MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
+HTML, JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
+_MAX_WRAPPINGS = 5  # A gzip in a mail is two.
+_SCRIPTS = ".js", ".mjs", ".css", ".map"
+_SAVED_STARTS = '"saved_', '{"url": "'
+
+Stream = io.BufferedReader
+# Given a converter, a file's name, and its bytes unless it can be opened, return its text.
+Convert = Callable[[Converter, str, Optional[bytes]], str]
+
+
+class Conversion(NamedTuple):
+    sha256: str  # of the bytes that were converted: a file's, an attachment's, or a gzip's content
+    converter: Converter
+    text: str
+
+
+class Contents(NamedTuple):
+    file: File
+    documents: list[Document]
+    skipped: list[Skipped]
+    length: int  # of the documents, in characters, with markup
+    conversions: tuple[Conversion, ...] = ()  # recalled or made, if there is a `Recall`
+
+
+def read_file(file: File, options: Options, convert: Convert | None) -> Contents:
+    """A file that cannot be read is skipped, but raises ValueError if it was named outright."""
+    reader = _Reader(file, options, convert)
+    is_piped = file.name == "-"
+    place = _Place(
+        name=file.path if file.root else file.name,
+        url="" if is_piped else file.name,
+        encoding=options.encoding,
+        is_named=not file.root,
+    )
+    try:
+        with open(0 if is_piped else file.name, "rb", closefd=not is_piped) as stream:
+            reader.read(stream, place)
+    except (OSError, ValueError) as error:
+        skipped = skipped_for(place.url or "standard input", error)
+        if place.is_named:
+            raise ValueError(f"{skipped.name}: {skipped.why(options.in_python)}") from None
+        reader.skipped.append(skipped)
+    return Contents(file, reader.documents, reader.skipped, reader.length)
+
+
+class _Place(NamedTuple):
+    """A file on disk, or one inside a gzip or a mail."""
+
+    name: str  # which says what it is
+    url: str
+    encoding: str
+    is_named: bool  # Then the user means it, whatever it holds. No attachment is.
+    depth: int = 0
+    inner: str = ""  # what the URL of an attachment adds to that of the file
+
+    @property
+    def suffix(self) -> str:
+        return os.path.splitext(self.name)[1].lower()
+
+    @property
+    def stem(self) -> str:
+        return os.path.splitext(os.path.basename(self.name))[0] if self.url else ""
+
+
+class _Reader:
+    """Gathers what one file holds."""
+
+    def __init__(self, file: File, options: Options, convert: Convert | None) -> None:
+        self.file, self.options, self.convert = file, options, convert
+        self.documents: list[Document] = []
+        self.skipped: list[Skipped] = []
+        self.length = 0
+        self.room = MAX_CHARS  # for more text
+
+    def read(self, stream: Stream, place: _Place) -> None:
+        if converter := converter_for(place.name, self.file.root, self.options):
+            self.read_converted(self.run(converter, stream, place), place)
+        elif place.suffix in WRAPPED:
+            self.unwrap(read_bytes(stream, MAX_CHARS_READ), place)
+        else:
+            text = self.decode(stream, place)
+            documents = _saved_pages(text, place) or self.parse(text, place.suffix, place)
+            self.add(documents, len(text), place)
+
+    def run(self, converter: Converter, stream: Stream, place: _Place) -> str:
+        assert self.convert
+        if place.depth == 0 and not callable(converter) and os.path.isfile(place.url):
+            return self.convert(converter, place.url, None)
+        return self.convert(converter, place.name, read_bytes(stream, MAX_CHARS_READ))
+
+    def read_converted(self, text: str, place: _Place) -> None:
+        documents = self.parse(text.removeprefix("\ufeff"), "", place)
+        for document in documents:  # The lines and anchors of this text are not in the file.
+            document.line_mark = ""
+            document.outline = document.outline and document.outline._replace(places=())
+        self.add(documents, len(text), place)
+
+    def unwrap(self, data: bytes, place: _Place) -> None:
+        if place.depth == _MAX_WRAPPINGS:
+            raise Refused(f"it is wrapped over {_MAX_WRAPPINGS} times")
+        for part in unwrap(place.suffix, data, self.room):
+            if isinstance(part.content, str):
+                document = self.of_this_file(document_of(part, place.url, place.stem))
+                self.add([document], len(part.content), place)
+            elif not part.attachment:
+                name = os.path.splitext(place.name)[0]
+                self.read(stream_of(part.content), place._replace(name=name, depth=place.depth + 1))
+            else:
+                self.read_attachment(part.content, part.attachment, place)
+
+    def read_attachment(self, data: bytes, name: str, mail: _Place) -> None:
+        url, inner = f"{mail.url}#{name}", f"{mail.inner}#{name}"
+        try:
+            self.read(stream_of(data), _Place(name, url, "UTF-8", False, mail.depth + 1, inner))
+        except ValueError as error:
+            self.skipped.append(skipped_for(self.file.name, error, inner))
+
+    def decode(self, stream: Stream, place: _Place) -> str:
+        head, suffix = stream.peek(), place.suffix
+        refuse_foreign(suffix, head)
+        if suffix in _SCRIPTS and not place.is_named and max(map(len, head.split(b"\n"))) > 500:
+            raise Refused("it is a minified script", remedy=NAME_IT)
+        room = MAX_CHARS_READ - self.length
+        if suffix in HTML or (not suffix and is_html(head.decode("latin-1"))):
+            from .html import page as html
+
+            return html.decode(read_bytes(stream, room), place.encoding)
+        encoding = "UTF-8" if head.startswith(b'{"saved_') else place.encoding
+        return read_text(stream, encoding, room if suffix in ("", *JSON) else self.room)
+
+    def parse(self, text: str, suffix: str, place: _Place) -> list[Document]:
+        return list(map(self.of_this_file, parse(text, suffix, place.url, place.stem)))
+
+    def of_this_file(self, document: Document) -> Document:
+        name, url = self.file.name, document["url"]
+        document.path, document.is_found = self.file.path, bool(self.file.root)
+        if url == name or url.startswith((f"{name}#", f"{name}:")):  # A record may have its own.
+            document.file = name
+        return document
+
+    def add(self, documents: list[Document], length: int, place: _Place) -> None:
+        """Only what is kept counts towards a limit, so an oversized file costs no other."""
+        size = sum(len(document["raw_content"]) for document in documents)
+        if size > self.room:
+            raise Refused(f"it has over {MAX_CHARS:,} characters of text")
+        if not place.is_named and list(filter(remove_keys, documents)):
+            is_whole = all(is_only_keys(document["raw_content"]) for document in documents)
+            key = Skipped(self.file.name, "it is a private key", inner=place.inner)
+            self.skipped.append(key._replace(is_whole=is_whole))
+            if is_whole:
+                return
+        self.documents += documents
+        self.room -= size
+        self.length += length
+
+
+def _saved_pages(text: str, place: _Place) -> list[Document]:
+    if not any(start in text[:20] for start in _SAVED_STARTS):  # Most runs need not load `saved`.
+        return []
+    from . import saved
+
+    if not saved.is_saved(text):
+        return []
+    if not place.is_named:
+        raise Refused("it holds saved pages, which may be out of date", remedy=NAME_IT)
+    return saved.read(text, place.url)
+
+
+def parse(text: str, suffix: str, url: str, stem: str) -> list[Document]:
+    """Go by the file's suffix, or by how it starts if it has none, as a pipe has not."""
+    if suffix in JSON or (not suffix and re.match(r'\s*(\{\s*"|\[\s*[{"])', text)):
+        from . import json
+
+        return json.read(text, url, stem)
+    if suffix in HTML or (not suffix and is_html(text)):
+        from .html import page as html
+
+        return [document_of(html.read(text), url, stem)]
+    if re.match(r"\s*[.']", text):  # as all roff opens
+        from .man import macros as man
+
+        if man.is_man_page(text):
+            return [document_of(man.read(text), url, stem)]
+    document = document_of(Part(text, title=_title(text, url)), url, stem)
+    document.line_mark = ":" if url else ""
+    return [document]
+
+
+_TITLE_FIELD = re.compile(
+    r"""
+    ^title[ ]*[:=][ ]* (?:[>|]-?\s)?    # perhaps with YAML's mark for a block
+    \s*? ( .* (?:\n[ ]+\S.*)* )         # the value, which may go on in indented lines
+    """,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+
+
+def _title(text: str, url: str) -> str:
+    """Return the title in a text's YAML or TOML front matter, or else its opening heading."""
+    if front := FRONT_MATTER.match(text):
+        if title := _TITLE_FIELD.search(front[2]):
+            return re.sub(r"""^(["'])(.*)\1$""", r"\2", " ".join(title[1].split()))
+        text = text[front.end() :]
+    heading = re.match(r"\s*# (.+)", text)
+    return heading[1].strip() if heading and suffix_of(url) not in CODE_FILES else ""
+
+
+def read_html(markup: str, url: str = "") -> Document:
+    """Return a page with the title of this HTML, and its text as Markdown, less the furniture."""
+    from .html import page as html
+
+    if not (isinstance(markup, str) and isinstance(url, str)):
+        raise ValueError("markup and url must be strings")
+    if len(markup) > MAX_CHARS_READ:
+        raise ValueError(f"the markup is over {MAX_CHARS_READ:,} characters")
+    return document_of(html.read(markup), url)
+
+
+# suffixes, what such a file is, and a command that prints its text
+_FORMATS = [
+    (".pdf", "a PDF", "pdftotext -layout {} -"),
+    (".pptx", "a slide show", "markitdown {}"),
+    (".pptm .ppsx .ppsm .potx .potm", "a slide show", ""),
+    (".odt .ods .odp", "an OpenDocument file", "odt2txt --width=-1 {}"),
+    (".fodt", "an OpenDocument file", "soffice --headless --cat {}"),
+    (".ott .ots .otp .odg .fods .fodp .fodg", "an OpenDocument file", ""),
+    (".epub", "an EPUB book", "pandoc -s -f epub -t html"),
+    (".rtf", "RTF", "catdoc -w -d utf-8 {}"),
+    (".doc", "an old Word file", "catdoc -w -d utf-8 {}"),
+    (".xls", "an old workbook", "markitdown {}"),
+    (".xlsb", "a binary workbook", ""),
+    (".ppt .pps", "an old slide show", ""),
+    (".mht .mhtml", "a web archive", ""),
+    (".msg", "an Outlook message", "markitdown {}"),
+]
+_BY_SUFFIX = {suffix: row[1:] for row in _FORMATS for suffix in row[0].split()}
+_BY_START = {b"%PDF-": ".pdf", b"{\\rtf": ".rtf"}  # whatever the file is called
+_MAILBOXES = ".mbox", ".mbx", ".pst", ".ost"
+# Mail programs give a mailbox no suffix. RFC 4155 opens it with a sender and a time.
+_MAILBOX_START = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d.*\n[\w-]+:")
+
+
+def refuse_foreign(suffix: str, head: bytes) -> None:
+    """Raise if a file's suffix or first bytes show such a format, and say what to do."""
+    if suffix in _MAILBOXES or (not suffix and _MAILBOX_START.match(head)):
+        raise _needs_converter("it is a mailbox", "save its messages as .eml files, or ")
+    kind = _BY_START.get(head[:5], suffix)
+    if kind in _BY_SUFFIX:
+        what, command = _BY_SUFFIX[kind]
+        if not (command and re.fullmatch(r"\.\w+", suffix)):
+            raise _needs_converter(f"it is {what}")
+        function = f"where f turns bytes into text, as `{command.replace('{}', 'FILE')}` does"
+        flag, argument = f"--convert '*{suffix}={command}'", f"convert={{'*{suffix}': f}}"
+        remedy = f"add {flag}", f"add {argument}, {function}"
+        raise Refused(f"it is {what}", remedy=remedy, kind=NO_CONVERTER)
+
+
+def _needs_converter(cause: str, other_way: str = "") -> Refused:
+    remedy = f"{other_way}read it with --convert", f"{other_way}read it with convert="
+    return Refused(cause, remedy=remedy, kind=NO_CONVERTER)
+
+
+def stream_of(data: bytes) -> Stream:
+    return io.BufferedReader(io.BytesIO(data))
+
+
+def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
+    """Read a little at a time. One call for the most that is allowed would allocate it all."""
+    length = 0
+    while block := stream.read(2**20):
+        length += len(block)
+        if length > most:
+            raise Refused(f"it is over {most:,} {unit}")
+        yield block
+
+
+def read_bytes(stream: Stream, most: int) -> bytes:
+    return b"".join(_blocks(stream, most, "bytes"))
+
+
+def read_text(stream: Stream, encoding: str, most: int) -> str:
+    head = stream.peek()
+    with io.TextIOWrapper(stream, encoding) as decoded, contextlib.suppress(UnicodeError):
+        text = "".join(_blocks(decoded, most, "characters"))
+        if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
+            return text.removeprefix("\ufeff")
+    if b"\0\0\0\0" in head:
+        raise _needs_converter("it is not text", "exclude it, or ")
+    raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)
