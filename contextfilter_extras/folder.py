@@ -41,7 +41,7 @@ class Folder:
         *paths: _Path,
         index: _Path | None = None,
         settings: Settings | None = None,
-        encoding: str = "UTF-8",
+        encoding: str | Mapping[str, str] = "UTF-8",
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
         convert: Mapping[str, Callable[[bytes], str]] | None = None,

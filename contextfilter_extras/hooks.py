@@ -34,7 +34,7 @@ def reword(query: Query, also: object) -> Query:
     return rewordings.reword(query, also)
 
 
-def read_pages(paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]:
+def read_pages(paths: Any, encoding: Any, *options: Any) -> list[dict[str, str]]:
     from .reading import files
 
     return files.read_pages(paths, encoding, *options)

@@ -20,18 +20,20 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     repeatable("--convert", metavar="GLOB=COMMAND", type=_converter, help=about)
     seconds, about = Options.convert_timeout, "for each file (%(default)s)"
     add("--convert-timeout", metavar="SECONDS", type=float, default=seconds, help=about)
-    about = "of files that declare none (%(default)s)"
-    add("--encoding", metavar="NAME", default=Options.encoding, help=about)
+    about = "of files that declare none (UTF-8); with a glob, of those files whatever they declare"
+    repeatable("--encoding", metavar="[GLOB=]NAME", help=about)
 
 
 def reading_options(flags: argparse.Namespace) -> Options:
     """Return what those flags said. A bad value raises ValueError."""
+    encodings = {x.rpartition("=")[0].strip(): x.rpartition("=")[2] for x in flags.encoding}
     return Options(
-        flags.encoding,
+        encodings.pop("", Options.encoding),
         tuple(flags.include),
         tuple(flags.exclude),
         tuple(dict(flags.convert).items()),
         flags.convert_timeout,
+        encodings=tuple(encodings.items()),
     )
 
 

@@ -19,7 +19,7 @@ _HELD = str, bytes, tuple, FunctionType
 def name_of(value: object) -> str:
     """Return a checksum of some options, in which a function stands for its name and its code."""
     if isinstance(value, Options):
-        value = value.encoding, value.convert, float(value.convert_timeout)
+        value = value.encoding, value.encodings, value.convert, float(value.convert_timeout)
     return f"{zlib.crc32(ascii(_described(value)).encode()):08x}"
 
 

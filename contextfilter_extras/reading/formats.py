@@ -16,9 +16,10 @@ from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
 from .keys import is_only_keys, remove_keys
-from .options import Converter, Options, converter_for
+from .options import Converter, Options, first_for, recipe_of
 from .parts import Part, document_of
 from .skipped import NAME_ENCODING, NAME_IT, NO_CONVERTER, Refused, Skipped, skipped_for
+from .unwanted import listed_as
 from .unwrap import WRAPPED, unwrap
 from .walk import File
 
@@ -51,12 +52,8 @@ def read_file(file: File, options: Options, convert: Convert | None) -> Contents
     """A file that cannot be read is skipped, but raises ValueError if it was named outright."""
     reader = _Reader(file, options, convert)
     is_piped = file.name == "-"
-    place = _Place(
-        name=file.path if file.root else file.name,
-        url="" if is_piped else file.name,
-        encoding=options.encoding,
-        is_named=not file.root,
-    )
+    is_named, encoding, overrides, _ = recipe_of(file, options)
+    place = _Place(file.place, "" if is_piped else file.name, is_named, encoding, overrides)
     try:
         with open(0 if is_piped else file.name, "rb", closefd=not is_piped) as stream:
             reader.read(stream, place)
@@ -73,8 +70,9 @@ class _Place(NamedTuple):
 
     name: str  # which says what it is
     url: str
-    encoding: str
-    is_named: bool  # Then the user means it, whatever it holds. No attachment is.
+    is_named: bool = False  # Then the user means it, whatever it holds. No attachment is.
+    encoding: str = "UTF-8"
+    overrides: bool = False  # what the file declares
     depth: int = 0
     inner: str = ""  # what the URL of an attachment adds to that of the file
 
@@ -98,7 +96,7 @@ class _Reader:
         self.room = MAX_CHARS  # for more text
 
     def read(self, stream: Stream, place: _Place) -> None:
-        if converter := converter_for(place.name, self.file.root, self.options):
+        if converter := first_for(place.name, self.file.root, self.options.convert):
             self.read_converted(self.run(converter, stream, place), place)
         elif place.suffix in WRAPPED:
             self.unwrap(read_bytes(stream, MAX_CHARS_READ), place)
@@ -123,7 +121,7 @@ class _Reader:
     def unwrap(self, data: bytes, place: _Place) -> None:
         if place.depth == _MAX_WRAPPINGS:
             raise Refused(f"it is wrapped over {_MAX_WRAPPINGS} times")
-        for part in unwrap(place.suffix, data, self.room):
+        for part in unwrap(place.suffix, data, self.room, place.encoding * place.overrides):
             if isinstance(part.content, str):
                 document = self.of_this_file(document_of(part, place.url, place.stem))
                 self.add([document], len(part.content), place)
@@ -136,7 +134,9 @@ class _Reader:
     def read_attachment(self, data: bytes, name: str, mail: _Place) -> None:
         url, inner = f"{mail.url}#{name}", f"{mail.inner}#{name}"
         try:
-            self.read(stream_of(data), _Place(name, url, "UTF-8", False, mail.depth + 1, inner))
+            if self.file.root and (cause := listed_as(name)):
+                raise Refused(cause, remedy=NAME_IT)
+            self.read(stream_of(data), _Place(name, url, depth=mail.depth + 1, inner=inner))
         except ValueError as error:
             self.skipped.append(skipped_for(self.file.name, error, inner))
 
@@ -146,12 +146,13 @@ class _Reader:
         if suffix in _SCRIPTS and not place.is_named and max(map(len, head.split(b"\n"))) > 500:
             raise Refused("it is a minified script", remedy=NAME_IT)
         room = MAX_CHARS_READ - self.length
-        if suffix in HTML or (not suffix and is_html(head.decode("latin-1"))):
+        is_page = suffix in HTML or (not suffix and is_html(head.decode("latin-1")))
+        if is_page and not place.overrides:
             from .html import page as html
 
             return html.decode(read_bytes(stream, room), place.encoding)
         encoding = "UTF-8" if head.startswith(b'{"saved_') else place.encoding
-        return read_text(stream, encoding, room if suffix in ("", *JSON) else self.room)
+        return read_text(stream, encoding, room if suffix in ("", *HTML, *JSON) else self.room)
 
     def parse(self, text: str, suffix: str, place: _Place) -> list[Document]:
         return list(map(self.of_this_file, parse(text, suffix, place.url, place.stem)))
@@ -168,7 +169,7 @@ class _Reader:
         size = sum(len(document["raw_content"]) for document in documents)
         if size > self.room:
             raise Refused(f"it has over {MAX_CHARS:,} characters of text")
-        if not place.is_named and list(filter(remove_keys, documents)):
+        if not place.is_named and remove_keys(documents):
             is_whole = all(is_only_keys(document["raw_content"]) for document in documents)
             key = Skipped(self.file.name, "it is a private key", inner=place.inner)
             self.skipped.append(key._replace(is_whole=is_whole))

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""JSON and JSON Lines. A record is read whole; only what was fetched is reduced to its text."""
+"""JSON and JSON Lines. A record is read whole; only what was fetched loses anything."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key, shorten
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, is_html, page_fields, plain_key, shorten
 from ..document import Document
 from ..outline import Outline
+from .formats import read_html
 from .parts import Part, Refused, document_of
 
 
@@ -21,7 +22,13 @@ def read(text: str, file: str, stem: str) -> list[Document]:
     room = MAX_CHARS
     for line, value in values_in(text):
         pages, records = _divide(value)
-        for content, url, title in map(page_fields, pages):
+        for page in pages:
+            content, url, title = page_fields(page)
+            if _is_scraped(page) and (facts := _facts(page, (content, url, title), _MAX_DEPTH)):
+                # They go first, where none of the page's headings can claim them.
+                text_only = read_html(content)["raw_content"] if is_html(content) else content
+                facts = write_record(facts, room)
+                content, room = f"{facts}\n\n{text_only}", room - len(facts)
             documents.append(document_of(Part(content, title=title), url or file))
         for record in records:
             content = write_record(record, room)
@@ -39,6 +46,25 @@ _QUERY = re.compile(r"quer(?:y|ies)(?:context)?|search(?:parameters|id|time)|\w*
 _WRAPPERS = {"results", "pages", "data", "web"}
 _plain_key = functools.lru_cache(maxsize=1024)(plain_key)  # Records repeat their keys.
 _MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
+# What a scraper adds: the page in other forms, its furniture, and how the fetch went
+_OF_THE_FETCH = re.compile(
+    r"\w*(?:html|markdown|headers)|links|media|images|screenshot|favicon|viewport|robots|success"
+    r"|statuscode|contenttype|scrapeid|(?:og|twitter)(?:title|description|image|url|card|type)\w*"
+)
+
+
+def _facts(record: dict[str, Any], known: tuple[str, ...], depth: int) -> Any:
+    """Return the fields of a scraped page that say more than its text, URL and title."""
+    facts = {}
+    for key, value in record.items():
+        if isinstance(value, dict) and depth:
+            value = _facts(value, known, depth - 1)
+        is_text = depth == _MAX_DEPTH and _plain_key(key) in map(_plain_key, TEXT_KEYS)
+        if not (
+            is_text or value in (*known, None, [], {}) or _OF_THE_FETCH.fullmatch(_plain_key(key))
+        ):
+            facts[key] = value
+    return facts
 
 
 def _divide(value: object) -> tuple[list[Any], list[Any]]:

@@ -3,43 +3,43 @@
 """Private keys, known by their content wherever they stand in a text.
 
 Only the secret itself goes, so a runbook that shows a key's first line loses nothing. A key in a
-binary form, such as DER or PKCS #12, is no text and so is never read.
+binary form, such as DER or PKCS #12, is no text and so is never read, unless it is in base64.
 """
 
 from __future__ import annotations
 
+import binascii
 import re
+from collections.abc import Iterator
 
 from ..document import Document
 
-# Between two lines of a key there may be indentation, quotes, a mail's ">" or an escaped line end.
-_GAP = r"(?: \\[nr] | <br[ ]?/?> | &\#\w{2,3}; | [^A-Za-z0-9] ){0,80}"
-_LINE = r"[A-Za-z0-9][A-Za-z0-9+/=\\]{27,}"
+_OPENING = re.compile(
+    r"""BEGIN[ ][\w ]{0,40}? (?: (?:PRIVATE|SECRET)[ ]KEY | Static[ ]key[ ]V1 )    # PEM and its kin
+    | Private-Lines:[ ]\d+ | untrusted[ ]comment:.{0,60}secret[ ]key    # PuTTY and minisign""",
+    re.VERBOSE,
+)
+# Anything may stand between a key's lines, such as a log's time, but not another mark.
+_GAP = r"(?s: (?! BEGIN[ ] | -[ ]?END[ ] | Private-MAC ) . ){0,500}?"
+_LINE = r"(?= [\w+/=\\]{56} | [A-Za-z+/=\\]{0,56}\d ) [A-Za-z0-9+/=\\]{28,}"  # unlike a long word
+_NEXT_LINES = re.compile(rf"({_GAP}) ( {_LINE} (?: \W{{1,80}} {_LINE} )* )", re.VERBOSE)
 # A short last line could be a word, so it counts only if the key's closing mark follows.
-_LAST_LINES = r"(?: [^A-Za-z0-9]{1,80} [A-Za-z0-9][A-Za-z0-9+/=\\]{0,30} ){1,2}?"
-_CLOSING = r"(?= [^A-Za-z0-9]{0,80}? (?: -+[ ]?END[ ] | Private-MAC ) )"
-_BODY = rf"{_GAP} ( {_LINE} (?: {_GAP} {_LINE} )* (?: {_CLOSING} | {_LAST_LINES} {_CLOSING} )? )"
-_FIELDS = rf"(?: {_GAP} (?:Proc-Type|Version|Comment|Subject): [\s\S]{{0,400}}? )?"
+_REST = re.compile(rf"{_GAP} (?= -{{1,5}}[ ]?END[ ] | Private-MAC )", re.VERBOSE)
+_BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{28,}=*")
+_BASE64 = re.compile(
+    r"""(?<![A-Za-z0-9+/]) [A-Za-z0-9+/]{56,}=*
+    (?: (?<![A-Za-z0-9+/]{81}) (?<!=) (?s:.{1,200}?) [A-Za-z0-9+/]{28,}=* )*    # if it is wrapped
+    """,
+    re.VERBOSE,
+)
+# How OpenSSH's form starts, and the DER of PKCS #1 and #8, SEC 1 and PKCS #12
+_BINARY = re.compile(r"(?s)openssh-key-v1|0(?:\x82..|\x81?.)\x02\x01(?:\0[0\x02]|\x01\x04|\x030)")
 
 # Words of which a text must have one, since looking for those is many times as fast as the
 # pattern; and the pattern, whose group is the secret.
 _KINDS = [
-    # PEM, OpenSSH, SSH2, PGP and OpenVPN
-    (
-        ["PRIVATE KEY", "SECRET KEY", "Static key"],
-        r"BEGIN[ ][\w ]{0,40}? (?: (?:PRIVATE|SECRET)[ ]KEY (?:[ ]BLOCK)? | Static[ ]key[ ]V1 )"
-        + _FIELDS
-        + _BODY,
-    ),
-    # The same in base64 once more, as Kubernetes has it. "PRIVATE KEY" can fall in three ways.
-    (
-        ["LS0tLS1CRUdJTi"],
-        r"""(?<![A-Za-z0-9+/]) ( LS0tLS1CRUdJTi [A-Za-z0-9+/]*?
-            (?: UFJJVkFURSBLRV | BSSVZBVEUgS0VZ | QUklWQVRFIEtFW ) [A-Za-z0-9+/=]*
-            (?: \s+ [A-Za-z0-9+/=]{28,} )* (?: \s+ [A-Za-z0-9+/]+=+ )? )""",
-    ),
-    (["Private-Lines"], r"Private-Lines:[ ]\d+" + _BODY),  # PuTTY
-    (["untrusted comment"], r"untrusted[ ]comment:.{0,60}secret[ ]key" + _BODY),  # minisign
+    # GnuPG's agent
+    (["private-key"], r"private-key\s*\( ( (?: [^\#]{0,200} \#[0-9A-F\n][^\#]{0,9000}\# )+ )"),
     (["AGE-SECRET-KEY"], r"( AGE-SECRET-KEY-[A-Z0-9-]{50,} )"),
     # WireGuard and DNSSEC
     (
@@ -53,7 +53,11 @@ _KINDS = [
         r"""(?: priv | privateExponent | prime[12] | exponent[12] | coefficient ):
             ( (?: \s*[0-9a-f]{2}: ){15,} \s*[0-9a-f]{2} )""",
     ),
-    (["kty"], r"""\b(?:d|p|q|dp|dq|qi|k) ["']?:[ ]*["']? ( [\w-]{40,} )"""),  # JSON Web Keys
+    # JSON Web Keys
+    (
+        ["kty"],
+        r"""\b(?:d|p|q|dp|dq|qi|k) [\\"' ]* [:=][>\\"'\s]* ( [\w-]{22,} (?:\s+[\w-]{40,})* )""",
+    ),
     (["<RSAKeyValue"], r"<(?:D|P|Q|DP|DQ|InverseQ)> ( [A-Za-z0-9+/=]{40,} )"),  # .NET
 ]
 _MARK = "[key left out]"
@@ -68,29 +72,62 @@ def blank_keys(text: str) -> str:
     >>> blank_keys("PrivateKey = " + "A" * 43 + "=\nPort = 1").split()
     ['PrivateKey', '=', '[key', 'left', 'out]', 'Port', '=', '1']
     """
+    pieces, done = [], 0
+    for start, end in sorted(_secrets(text)):
+        spaces = re.sub(".", " ", text[max(start, done) : end])
+        pieces += (
+            text[done:start],
+            spaces.replace(" " * len(_MARK), _MARK, start > done or not done),
+        )
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    if any(word in text for word in ("BEGIN ", "Private-Lines", "untrusted comment")):
+        yield from _armoured(text)
     for words, pattern in _KINDS:
         if any(word in text for word in words):
-            text = re.sub(pattern, _blank, text, flags=re.VERBOSE)
-    return text
+            yield from (key.span(1) for key in re.finditer(pattern, text, re.VERBOSE))
+    for block in _BASE64.finditer(text):
+        digits = "".join(_BASE64_LINE.findall(block[0])).rstrip("=")
+        for skip in range(4):  # What stands before it may look like base64 too.
+            decoded = binascii.a2b_base64(f"{digits[skip:]}A==").decode("latin-1")
+            if _BINARY.match(decoded) or any(_secrets(decoded)):
+                yield from (x.span() for x in _BASE64_LINE.finditer(text, *block.span()))
 
 
-def _blank(key: re.Match[str]) -> str:
-    spaces = re.sub(".", " ", key[1])
-    return key[0].removesuffix(key[1]) + spaces.replace(" " * len(_MARK), _MARK, 1)
+def _armoured(text: str) -> Iterator[tuple[int, int]]:
+    at = 0
+    while opening := _OPENING.search(text, at):
+        at, found = opening.end(), []
+        while lines := _NEXT_LINES.match(text, at):
+            found.append(lines)
+            at = lines.end()
+        if found and (rest := _REST.match(text, at)):
+            yield from (*(lines.span(2) for lines in found), rest.span())
+        elif found[1:] or any(len(x[2]) > 100 or not re.search(r"\w", x[1]) for x in found):
+            yield from (lines.span(2) for lines in found)  # A lone checksum in prose is no key.
 
 
-def remove_keys(document: Document) -> bool:
-    """Blank the keys in a document that has just been read. Say whether it had any."""
-    blanked, outline = {key: blank_keys(x) for key, x in document.items()}, document.outline
-    if blanked == document:
-        return False
-    # A title is cut short, perhaps before the mark by which a key's last line is known.
-    document.update(blanked, title=blanked["title"].partition(_MARK)[0])
-    if outline:  # It repeats parts of the text.
-        headings = tuple(x._replace(name=blank_keys(x.name)) for x in outline.headings)
-        tables = tuple(x._replace(header=blank_keys(x.header)) for x in outline.tables)
-        document.outline = outline._replace(headings=headings, tables=tables)
-    return True
+def remove_keys(documents: list[Document]) -> bool:
+    """Blank the keys in a file's documents, and say if it had any. A key may span a log's records."""
+    has_keys, outlines = False, [document.outline for document in documents]
+    for field in "url", "title", "raw_content":
+        text = "\n".join(document[field] for document in documents)
+        if (blanked := blank_keys(text)) != text:
+            has_keys, start = True, 0
+            for document in documents:
+                document[field] = blanked[start : start + len(document[field])]
+                start += len(document[field]) + 1
+    for document, outline in zip(documents, outlines) if has_keys else ():
+        # A title is cut short, perhaps before the mark by which a key's last line is known.
+        document["title"] = document["title"].partition(_MARK)[0]
+        if outline:  # It repeats parts of the text.
+            headings = tuple(x._replace(name=blank_keys(x.name)) for x in outline.headings)
+            tables = tuple(x._replace(header=blank_keys(x.header)) for x in outline.tables)
+            document.outline = outline._replace(headings=headings, tables=tables)
+    return has_keys
 
 
 def is_only_keys(blanked: str) -> bool:

@@ -9,13 +9,14 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Optional, Union
+from typing import TYPE_CHECKING, NamedTuple, Optional, TypeVar, Union
 
-from .globs import compile_globs, matches
+from .globs import picks
 
 if TYPE_CHECKING:
     from .walk import File
 
+_Value = TypeVar("_Value")
 Command = tuple[str, ...]  # a program and its arguments
 Converter = Union[Command, Callable[[bytes], str]]
 # Given the SHA-256 of some bytes and a converter, return the text that it once gave for them.
@@ -30,32 +31,39 @@ class Options:
     convert: tuple[tuple[str, Converter], ...] = ()  # The first glob that matches counts.
     convert_timeout: float = 60  # seconds for each run of a program
     in_python: bool = False  # Messages then name arguments, and not flags.
+    encodings: tuple[tuple[str, str], ...] = ()  # by glob, as `convert`, whatever a file declares
 
     def __post_init__(self) -> None:
-        globs = *self.include, *self.exclude, *(glob for glob, _ in self.convert)
+        globs = (
+            *self.include,
+            *self.exclude,
+            *(glob for glob, _ in (*self.convert, *self.encodings)),
+        )
         if not all(isinstance(glob, str) for glob in globs):
             raise ValueError("each glob must be a string")
         if not 0 < self.convert_timeout < math.inf:
             raise ValueError("the converters' timeout must be a number of seconds over 0")
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except (LookupError, TypeError):
-            raise ValueError(f"unknown encoding: {self.encoding}") from None
+        for name in self.encoding, *(name for _, name in self.encodings):
+            try:
+                io.TextIOWrapper(io.BytesIO(), name or "")
+            except (LookupError, TypeError):
+                raise ValueError(f"unknown encoding: {name}") from None
 
 
 def from_arguments(
-    encoding: str = "UTF-8",
+    encoding: str | Mapping[str, str] = "UTF-8",
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
     convert: Mapping[str, Callable[[bytes], str]] | None = None,
 ) -> Options:
     """Return the options that the arguments of `read_pages` stand for."""
+    usual, by_glob = ("UTF-8", encoding) if isinstance(encoding, Mapping) else (encoding, {})
     try:
-        converters = dict(convert or {})
-        if not all(map(callable, converters.values())):
+        converters = tuple(dict(convert or {}).items())
+        if not all(callable(function) for _, function in converters):
             raise ValueError("convert must map each glob to a function from bytes to text")
-        pairs = tuple(converters.items())
-        return Options(encoding, _globs(include), _globs(exclude), pairs, in_python=True)
+        globs = _globs(include), _globs(exclude)
+        return Options(usual, *globs, converters, in_python=True, encodings=(*by_glob.items(),))
     except TypeError as error:
         raise ValueError(str(error)) from None
 
@@ -64,11 +72,8 @@ def _globs(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def converter_for(name: str, root: str, options: Options) -> Converter | None:
-    for glob, converter in options.convert:
-        if matches(compile_globs((glob,), root, any_case=True), name):
-            return converter
-    return None
+def first_for(name: str, root: str, by_glob: Iterable[tuple[str, _Value]]) -> _Value | None:
+    return next((value for glob, value in by_glob if picks(glob, name, root, any_case=True)), None)
 
 
 class Recipe(NamedTuple):
@@ -81,11 +86,14 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(file: File, options: Options) -> Recipe:
-    name = file.path if file.root else file.name
-    while not (converter := converter_for(name, file.root, options)):
+    name, encoding = file.place, None
+    while not (converter := first_for(name, file.root, options.convert)):
+        encoding = encoding or first_for(name, file.root, options.encodings)
         name, unzipped = re.subn(r"(?i)\.gz\Z", "", name)
         if not unzipped:
             # Any converter may serve an attachment.
             converters = options.convert if name.lower().endswith(".eml") else ()
-            return Recipe(not file.root, options.encoding.lower(), False, converters)
+            return Recipe(
+                not file.root, (encoding or options.encoding).upper(), bool(encoding), converters
+            )
     return Recipe(not file.root, "", False, (("", converter),))

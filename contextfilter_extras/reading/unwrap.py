@@ -23,17 +23,17 @@ WRAPPED = ".gz", *_MODULES
 _MAX_BYTES = 100_000_000
 
 
-def unwrap(suffix: str, data: bytes, most: int) -> list[Part]:
+def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]:
     """Return what a file holds, unpacking and producing at most `most` bytes or characters.
 
-    A damaged, encrypted or oversized file raises ValueError.
+    A damaged, encrypted or oversized file raises ValueError. `charset` replaces a mail's labels.
     """
     if suffix not in WRAPPED:
         raise Refused(f"its suffix is not one of {', '.join(WRAPPED)}")
     most = min(most, _MAX_BYTES)
     try:
         read = _gunzip if suffix == ".gz" else import_module(_MODULES[suffix], __spec__.parent).read
-        parts: list[Part] = read(data, most)
+        parts: list[Part] = read(data, most, charset) if suffix == ".eml" else read(data, most)
     except Refused:
         raise
     except ImportError as error:

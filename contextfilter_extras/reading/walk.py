@@ -1,19 +1,21 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The first step of reading: list the files, without opening any."""
+"""The first step of reading: list the files, and open none but the ignore files."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterable
-from operator import attrgetter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
-from .globs import compile_globs, matches
+from .globs import compile_globs, escape, inside, matches, plain
 from .options import Options
 from .skipped import NAME_IT, Skipped, skipped_for
+from .unwanted import HIDDEN, PACKAGES, Ignores, ignores_in, why_unwanted
 
 
 class File(NamedTuple):
@@ -21,6 +23,11 @@ class File(NamedTuple):
     path: str  # below its root, with "/" between names; of a file named outright, its last name
     stat: os.stat_result  # after any link
     root: str = ""  # the folder that was named; "" if the file itself was
+
+    @property
+    def place(self) -> str:
+        """What globs are matched against."""
+        return self.path if self.root else self.name
 
 
 class Found(NamedTuple):
@@ -38,120 +45,124 @@ def list_files(paths: Iterable[str | os.PathLike[str]], options: Options) -> Fou
     A path that is not there raises ValueError.
     """
     found = Found([], [], [], [])
-    for name in map(_as_name, paths):
-        status = _stat(name)
+    for path in paths:
+        try:
+            name = os.fsdecode(path)
+            status = os.stat(0 if name == "-" else name)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        except OSError as error:
+            raise ValueError(f"{name}: {error.strerror}") from None
         if name == "-":
             found.files.append(File(name, "", status))
         elif stat.S_ISDIR(status.st_mode):
-            found.files.extend(_Walk(name, options, found).files())
-        elif matches(compile_globs(options.exclude, ""), name):  # A shell's * may have named it.
+            _Walk(name, options, found).run()
+        elif matches(options.exclude, name, ""):  # A shell's * may have named it.
             found.skipped.append(Skipped(name, "it is excluded"))
         else:
             found.files.append(File(name, os.path.basename(name), status))
     return found
 
 
-def _as_name(path: str | os.PathLike[str]) -> str:
-    try:
-        return os.fsdecode(path)
-    except TypeError as error:
-        raise ValueError(str(error)) from None
-
-
-def _stat(name: str) -> os.stat_result:
-    try:
-        return os.stat(0 if name == "-" else name)
-    except OSError as error:
-        raise ValueError(f"{name}: {error.strerror}") from None
-
-
-_PACKAGE_FOLDERS = {"node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}  # An environment may have any name.
-_SEARCH_INDEX = re.compile(r"(?i)(?:search[-_]?index|search_data|lunr[-_]index)[\w.-]*\.js(?:on)?")
 _SPHINX_SOURCE = re.compile(r"(.*/)?_sources/(.*?)(?:\.rst|\.md)?\.txt")
+# A folder's name and path, the rules above it, and the cause if it is only passed through
+_Visit = tuple[str, str, Ignores, str]
 
 
 class _Walk:
-    """One folder that was named."""
+    """One folder that was named. The path of a folder in it ends in a slash."""
 
     def __init__(self, root: str, options: Options, found: Found) -> None:
-        self.root, self.all = root, found
-        self.real_root = os.path.join(os.path.realpath(root), "")
-        self.include = compile_globs(options.include, root) if options.include else None
-        self.exclude = compile_globs(options.exclude, root) if options.exclude else None
-        self.found: list[File] = []
+        self.root, self.options, self.found = root, options, found
+        self.real_root = _real(root)
+        self.included = [inside(glob, root) for glob in options.include]
+        self.named = compile_globs(map(escape, self.included))  # with no wildcard
+        self.files: dict[str, File] = {}  # by their paths
+        self.links: list[File] = []
+        self.barred: list[str] = []  # the real paths that no link may lead into
 
-    def files(self) -> list[File]:
-        waiting = [(self.root, "", not self.include)]
+    def run(self) -> None:
+        ignores: Ignores = {".ignore": []}
+        for parent in reversed(PurePath(self.real_root).parents):
+            with contextlib.suppress(OSError):  # Those above may be someone else's.
+                ignores = ignores_in(_real(str(parent)), ignores)
+        waiting = [(self.root, "", ignores, "")]
         while waiting:
-            waiting += reversed(self.visit(*waiting.pop()))
-        return self.without_sources()
-
-    def visit(self, folder: str, prefix: str, is_included: bool) -> list[tuple[str, str, bool]]:
-        """Take a folder's files. Return the arguments for each folder in it."""
-        folders = []
-        for entry in self.entries(folder, prefix):
-            name, path = entry.name, prefix + entry.name
-            if name.startswith(".") or (self.exclude and _either(self.exclude, name, path)):
-                continue
-            is_wanted = is_included or self.includes(name, path)
-            try:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append((entry.path, path + "/", is_wanted))
-                elif is_wanted:
-                    self.take(entry, path)
-            except OSError as error:
-                self.all.skipped.append(skipped_for(entry.path, error))
-        return folders
-
-    def entries(self, folder: str, prefix: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=attrgetter("name"))
-        except OSError as error:
-            self.all.skipped.append(skipped_for(folder, error))
-            entries = []
-        is_environment = not _ENVIRONMENT_MARKS.isdisjoint(map(attrgetter("name"), entries))
-        if prefix and (is_environment or os.path.basename(folder) in _PACKAGE_FOLDERS):
-            self.skip(folder, "it holds installed packages")
-            return []
-        (self.all.entered if entries else self.all.out_of_sight).append((self.root, prefix))
-        return entries
-
-    def includes(self, name: str, path: str) -> bool:
-        assert self.include
-        unzipped = name.removesuffix(".gz"), path.removesuffix(".gz")
-        return _either(self.include, name, path) or _either(self.include, *unzipped)
-
-    def take(self, entry: os.DirEntry[str], path: str) -> None:
-        if entry.is_symlink() and not self.holds(entry.path):
-            self.skip(entry.path, "it is a link that leads out of the folder")
-        elif not entry.is_file():  # A link to a folder may loop, and a pipe block.
-            self.all.skipped.append(Skipped(entry.path, "it is not a regular file"))
-        elif path.endswith((".js", ".json")) and _SEARCH_INDEX.fullmatch(entry.name):
-            self.skip(entry.path, "it is a search index")
-        else:
-            self.found.append(File(entry.path, path, entry.stat(), self.root))
-
-    def skip(self, name: str, cause: str) -> None:
-        self.all.skipped.append(Skipped(name, cause, "", *NAME_IT))
-
-    def holds(self, link: str) -> bool:
-        return os.path.join(os.path.realpath(link), "").startswith(self.real_root)
-
-    def without_sources(self) -> list[File]:
-        """Leave out the copy that Sphinx keeps of each page's source."""
-        paths = {file.path for file in self.found}
-        files = []
-        for file in self.found:
+            waiting += reversed(list(self.visit(*waiting.pop())))
+        barred = tuple(self.barred)
+        for link in self.links:
+            if _real(link.name).startswith(barred):
+                self.skip(self.files.pop(link.path).name, "it is a link to what is left out")
+        for file in self.files.values():  # Sphinx keeps a copy of each page's source.
             source = "_sources/" in file.path and _SPHINX_SOURCE.fullmatch(file.path)
-            if source and source.expand(r"\1\2.html") in paths:
+            if source and source.expand(r"\1\2.html") in self.files:
                 self.skip(file.name, "it is the source of a page that is read")
             else:
-                files.append(file)
-        return files
+                self.found.files.append(file)
+
+    def visit(self, folder: str, prefix: str, ignores: Ignores, cause: str) -> Iterator[_Visit]:
+        """Take a folder's files, and yield the arguments for each folder in it."""
+        try:
+            ignores = ignores_in(self.real_root + prefix, ignores)
+            with os.scandir(folder) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError as error:  # With its rules unread, we cannot tell what is meant to stay out.
+            self.found.skipped.append(skipped_for(error.filename or folder, error))
+            entries = {}
+        if prefix and entries.keys() & _ENVIRONMENT_MARKS and not self.is_named(prefix):
+            cause = PACKAGES
+        if cause and not self.leads_to_named(prefix):
+            self.skip(folder, cause, prefix)
+            return
+        (self.found.entered if entries else self.found.out_of_sight).append((self.root, prefix))
+        for name, entry in sorted(entries.items()):
+            try:
+                name += "/" * entry.is_dir(follow_symlinks=False)
+                path = prefix + name
+                if not self.is_asked_for(path):
+                    continue
+                why = cause or why_unwanted(self.real_root + path, name, ignores)
+                why = "" if why and self.is_named(path) else why
+                if why and not self.leads_to_named(path):
+                    self.skip(entry.path, why, path)
+                elif name.endswith("/"):
+                    yield entry.path, path, ignores, why
+                else:
+                    self.take(entry, path)
+            except OSError as error:
+                self.found.skipped.append(skipped_for(entry.path, error))
+
+    def is_asked_for(self, path: str) -> bool:
+        include, exclude = self.options.include, self.options.exclude
+        if exclude and matches(exclude, path, self.root):
+            return False
+        forms = {path, path.removesuffix(".gz")}
+        return not include or path[-1] == "/" or any(matches(include, x, self.root) for x in forms)
+
+    def is_named(self, path: str) -> bool:
+        return bool(self.named.match(plain(path)))
+
+    def leads_to_named(self, path: str) -> bool:
+        return path[-1] == "/" and any(
+            plain(x).startswith(plain(f"/{path}")) for x in self.included
+        )
+
+    def take(self, entry: os.DirEntry[str], path: str) -> None:
+        if entry.is_symlink() and not _real(entry.path).startswith(self.real_root):
+            self.skip(entry.path, "it is a link that leads out of the folder")
+        elif not entry.is_file():  # A link to a folder may loop, and a pipe block.
+            self.found.skipped.append(Skipped(entry.path, "it is not a regular file"))
+        else:
+            self.files[path] = File(entry.path, path, entry.stat(), self.root)
+            if entry.is_symlink() and not self.is_named(path):
+                self.links.append(self.files[path])
+
+    def skip(self, name: str, cause: str, path: str = "") -> None:
+        self.found.skipped.append(Skipped(name, cause, "", *NAME_IT))
+        if path and cause != HIDDEN:  # Mounts and git-annex link to hidden files on purpose.
+            self.barred.append(f"{self.real_root}{path.rstrip('/')}/")
 
 
-def _either(pattern: re.Pattern[str], name: str, path: str) -> bool:
-    """This is `matches`, for a path whose folders have been tried already."""
-    return bool(pattern.match(name) or pattern.match(path))
+def _real(name: str) -> str:
+    return os.path.join(os.path.realpath(name), "").replace(os.sep, "/")
