@@ -80,7 +80,8 @@ class Library:
         return list(names)
 
     def search(self, question: str, wordings: list[str], budget: int, within: list[str]) -> str:
-        globs = [os.path.join(self.prefix, glob) for glob in within]
+        # A path starts at the folder. Any other name, or pattern of one, matches at any depth.
+        globs = [self.prefix * ("/" in x or os.path.exists(self.prefix + x)) + x for x in within]
         selection = self.folder.select(question, also=wordings, budget=budget, within=globs)
         sources = self.folder.sources()
         documents = {n: self.folder.document(n) for n in {p.page_index for p in selection.passages}}

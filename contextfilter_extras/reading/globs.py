@@ -113,7 +113,7 @@ def picks(glob: str, path: str, root: str, any_case: bool = False) -> bool:
 
 
 def files_within(globs: tuple[str, ...], files: Mapping[_Key, File]) -> set[_Key]:
-    """Return the files that some glob picks. A file's name, as it is cited, means only that file."""
+    """Return the files that some glob picks. A name as it is cited means only that file."""
     found: set[_Key] = set()
     for glob in globs:
         own = {key for key, file in files.items() if picks(glob, file.place, file.root)}

@@ -48,23 +48,20 @@ _plain_key = functools.lru_cache(maxsize=1024)(plain_key)  # Records repeat thei
 _MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
 # What a scraper adds: the page in other forms, its furniture, and how the fetch went
 _OF_THE_FETCH = re.compile(
-    r"\w*(?:html|markdown|headers)|links|media|images|screenshot|favicon|viewport|robots|success"
+    r"\w*(?:html|markdown|headers)\w*|links|media|images|screenshot|favicon|viewport|robots|success"
     r"|statuscode|contenttype|scrapeid|(?:og|twitter)(?:title|description|image|url|card|type)\w*"
 )
 
 
-def _facts(record: dict[str, Any], known: tuple[str, ...], depth: int) -> Any:
-    """Return the fields of a scraped page that say more than its text, URL and title."""
-    facts = {}
-    for key, value in record.items():
-        if isinstance(value, dict) and depth:
-            value = _facts(value, known, depth - 1)
-        is_text = depth == _MAX_DEPTH and _plain_key(key) in map(_plain_key, TEXT_KEYS)
-        if not (
-            is_text or value in (*known, None, [], {}) or _OF_THE_FETCH.fullmatch(_plain_key(key))
-        ):
-            facts[key] = value
-    return facts
+def _facts(value: Any, known: tuple[str, ...], depth: int) -> Any:
+    """Return what a scraped page says besides its text, URL and title."""
+    if isinstance(value, list) and depth:
+        return [_facts(item, known, depth - 1) for item in value]
+    if not (isinstance(value, dict) and depth):
+        return value
+    own = (key for key in value if not _OF_THE_FETCH.fullmatch(_plain_key(key)))
+    facts = {key: _facts(value[key], known, depth - 1) for key in own}
+    return {key: x for key, x in facts.items() if x not in (*known, "", None, [], {}, [{}])}
 
 
 def _divide(value: object) -> tuple[list[Any], list[Any]]:

@@ -90,9 +90,10 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
         if any(word in text for word in words):
             yield from (key.span(1) for key in re.finditer(pattern, text, re.VERBOSE))
     for block in _BASE64.finditer(text):
-        digits = "".join(_BASE64_LINE.findall(block[0])).rstrip("=")
+        digits = "".join(_BASE64_LINE.findall(block[0])).replace("=", "")
         for skip in range(4):  # What stands before it may look like base64 too.
-            decoded = binascii.a2b_base64(f"{digits[skip:]}A==").decode("latin-1")
+            end = len(digits) - (len(digits) - skip) % 4
+            decoded = binascii.a2b_base64(digits[skip:end]).decode("latin-1")
             if _BINARY.match(decoded) or any(_secrets(decoded)):
                 yield from (x.span() for x in _BASE64_LINE.finditer(text, *block.span()))
 
@@ -111,7 +112,7 @@ def _armoured(text: str) -> Iterator[tuple[int, int]]:
 
 
 def remove_keys(documents: list[Document]) -> bool:
-    """Blank the keys in a file's documents, and say if it had any. A key may span a log's records."""
+    """Blank the keys in a file's documents, and say if it had any. One may span several records."""
     has_keys, outlines = False, [document.outline for document in documents]
     for field in "url", "title", "raw_content":
         text = "\n".join(document[field] for document in documents)
