@@ -38,7 +38,7 @@ import unicodedata
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate, chain, islice, takewhile
@@ -63,6 +63,7 @@ __all__ = [
     "read_html",
     "read_pages",
     "select_context",
+    "select_each",
     "select_passages",
     "split_text",
 ]
@@ -77,24 +78,38 @@ _log = logging.getLogger(f"{_HERE}contextfilter")
 
 def prepare(pages: Iterable[object], settings: Settings) -> Index:
     """Do the work that needs no query."""
-    capped, page_notes = _cap_pages(pages, settings)
-    layout = _layout_for(capped, settings)
+    capped, odd = _cap_pages(pages, settings)
+    layout, make_index = _rules_for(capped, settings)
     mode, chunks, notes = _chunk(capped, settings, layout)
-    return make_index(capped, chunks, mode, settings, layout, page_notes + notes)
+    corpus = Corpus(capped, _within_limits(chunks), settings.dedupe and mode != "none")
+    return make_index(corpus, mode, settings, layout, odd + notes)
 
 
-def choose(query: Query, rank: Ranker, budget: int | None = None) -> Selection:
-    """Answer one query. A `budget` takes the place of the settings' own."""
-    settings, layout = query.index.settings, query.index.layout
-    if budget is not None:
-        settings = replace(settings, budget=budget)
-    ranking = layout.extend(rank(query), query)  # score, threshold
-    distinct, repeats = _drop_copies(ranking, query)  # and stop at `_max_passages`
-    kept, over_budget = _fit_budget(distinct, settings, layout)
+def choose(query: Query, rank: Ranker, budget: int | None) -> Decision:
+    """Answer one query. Each later step only leaves chunks out, and moves none."""
+    index = query.index
+    ranking = index.follow_up(rank(query), query)  # score, threshold
+    causes = merge(ranking.wanted, ranking.picks, ranking.why)
+    distinct, repeats = _drop_copies(list(causes), ranking.mode, query)  # up to `max_passages`
+    kept, over_budget = _fit_budget(distinct, budget, index, index.layout.write)
+    if_dropped = repeats | {chunk.place: "budget" for chunk in distinct}
     notes = [*ranking.notes, *_banner_notes(repeats), *over_budget]
-    if_dropped = repeats | {chunk.place: "budget" for chunk in distinct}  # for those not in `kept`
-    log_notes(notes)
-    return _report(query, ranking, kept, if_dropped, notes)  # with the context, from `_format`
+    return Decision(query, ranking, causes, kept, if_dropped, notes)
+
+
+def merge(wanted: list[int], picks: Sequence[Pick], why: str = "score") -> dict[int, str]:
+    """Put each pick in its place among the wanted chunks. Return all in order, with their causes.
+
+    A chunk that cleared the threshold may be moved up by a pick, but is still there for its score.
+
+    >>> merge([7, 8, 9], [Pick(5, "continuation", after=1), Pick(9, "wording", after=1)])
+    {7: 'score', 5: 'continuation', 9: 'score', 8: 'score'}
+    """
+    ranked = [Pick(number, why, after) for after, number in enumerate(wanted)]
+    causes: dict[int, str] = {}
+    for pick in sorted([*picks, *ranked], key=lambda pick: pick.after):  # It is stable.
+        causes.setdefault(pick.number, pick.why)
+    return causes | dict.fromkeys(wanted, why) if why == "score" else causes
 
 
 def _chunk(
@@ -110,7 +125,8 @@ def _chunk(
     if _length(pages) < settings.passthrough_chars:  # as they were before the cap
         whole = list(layout.whole(pages))
         small = f"the input has under {settings.passthrough_chars:,} characters"
-        if len(whole) <= (settings.max_passages or math.inf) and _fits(whole, settings, layout):
+        fits = not settings.budget or settings.measure(layout.write(whole)) <= settings.budget
+        if fits and len(whole) <= (settings.max_passages or math.inf):
             return "none", whole, [Note("small_input", f"{small}, so every page passes")]
         why = f"{small}, but is over your limits, so it is filtered without a model"
         notes = [Note("small_input", why)]
@@ -120,71 +136,33 @@ def _chunk(
     return mode, layout.cut(pages, size, overlap), notes
 
 
-def make_index(
-    pages: list[Page],
-    chunks: Iterable[Chunk],
-    mode: str,
-    settings: Settings,
-    layout: Layout,
-    notes: list[Note],
-) -> Index:
-    # Pages that pass whole are not scored, and all of them are kept.
-    numbered = _number(_within_limits(chunks), settings.dedupe and mode != "none")
-    copies: dict[int, list[Chunk]] = {}
-    by_page: dict[int, list[int]] = {}
-    for chunk in numbered:
-        copies.setdefault(chunk.number, []).append(chunk)
-        by_page.setdefault(chunk.page.number, []).append(chunk.number)
-    texts = [alike[0].seen for alike in copies.values()]
-    names = [(page.names, by_page[page.number]) for page in pages if page.number in by_page]
-    search = layout.search(texts, names, settings)
-    return Index(
-        settings=settings,
-        layout=layout,
-        mode=mode,
-        pages=pages,
-        chunks=numbered,
-        copies=copies,
-        by_page=by_page,
-        texts=texts,
-        search=search,
-        banners=_find_banners(pages),
-        notes=notes,
-        length=_length(pages),
-    )
-
-
 def make_query(text: str, index: Index) -> Query:
     check_query(text)
     return Query(text, index, index.search.postings(text), index.search.scores(text))
 
 
-def _by_keyword(query: Query) -> Ranking:
+def by_keyword(query: Query) -> Ranking:
     """Keep what scores at least a fraction, normally half, of the best BM25 score."""
     scores, fraction = query.scores, query.index.settings.keyword_threshold
-    if not any(scores):
-        return no_match("keyword", query)
-    wanted = query.promote(bm25.above_threshold(scores, fraction))
-    return Ranking("keyword", scores, fraction * max(scores), wanted)
-
-
-def no_match(mode: str, query: Query) -> Ranking:
-    """With nothing to rank by, take the first chunk of each page, then the second, and so on."""
-    wanted = [] if query.index.settings.allow_empty else _in_turn(query.index.by_page.values())
+    if any(scores):
+        wanted = bm25.above_threshold(scores, fraction)
+        return Ranking("keyword", scores, fraction * max(scores), wanted, query.picks)
+    corpus = query.index.corpus  # With nothing to rank by, take each page's opening.
+    wanted = [] if query.index.settings.allow_empty else corpus.openings(corpus.handed_in)
     kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
     note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
-    return Ranking(mode, query.scores, None, wanted, [note])
+    return Ranking("keyword", scores, None, wanted, notes=[note], why="opening")
 
 
 def _pass_all(query: Query) -> Ranking:
     count = len(query.scores)
-    return Ranking("none", [None] * count, None, list(range(count)))
+    return Ranking("none", [None] * count, None, list(range(count)), why="whole")
 
 
-def _max_passages(mode: str, settings: Settings) -> int | None:
+def max_passages(mode: str, settings: Settings) -> int | None:
     if settings.max_passages or mode == "none":
         return settings.max_passages
-    return 10 if mode in _MODEL_MODES else settings.keyword_max_passages
+    return settings.keyword_max_passages if mode in ("keyword", "contextual", "hybrid") else 10
 
 
 def _in_turn(groups: Iterable[list[_T]]) -> list[_T]:
@@ -210,15 +188,16 @@ class Page:
     raw_content: str
     source: Mapping[str, str]  # what to give `prepare`, to get this page again
     document: Any = None  # if it came from `read_pages` or `read_html`, what those returned
-    # A folder's index gives mere excerpts, several of which may have one number.
-    offset: int = 0  # how many characters of its document lie before this one,
-    rest: int = 0  # how many behind it,
-    line: int = 1  # and the line on which it starts
 
     @property
     def names(self) -> str:
         """Its title, and for a document the names of its file and folders."""
         return f"{self.title}\n{self.document.path}" if self.document else self.title
+
+    @property
+    def is_found(self) -> bool:
+        """Whether it merely lay in a folder. Then it is never sent as a guess."""
+        return bool(self.document and self.document.is_found)
 
 
 class Chunk(NamedTuple):
@@ -232,8 +211,10 @@ class Chunk(NamedTuple):
     section: tuple[str, ...] = ()  # with `sections`, the headings above it,
     header: str = ""  # the header of the table that it starts in,
     pdf_page: int | None = None  # and its sheet, if form feeds divide its page
-    also_in: tuple[str, ...] = ()  # the other pages that its record names
-    # `_number` fills these two, so they stay last. Copies share a number, and are scored once.
+    link: str = ""  # if that says more than its page's URL
+    also_in: tuple[str, ...] = ()  # the links of its copies,
+    named: tuple[str, ...] = ()  # and their pages, as its record names them
+    # `Corpus` fills these two, so they stay last. Copies share a number, and are scored once.
     number: int = 0
     line: int = 1
 
@@ -242,37 +223,105 @@ class Chunk(NamedTuple):
         return self.page.text[self.start : self.end]
 
     @property
-    def place(self) -> tuple[int, int]:
-        """What tells it from the other chunks of its index. The budget may move only its end."""
-        return self.page.number, self.page.offset + self.start
-
-
-@dataclass(frozen=True, eq=False)
-class Index:
-    """Prepared pages. From here on a chunk goes by its number, which is its place in `texts`."""
-
-    settings: Settings
-    layout: Layout
-    mode: str  # "none" if small input passes whole
-    pages: list[Page]  # the blank ones too
-    chunks: list[Chunk]  # in reading order
-    copies: Mapping[int, list[Chunk]]  # the chunks of each number; most have one
-    by_page: Mapping[int, list[int]]  # the numbers of each page's chunks
-    texts: list[str]  # what gets scored
-    search: Search  # of those texts
-    banners: set[str]
-    notes: list[Note]
-    length: int  # of the pages, before the cap
+    def unseen(self) -> str:
+        """Its lines that a scorer does not see whole."""
+        lines = [] if self.text in self.seen else self.text.split("\n")
+        return "\n".join(line for line in lines if line not in self.seen)
 
     @property
+    def place(self) -> tuple[Page, int]:
+        """What tells it from other chunks. The budget may move only its end."""
+        return self.page, self.start
+
+
+class Corpus:
+    """The chunks of some pages. A folder's index has the same data, and loads what is touched.
+
+    A chunk's position is its place in `chunks`, and its number is its text's place in `texts`.
+    """
+
+    max_listed: int | None = None  # in a selection's `dropped`
+
+    def __init__(self, pages: list[Page], chunks: list[Chunk], dedupe: bool) -> None:
+        self.number(_copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks)))
+        sizes = Counter(chunk.page for chunk in chunks)
+        ends = accumulate(sizes[page] for page in pages)
+        self.pages: Sequence[Page] = pages  # the blank ones too
+        self.chunks: Sequence[Chunk] = list(_numbered(chunks, self.numbers))  # in reading order
+        self.spans = {page.number: range(end - sizes[page], end) for page, end in zip(pages, ends)}
+        self.handed_in = [self.spans[page.number] for page in pages if not page.is_found]
+        self.texts: Sequence[str] = [chunks[at].seen for at in self.first]  # what gets scored
+        self.names: Sequence[str] = [page.names for page in pages]
+        self.banners: Container[str] = shared_edges([edges(page.text) for page in pages])
+        self.length = _length(pages)
+
+    def number(self, keys: Iterable[object]) -> None:
+        """Give one number to the chunks that have one key, so that BM25 counts copies once."""
+        number_of: dict[object, int] = {}
+        self.numbers = [number_of.setdefault(key, len(number_of)) for key in keys]  # by position
+        self.first: list[int] = []  # the position of each number's first chunk,
+        self.later: dict[int, list[int]] = {}  # and of its others; few have any
+        for at, number in enumerate(self.numbers):
+            if number == len(self.first):
+                self.first.append(at)
+            else:
+                self.later.setdefault(number, []).append(at)
+
+    def positions(self, number: int) -> list[int]:
+        return [self.first[number], *self.later.get(number, ())]
+
+    def copies(self, number: int) -> list[Chunk]:
+        return [self.chunks[at] for at in self.positions(number)]
+
+    def numbers_in(self, span: range) -> list[int]:
+        return self.numbers[span.start : span.stop]
+
+    def openings(self, spans: Iterable[range]) -> list[int]:
+        return _in_turn(map(self.numbers_in, spans))
+
+    def unseen(self) -> Sequence[str]:
+        """Return what no scorer sees: of each chunk, then each page's names and text past the cap."""
+        rests = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
+        return [chunk.unseen for chunk in self.chunks] + rests
+
+
+@dataclass(eq=False)
+class Index:
+    """Prepared pages, and the rules to search them by. The package has more for documents."""
+
+    corpus: Corpus
+    mode: str  # "none" if small input passes whole
+    settings: Settings
+    layout: Layout
+    notes: list[Note]
+    look_ahead = 0  # how many passages the budget tries after the first that does not fit
+
+    def __post_init__(self) -> None:
+        self.search = self.make_search()
+        self._unscored: bm25.BM25 | None = None  # Threads may race to make the same one.
+
+    def make_search(self) -> Search:
+        return Search(self.corpus, self.settings.tokenize)
+
     def unscored(self) -> bm25.BM25:
-        """An index of what `search` lacks: names, and text that no scorer sees whole or at all."""
-        if "unscored" not in vars(self):  # `cached_property` has a lock, which a fork could keep.
-            texts = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
-            texts += [chunk.text for chunk in self.chunks if chunk.text not in chunk.seen]
-            vars(self)["unscored"] = bm25.BM25(texts, tokenize=self.settings.tokenize)
-        found: bm25.BM25 = vars(self)["unscored"]
-        return found
+        if self._unscored is None:
+            self._unscored = bm25.BM25(self.corpus.unseen(), tokenize=self.settings.tokenize)
+        return self._unscored
+
+    def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
+        return ranking
+
+    def unmatched(self, query: Query) -> list[str]:
+        """Return the query's words, as typed, that no page holds."""
+        return [word for word in query.unscored_words() if not self.unscored().holds(word)]
+
+
+class Pick(NamedTuple):
+    """A chunk that some step asks for, whatever its score."""
+
+    number: int
+    why: str  # a key of _CAUSES
+    after: int  # It stands no later than right behind so many of the wanted chunks.
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,14 +333,11 @@ class Query:
     postings: Mapping[str, Mapping[int, int]]  # {term: {chunk: how often}}
     scores: list[float]
     also: Sequence[tuple[str, float]] = ()  # other wordings, and their weights
+    picks: Sequence[Pick] = ()  # the best chunk of each
 
     def parts(self, chunks: list[int]) -> list[list[bm25.TermScore]]:
         """Return these chunks' scores, term by term."""
         return list(self.index.search.explain(self.text, chunks))
-
-    def promote(self, order: list[int]) -> list[int]:
-        """Given chunks best first by `scores`, let other wordings move theirs up."""
-        return order
 
     def unscored_words(self) -> list[str]:
         """Return the words, as typed, that no scorer could see. Lone letters are passed over."""
@@ -308,12 +354,26 @@ class Ranking:
     scores: Sequence[float | None]
     threshold: float | None
     wanted: list[int]  # what clears the threshold, best first
+    picks: Sequence[Pick] = ()
     notes: Sequence[Note] = ()
+    why: str = "score"  # or else the cause for which `wanted` does without a threshold
     usage: Usage | None = None
     reasons: Mapping[int, str] = field(default_factory=dict)  # why a chunk has no score
-    signals: Callable[[int], tuple[Signal, ...]] | None = None  # a contextual score in parts
+    signals: Callable[[int], tuple[Signal, ...]] | None = None  # a score in parts
 
 
+class Decision(NamedTuple):
+    """What `choose` did. A Selection only reports it."""
+
+    query: Query
+    ranking: Ranking
+    causes: dict[int, str]  # why each number was asked for, in order
+    kept: list[Chunk]  # before any are joined
+    reasons: _Reasons  # for those that `_drop_copies` looked at, if they are not kept
+    notes: list[Note]
+
+
+_Reasons = dict[tuple[Page, int], str]  # why a chunk is left out, by its place
 Ranker = Callable[[Query], Ranking]
 Progress = Callable[[int, int], None]  # takes a model's work done, and its total
 
@@ -323,10 +383,10 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
 
     names_always_count = False  # and not only where no chunk of the page has the word
 
-    def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
-        super().__init__(texts, **options)
-        self.names = bm25.BM25([name for name, _ in names], tokenize=options["tokenize"])
-        self.chunks_of = [chunks for _, chunks in names]
+    def __init__(self, corpus: Corpus, tokenize: Callable[[str], Iterable[str]], b: float = 0.75):
+        super().__init__(corpus.texts, b=b, tokenize=tokenize)
+        self.corpus, self.spans = corpus, list(corpus.spans.values())
+        self.names = bm25.BM25(corpus.names, tokenize=tokenize)
         self.latest: tuple[str, dict[str, Mapping[int, int]]] = "", {}  # a query, and its postings
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
@@ -340,7 +400,7 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
         found: dict[str, Mapping[int, int]] = super().postings(query)
         added: dict[str, dict[int, int]] = {}
         for term, pages in self.names.postings_of(found, query).items():
-            for chunks in map(self.chunks_of.__getitem__, pages):
+            for chunks in (self.corpus.numbers_in(self.spans[page]) for page in pages):
                 if self.names_always_count or found[term].keys().isdisjoint(chunks):
                     added.setdefault(term, {}).update((i, 1) for i in chunks if self.lengths[i])
         return found | {term: {**more, **found[term]} for term, more in added.items()}
@@ -348,9 +408,6 @@ class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
 
 class Layout:
     """How pages come apart, and kept chunks go together. This one is GPT Researcher's."""
-
-    b = 0.75  # BM25's weight on a chunk's length
-    look_ahead = 0  # how many passages the budget tries after the first that does not fit
 
     def cut(self, pages: list[Page], size: int, overlap: int) -> Iterator[Chunk]:
         for page in pages:
@@ -362,23 +419,11 @@ class Layout:
         for page in pages:
             yield Chunk(page, 0, len(page.text), "", page.title)
 
-    def search(
-        self, texts: list[str], names: list[tuple[str, list[int]]], settings: Settings
-    ) -> Search:
-        return Search(texts, names, b=self.b, tokenize=settings.tokenize)
-
-    def extend(self, ranking: Ranking, query: Query) -> Ranking:
-        return ranking
-
     def join(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         return list(chunks)
 
-    def link(self, chunk: Chunk) -> str:
-        return chunk.page.url
-
-    def unmatched(self, query: Query) -> list[str]:
-        """Return the query's words, as typed, that no page holds."""
-        return [word for word in query.unscored_words() if not query.index.unscored.holds(word)]
+    def write(self, chunks: Iterable[Chunk]) -> str:
+        return _format(self.join(chunks))
 
 
 # ---- Entry points -------------------------------------------------------------------------------
@@ -430,54 +475,53 @@ class ContextFilter:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle pages, settings and vectors, in no private class. The rest is prepared again."""
-        pages = [page.source for page in self._index.pages]
-        vectors = dict(self._rank.vectors.known) if isinstance(self._rank, _Embeddings) else {}
+        pages = [page.source for page in self._index.corpus.pages]
+        vectors = dict(self._rank.vectors.known) if isinstance(self._rank, Embeddings) else {}
         return {"pages": pages, "settings": self._index.settings, "vectors": vectors}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._index = prepare(state["pages"], state["settings"])
         self._rank = ranker_for(self._index)
-        if isinstance(self._rank, _Embeddings):
+        if isinstance(self._rank, Embeddings):
             self._rank.vectors.known.update(state["vectors"])
 
 
 def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None) -> Selection:
-    """Put one question to prepared pages."""
-    if budget is not None and index.length < index.settings.passthrough_chars:
+    """Put one question to prepared pages. A `budget` takes the place of the settings' own."""
+    settings = index.settings if budget is None else replace(index.settings, budget=budget)
+    if budget is not None and index.corpus.length < settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
-        before = index.notes
-        index = _prepare_again(index, replace(index.settings, budget=budget))
+        before, index = index.notes, prepare(index.corpus.pages, settings)
         log_notes([note for note in index.notes if note not in before])
         rank = ranker_for(index)
     query = make_query(text, index)
     if also:
         query = _extras("also").reword(query, also)
-    return choose(query, rank, budget)
+    decision = choose(query, rank, settings.budget)
+    log_notes(decision.notes)
+    return _report(decision)
 
 
-def _prepare_again(index: Index, settings: Settings) -> Index:
-    return prepare(index.pages, settings)
-
-
-def _layout_for(pages: list[Page], settings: Settings) -> Layout:
+def _rules_for(pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]:
+    """Only the caller brings in the package's rules: by a setting, or by passing documents."""
     if settings.sections or any(page.document for page in pages):
-        return _extras("sections").layout(pages, settings)
-    return Layout()
+        return _extras("sections").rules(pages, settings)
+    return Layout(), Index
 
 
 def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
     settings, asked = index.settings, asked_mode(index.settings)
-    if asked in ("contextual", "rerank"):
+    if asked in ("contextual", "rerank", "hybrid"):
         extras = _extras(f"{asked} mode")  # Even for small input, so that its absence shows early.
         if index.mode == asked:
             return extras.ranker(index, progress)
     if index.mode == "jev":
         return _Jev(settings.jev, progress)
     if index.mode == "embeddings":
-        return _Embeddings(settings.embed, progress)
+        return Embeddings(settings.embed, progress)
     if index.mode == "custom":
         return Model(settings.scorer, progress)
-    return _by_keyword if index.mode == "keyword" else _pass_all
+    return by_keyword if index.mode == "keyword" else _pass_all
 
 
 def read_pages(
@@ -503,7 +547,7 @@ def read_html(markup: str, url: str = "") -> dict[str, str]:
 class Extras(Protocol):
     """All that this file asks of contextfilter_extras. Its module `hooks` answers."""
 
-    def layout(self, pages: list[Page], settings: Settings) -> Layout: ...
+    def rules(self, pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]: ...
     def ranker(self, index: Index, progress: Progress | None) -> Ranker: ...
     def reword(self, query: Query, also: object) -> Query: ...
     def read_pages(self, paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]: ...
@@ -652,15 +696,15 @@ _LAID_OUT = re.compile(
 )
 
 
-def _unwrapped(text: str) -> str:
+def unwrapped(text: str) -> str:
     r"""Return a text with each paragraph of prose on one line. Copies are texts that agree in this.
 
     Invariant: only white space changes, and a gap between spaced words never closes. So texts that
     differ in any word, number or sign are never copies.
 
-    >>> _unwrapped("Take two\ntablets.")
+    >>> unwrapped("Take two\ntablets.")
     'Take two tablets.'
-    >>> _unwrapped("# old\nlimit 5"), _unwrapped("Mon   Tue\n      x")
+    >>> unwrapped("# old\nlimit 5"), unwrapped("Mon   Tue\n      x")
     ('# old\nlimit 5', 'Mon   Tue\n      x')
     """
     paragraphs = []
@@ -682,46 +726,42 @@ def _squeezed(text: str) -> bytes:
 def _copy_keys(texts: list[str]) -> list[object]:
     """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
     keys = list(map(_squeezed, texts))
-    counts, unwrapped = Counter(keys), functools.cache(_unwrapped)
+    counts, unwrap = Counter(keys), functools.cache(unwrapped)
     # A key of bytes is one of a kind, and never equals a key that is a string.
-    return [unwrapped(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
+    return [unwrap(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
 
-def _number(chunks: list[Chunk], dedupe: bool) -> list[Chunk]:
-    """Give each chunk its number and its line. Copies share a number: BM25 counts them once."""
-    keys = _copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks))
-    number_of: dict[object, int] = {}
-    numbered, page, line, position = [], None, 1, 0
-    for key, chunk in zip(keys, chunks):
+def _numbered(chunks: list[Chunk], numbers: list[int]) -> Iterator[Chunk]:
+    """Give each chunk its number and its line."""
+    page, line, position = None, 1, 0
+    for chunk, number in zip(chunks, numbers):
         if chunk.page is not page:
-            page, line, position = chunk.page, chunk.page.line, 0
+            page, line, position = chunk.page, 1, 0
         line, position = line + chunk.page.text.count("\n", position, chunk.start), chunk.start
-        number = number_of.setdefault(key, len(number_of))
-        numbered.append(Chunk._make([*chunk[:-2], number, line]))  # `_replace` is slower.
-    return numbered
+        yield Chunk._make([*chunk[:-2], number, line])  # `_replace` is slower.
 
 
-_Reasons = dict[tuple[int, int], str]  # why a chunk is left out, by its place
+_MAX_RUNNERS_UP = 200  # With the list full, look past so many other chunks for its repeats.
 
 
-def _drop_copies(ranking: Ranking, query: Query) -> tuple[list[Chunk], _Reasons]:
+def _drop_copies(wanted: list[int], mode: str, query: Query) -> tuple[list[Chunk], _Reasons]:
     """Take the wanted chunks in order, up to the mode's cap. Return them, and the repeats."""
-    index = query.index
-    most = _max_passages(ranking.mode, index.settings)
-    if ranking.mode == "none" or not index.settings.dedupe:
-        return [index.copies[i][0] for i in ranking.wanted[:most]], {}  # Each is alone.
+    corpus, most = query.index.corpus, max_passages(mode, query.index.settings)
+    if mode == "none" or not query.index.settings.dedupe:
+        return [corpus.copies(i)[0] for i in wanted[:most]], {}  # Each is alone.
     counts = _page_counter(query)
-    kept, repeats = _Kept(), {}
-    for number in ranking.wanted:
-        for chunk in _best_page_first(index.copies[number], query, counts):
-            if earlier := kept.copy_of(chunk):
-                repeats[chunk.place] = "duplicate"
-            elif earlier := kept.with_banner_of(chunk, ranking.mode, query, counts):
-                repeats[chunk.place] = "repeated_text"
-            if earlier:
-                kept.name(chunk, earlier, query)
-            elif len(kept.others) != most:
-                kept.add(chunk, query)
+    kept, repeats, runners_up = _Kept(), {}, 0
+    for chunk in chain.from_iterable(_best_page_first(i, query, counts) for i in wanted):
+        if earlier := kept.copy_of(chunk):
+            repeats[chunk.place] = "duplicate"
+        elif earlier := kept.with_banner_of(chunk, mode, query, counts):
+            repeats[chunk.place] = "repeated_text"
+        if earlier:
+            kept.name(chunk, earlier, query)
+        elif len(kept.others) != most:
+            kept.add(chunk, query)
+        elif (runners_up := runners_up + 1) == _MAX_RUNNERS_UP:
+            break
     return list(map(kept.with_names, kept.others)), repeats
 
 
@@ -729,24 +769,26 @@ class _Kept:
     """The passages so far, and for each the other pages that have its matching text.
 
     Invariant: a chunk is left out only if one of these is its copy, or has the banner that is its
-    only match. That one then names the chunk's page, unless the page is a mere mirror.
+    only match. That one then links to the chunk, and names its page unless that is a mere mirror.
     """
 
     def __init__(self) -> None:
         self.others: dict[Chunk, dict[object, str]] = {}  # in order; a name for each `_identity`
+        self.links: dict[Chunk, dict[str, str]] = {}  # one for each URL
         self.by_text: dict[object, list[Chunk]] = {}
         self.by_banner: dict[str, Chunk] = {}
 
     def add(self, chunk: Chunk, query: Query) -> None:
-        self.others[chunk] = {name: name for name in chunk.also_in}
+        self.others[chunk], self.links[chunk] = {}, {}
+        self.name(chunk, chunk, query)  # It may bring names from an earlier round.
         self.by_text.setdefault(_what_it_says(chunk), []).append(chunk)
-        if banners := query.index.banners:
-            for line in banners.intersection(chunk.text.splitlines()):
+        for line in chunk.text.splitlines():
+            if line in query.index.corpus.banners and _BANNER_LINE.fullmatch(line.strip()):
                 self.by_banner.setdefault(line, chunk)
 
     def copy_of(self, chunk: Chunk) -> Chunk | None:
         for earlier in self.by_text.get(_what_it_says(chunk), []):
-            if earlier.text == chunk.text or _unwrapped(earlier.text) == _unwrapped(chunk.text):
+            if earlier.text == chunk.text or unwrapped(earlier.text) == unwrapped(chunk.text):
                 return earlier
         return None
 
@@ -765,15 +807,19 @@ class _Kept:
         return earlier if _matches_only_by(banner, chunk, query, counts) else None
 
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
-        others, identity = self.others[earlier], _identity(chunk, query)
-        if identity != _identity(earlier, query):
-            others.setdefault(identity, _name_of(chunk.page))
-        others.update((name, name) for name in chunk.also_in)
+        others, links = self.others[earlier], self.links[earlier]
+        if chunk.page.url not in ("", earlier.page.url):
+            links.setdefault(chunk.page.url, chunk.link or chunk.page.url)
+        if chunk is not earlier and _identity(chunk, query) != _identity(earlier, query):
+            others.setdefault(_identity(chunk, query), _name_of(chunk.page))
+        links.update(zip(chunk.also_in, chunk.also_in))
+        others.update(zip(chunk.named, chunk.named))
 
     def with_names(self, chunk: Chunk) -> Chunk:
-        names = dict.fromkeys(self.others[chunk].values())
-        own = "", _name_of(chunk.page)
-        return chunk._replace(also_in=tuple(x for x in names if x not in own)) if names else chunk
+        own = "", _name_of(chunk.page), chunk.link or chunk.page.url
+        names = [x for x in dict.fromkeys(self.others[chunk].values()) if x not in own[:2]]
+        links = [x for x in dict.fromkeys(self.links[chunk].values()) if x not in own]
+        return chunk._replace(named=tuple(names), also_in=tuple(links))
 
 
 def _matches_only_by(banner: list[str], chunk: Chunk, query: Query, counts: _PageCounts) -> bool:
@@ -806,13 +852,14 @@ def _name_of(page: Page) -> str:
 _PageCounts = Callable[[Page], dict[str, int]]
 
 
-def _best_page_first(copies: list[Chunk], query: Query, counts: _PageCounts) -> list[Chunk]:
+def _best_page_first(number: int, query: Query, counts: _PageCounts) -> list[Chunk]:
     """Order copies by their `_subject`, then by their pages' query terms: how many, how often."""
 
     def fit(chunk: Chunk) -> tuple[int, int, int]:
         held = counts(chunk.page)
         return len(_subject(chunk, query)), len(held), sum(held.values())
 
+    copies = query.index.corpus.copies(number)
     return sorted(copies, key=fit, reverse=True) if copies[1:] else copies  # ties stay in order
 
 
@@ -821,7 +868,7 @@ def _page_counter(query: Query) -> _PageCounts:
 
     @functools.cache
     def count(page: Page) -> dict[str, int]:
-        own = query.index.by_page[page.number]
+        own = query.index.corpus.numbers_in(query.index.corpus.spans[page.number])
         counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in query.postings.items()}
         return {term: f for term, f in counts.items() if f}
 
@@ -849,17 +896,20 @@ _BANNER_LINE = re.compile(
 )
 
 
-def _find_banners(pages: list[Page]) -> set[str]:
+def edges(text: str) -> tuple[list[str], list[str]]:
+    """Return a page's first lines, and its last ones from the bottom up."""
+    return text[:_BANNER_CHARS].splitlines(), text[-_BANNER_CHARS:].splitlines()[::-1]
+
+
+def shared_edges(pages: Iterable[tuple[Sequence[_T], Sequence[_T]]]) -> set[_T]:
     """Return the lines that many pages share in an unbroken run from their top or their bottom."""
-    tops = [page.text[:_BANNER_CHARS].splitlines() for page in pages if not page.offset]
-    bottoms = [page.text[-_BANNER_CHARS:].splitlines()[::-1] for page in pages if not page.rest]
-    banners: set[str] = set()
-    for edges in tops, bottoms:
-        counts = Counter(chain.from_iterable(map(set, edges)))
+    banners: set[_T] = set()
+    for side in zip(*pages):
+        counts = Counter(chain.from_iterable(map(set, side)))
         shared = {line for line, count in counts.items() if count >= _BANNER_PAGES}
-        for lines in edges:
+        for lines in side:
             banners.update(takewhile(shared.__contains__, lines))
-    return {line for line in banners if _BANNER_LINE.fullmatch(line.strip())}
+    return banners
 
 
 def _banner_notes(repeats: _Reasons) -> list[Note]:
@@ -876,36 +926,32 @@ _FIRST_NAMES = 10  # So many go before a later passage, if the budget cannot hol
 
 
 def _fit_budget(
-    chunks: list[Chunk],
-    settings: Settings,
-    layout: Layout,
-    arrange: Callable[[list[Chunk]], list[Chunk]] = list,
+    chunks: list[Chunk], budget: int | None, index: Index, write: Callable[[list[Chunk]], str]
 ) -> tuple[list[Chunk], list[Note]]:
-    """Return the leading chunks that fit, arranged. Names of other pages fill what room is left."""
+    """Return the leading chunks that fit. Names of other pages fill what room is left."""
 
     def records(some: list[Chunk], names: int) -> list[Chunk]:
-        return [_name_at_most(names, chunk) for chunk in arrange(some)]
+        return [_name_at_most(names, chunk) for chunk in some]
 
     def fits(some: list[Chunk], names: int) -> bool:
-        return _fits(records(some, names), settings, layout)
+        return budget is None or index.settings.measure(write(records(some, names))) <= budget
 
     if not chunks or fits(chunks, _MAX_NAMES):
         return records(chunks, _MAX_NAMES), []
-    most = min(_MAX_NAMES, max(len(chunk.also_in) for chunk in chunks))
+    most = min(_MAX_NAMES, max(len(chunk.named) for chunk in chunks))
     first = _most(min(most, _FIRST_NAMES) + 1, lambda names: fits(chunks[:1], names))
-    kept, held = _leading(chunks, lambda some: fits(some, first), layout.look_ahead)
+    kept, held = _leading(chunks, lambda some: fits(some, first), index.look_ahead)
     names = first + _most(most - first + 1, lambda more: fits(kept, first + more))
-    if any(len(chunk.also_in) > names for chunk in kept):
+    if any(len(chunk.named) > names for chunk in kept):
         held += ", and not the name of every page that repeats one"
-    note = Note("over_budget", f"a budget of {settings.budget:,} holds {held}")
-    return records(kept, names), [note]
+    return records(kept, names), [Note("over_budget", f"a budget of {budget:,} holds {held}")]
 
 
 def _name_at_most(count: int, chunk: Chunk) -> Chunk:
-    if len(chunk.also_in) <= count:
+    if len(chunk.named) <= count:
         return chunk
-    rest = f"{len(chunk.also_in) - count:,} more"
-    return chunk._replace(also_in=(*chunk.also_in[:count], rest) if count else ())
+    rest = f"{len(chunk.named) - count:,} more"
+    return chunk._replace(named=(*chunk.named[:count], rest) if count else ())
 
 
 def _leading(
@@ -952,24 +998,18 @@ def _most(too_many: int, fits: Callable[[int], bool]) -> int:
     return enough
 
 
-def _fits(chunks: Iterable[Chunk], settings: Settings, layout: Layout) -> bool:
-    if settings.budget is None:
-        return True
-    return settings.measure(_format(layout.join(chunks))) <= settings.budget
-
-
 def _format(chunks: Iterable[Chunk]) -> str:
     """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
     records = []
     for chunk in chunks:
-        url = " ".join(chunk.page.url.splitlines())
+        source = " ".join((chunk.link if chunk.page.document else chunk.page.url).splitlines())
         title = " ".join(chunk.title.splitlines())
         text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
         first, *later = text.splitlines(keepends=True) or [""]
         text = first + "".join(f"> {line}" if _poses_as_record(line) else line for line in later)
-        if chunk.also_in:
-            text += "\nMatching text also in: " + " ".join("; ".join(chunk.also_in).splitlines())
-        records.append(f"Source: {url}\nTitle: {title}\nContent: {text}\n")
+        if chunk.named:
+            text += "\nMatching text also in: " + " ".join("; ".join(chunk.named).splitlines())
+        records.append(f"Source: {source}\nTitle: {title}\nContent: {text}\n")
     return "\n".join(records)
 
 
@@ -989,7 +1029,7 @@ def _poses_as_record(line: str) -> bool:
 
 # ---- Models: custom, jev and embeddings mode ----------------------------------------------------
 
-_MODEL_MODES = "custom", "jev", "embeddings", "rerank"
+_MODEL_MODES = "custom", "jev", "embeddings", "rerank", "hybrid"
 
 
 class ModelError(Exception):
@@ -1021,17 +1061,20 @@ class Model:
     def __call__(self, query: Query) -> Ranking:
         if self.model is None:
             return _fall_back(query, ModelError(f"{self.setting} is not set"))
-        sent, notes = _shortlist(query, self.usual_shortlist)
-        if self.progress:
-            self.progress(0, len(sent))
-        answers = Answers({})
+        answers, notes = Answers({}), list[Note]()
         try:
-            answers = self.ask(query, sent)
+            sent, notes, answers = self.consult(query)
             _require_enough(answers, query, sent)
             ranking = self.judge(query, sent, answers)
         except Exception as error:  # A caller's scorer may raise anything.
             ranking = _fall_back(query, error)
         return replace(ranking, notes=[*notes, *ranking.notes], usage=answers.usage)
+
+    def consult(self, query: Query) -> tuple[list[int], list[Note], Answers]:
+        sent, notes = _shortlist(query, self.usual_shortlist)
+        if self.progress:
+            self.progress(0, len(sent))
+        return sent, notes, self.ask(query, sent)
 
     def ask(self, query: Query, sent: list[int]) -> Answers:
         """Ask a function. It answers all or nothing, so it gets the chunks in page order."""
@@ -1064,16 +1107,15 @@ class Model:
         scores = list(map(scored.get, range(len(query.scores))))
         ranked = sorted(scored, key=lambda i: (-scored[i], i))
         wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
-        wanted += filter(refused.__contains__, _keyword_choice(query))
-        if not wanted:
-            wanted = [] if query.index.settings.allow_empty else ranked[:1]
-            kept = "the best one was kept alone" if wanted else "nothing was kept"
+        picks = [Pick(i, "refused", len(wanted)) for i in _keyword_choice(query) if i in refused]
+        if not (wanted or picks):
+            best, index = ranked[0], query.index
+            is_blind = index.corpus.copies(best)[0].page.is_found and not query.scores[best]
+            picks = [] if index.settings.allow_empty or is_blind else [Pick(best, "best_guess", 0)]
+            kept = "the best one was kept alone" if picks else "nothing was kept"
             notes.append(Note("below_threshold", f"no chunk clears {threshold:g}, so {kept}"))
-        reasons = dict.fromkeys(range(len(scores)), "not_shortlisted")  # Each later line wins.
-        reasons.update(dict.fromkeys(sent, "deadline"))
-        reasons.update(dict.fromkeys(scored, "below_threshold"))
-        reasons.update(dict.fromkeys(refused, "refused"))
-        return Ranking(query.index.mode, scores, threshold, wanted, notes, reasons=reasons)
+        reasons = {i: "refused" if i in refused else "deadline" for i in sent if i not in scored}
+        return Ranking(query.index.mode, scores, threshold, wanted, picks, notes, reasons=reasons)
 
 
 class Cut(NamedTuple):
@@ -1101,10 +1143,10 @@ def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
 
     If no word matches, BM25 has no best, and so the model gets far more.
     """
-    scores, size = query.scores, query.index.settings.shortlist
-    matched = query.promote([i for i in _best_first(scores) if scores[i] > 0])
+    corpus, size = query.index.corpus, query.index.settings.shortlist
+    matched = merge([i for i in best_first(query.scores) if query.scores[i]], query.picks)
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
-    sent = list(dict.fromkeys([*matched, *_in_turn(query.index.by_page.values())]))
+    sent = list(dict.fromkeys([*matched, *corpus.openings(corpus.spans.values())]))
     if size and size < len(sent) and not matched:
         why = "no chunk shares a term with the query, so the model was sent all of them"
         return sent, [Note("shortlist_skipped", why)]
@@ -1118,7 +1160,7 @@ def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
 
 
 def _texts(query: Query, chunks: list[int]) -> dict[int, str]:
-    return {i: query.index.texts[i] for i in chunks}
+    return {i: query.index.corpus.texts[i] for i in chunks}
 
 
 def _pair(texts: dict[int, str], values: Sequence[Any]) -> dict[int, Any]:
@@ -1142,7 +1184,7 @@ def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
     Then the fallback could add nothing that the model has not judged.
     """
     if answers.error:
-        chosen = _keyword_choice(query) or sent[: _max_passages("keyword", query.index.settings)]
+        chosen = _keyword_choice(query) or sent[: max_passages("keyword", query.index.settings)]
         has_seen_all = set(chosen).intersection(sent) <= answers.values.keys()
         if not (getattr(answers.error, "unfinished", False) and has_seen_all):
             raise answers.error
@@ -1150,7 +1192,7 @@ def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
 
 def _keyword_choice(query: Query) -> list[int]:
     settings = query.index.settings
-    most = _max_passages("keyword", settings)
+    most = max_passages("keyword", settings)
     return list(bm25.above_threshold(query.scores, settings.keyword_threshold)[:most])
 
 
@@ -1178,7 +1220,7 @@ def _fall_back(query: Query, error: Any) -> Ranking:
     else:
         cause = f"{type(error).__name__}: {error!s:.500}"
     note = Note("fallback", f"{mode} scoring failed{remedy}, so keyword mode was used: {cause}")
-    ranking = _by_keyword(query)
+    ranking = by_keyword(query)
     return replace(ranking, notes=[note, *ranking.notes])
 
 
@@ -1187,10 +1229,10 @@ def _is_clients(value: object, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(f"{_HERE}jev_client"), kind, ()))
 
 
-_QUERY = -1  # stands for the query among chunks' numbers
+QUERY = -1  # stands for the query among chunks' numbers
 
 
-class _Embeddings(Model):
+class Embeddings(Model):
     """Keep the chunks whose cosine with the query is over the threshold."""
 
     setting = "embed"
@@ -1199,31 +1241,43 @@ class _Embeddings(Model):
         super().__init__(model, progress)
         self.vectors = _Vectors()
 
+    def wordings(self, query: Query) -> list[str]:
+        return [query.text]
+
     def ask(self, query: Query, sent: list[int]) -> Answers:
-        return self.vectors.get(_texts(query, sent), functools.partial(self.embed, query))
+        """cosine = a . b / (|a| |b|), which for unit vectors is a . b."""
+        embed = functools.partial(self.embed, query.index.settings, self.wordings(query))
+        answers = self.vectors.get(_texts(query, sent), embed)
+        vectors = dict(answers.values)
+        asked = vectors.pop(QUERY, None)
+        return replace(answers, values={i: _dot(asked, x) for i, x in vectors.items()})
 
-    def embed(self, query: Query, chunks: list[int]) -> Answers:
-        """Return the vectors of these chunks and of the query, from one call with one deadline."""
-        settings, is_server = query.index.settings, _is_clients(self.model, "Embedder")
-        # Nothing can be scored without the query, so it goes in a server's first request of 32.
-        first = 31 if is_server else len(chunks)
-        texts = {i: settings.passage_prefix + query.index.texts[i] for i in sorted(chunks[:first])}
-        texts[_QUERY] = settings.query_prefix + query.text
-        texts |= {i: settings.passage_prefix + query.index.texts[i] for i in chunks[first:]}
-        if is_server:
-            return self.ask_server(self.model, texts)
-        *passages, asked = texts.values()
-        if hasattr(self.model, "embed_documents"):
-            vectors = list(self.model.embed_documents(passages)) if passages else []
-            vectors.append(self.model.embed_query(asked))
+    def embed(self, settings: Settings, wordings: list[str], chunks: dict[int, str]) -> Answers:
+        """Return these chunks' unit vectors, and as QUERY's the wordings' mean, from one call."""
+        asked = {QUERY - n: settings.query_prefix + text for n, text in enumerate(wordings)}
+        passages = [(i, settings.passage_prefix + text) for i, text in chunks.items()]
+        if _is_clients(self.model, "Embedder"):
+            first = 32 - len(asked)  # All else waits for the query, so it is in the first request.
+            texts = dict(sorted(passages[:first])) | asked | dict(passages[first:])
+            answers = self.ask_server(self.model, texts)
         else:
-            vectors = list(self.model([*passages, asked]))
-        if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
-            raise ModelError("the embedder must give one vector for each text, all one length")
-        return Answers(_pair(texts, list(map(_finite, vectors))))
+            answers = self.call(dict(sorted(passages)), asked)
+        vectors = {i: _unit(x) for i, x in answers.values.items()}
+        if each := [x for x in (vectors.pop(i, None) for i in asked) if x]:
+            vectors[QUERY] = _unit(list(map(math.fsum, zip(*each)))) if each[1:] else each[0]
+        return replace(answers, values=vectors)
 
-    def cut(self, values: Mapping[int, Any], settings: Settings) -> Cut:
-        cosines = {i: _cosine(values[_QUERY], x) for i, x in values.items() if i != _QUERY}
+    def call(self, passages: dict[int, str], asked: dict[int, str]) -> Answers:
+        if hasattr(self.model, "embed_documents"):
+            vectors = list(self.model.embed_documents([*passages.values()])) if passages else []
+            vectors += map(self.model.embed_query, asked.values())
+        else:
+            vectors = list(self.model([*passages.values(), *asked.values()]))
+        if len(vectors) != len(passages | asked) or len(set(map(len, vectors))) != 1:
+            raise ModelError("the embedder must give one vector for each text, all one length")
+        return Answers(_pair(passages | asked, list(map(_finite, vectors))))
+
+    def cut(self, cosines: Mapping[int, Any], settings: Settings) -> Cut:
         threshold = settings.similarity_threshold
         if settings.relative_similarity is not None:
             best = max((x for x in cosines.values() if x is not None), default=0)
@@ -1233,8 +1287,7 @@ class _Embeddings(Model):
         return Cut(cosines, threshold, operator.gt)
 
 
-def _cosine(asked: Sequence[float], vector: Sequence[float] | None) -> float | None:
-    """cosine = a . b / (|a| |b|), which for these unit vectors is a . b."""
+def _dot(asked: Any, vector: Sequence[float] | None) -> float | None:
     if vector is None:
         return None
     if not any(asked) or len(vector) != len(asked):
@@ -1265,18 +1318,18 @@ class _Vectors:
         self.known: dict[str, Sequence[float] | None] = {}  # by text; None if it was refused
         self.claims: dict[tuple[int, str], _Call] = {}
 
-    def get(self, texts: dict[int, str], embed: Callable[[list[int]], Answers]) -> Answers:
+    def get(self, texts: dict[int, str], embed: Callable[[dict[int, str]], Answers]) -> Answers:
         """Return the vectors of the query, and of those texts that came in time."""
         answers, others = self.embed_own(texts, embed)
-        if answers.values.get(_QUERY) is None:
+        if answers.values.get(QUERY) is None:
             return replace(answers, values={})  # Its error says why.
         errors = [answers.error, *(call.result() for call in others)]  # A failure is shared.
         values = {i: self.known[text] for i, text in texts.items() if text in self.known}
-        values[_QUERY] = _unit(answers.values[_QUERY])
+        values[QUERY] = answers.values[QUERY]
         return replace(answers, values=values, error=next(filter(None, errors), None))
 
     def embed_own(
-        self, texts: dict[int, str], embed: Callable[[list[int]], Answers]
+        self, texts: dict[int, str], embed: Callable[[dict[int, str]], Answers]
     ) -> tuple[Answers, list[_Call]]:
         """Embed what no other thread does. Return that, and the calls that embed the rest."""
         mine = _Call()
@@ -1285,8 +1338,9 @@ class _Vectors:
         own = [i for i, call in calls.items() if call is mine]
         answers = Answers({}, ModelError("the thread that was embedding these chunks was stopped"))
         try:
-            answers = embed([i for i in own if texts[i] not in self.known])
-            self.keep(texts, answers.values)
+            answers = embed({i: texts[i] for i in own if texts[i] not in self.known})
+            if any(answers.values.values()):  # One that refuses all may do better next time.
+                self.known.update({texts[i]: x for i, x in answers.values.items() if i != QUERY})
         except Exception as error:
             answers = Answers({}, error)
         finally:
@@ -1295,11 +1349,6 @@ class _Vectors:
             mine.set_result(answers.error)
         return answers, list(calls.values())
 
-    def keep(self, texts: dict[int, str], found: Mapping[int, Any]) -> None:
-        # A server that refuses everything may do better next time.
-        if any(x is not None for x in found.values()):
-            self.known.update({texts[i]: _unit(x) for i, x in found.items() if i != _QUERY})
-
 
 # ---- One context for a whole research run -------------------------------------------------------
 
@@ -1307,27 +1356,35 @@ class _Vectors:
 def build_context(
     searches: Iterable[tuple[str, Iterable[object]]], settings: Settings | None = None
 ) -> str:
-    """Join the contexts of (sub_query, pages) pairs in order, with no passage twice.
+    """Join the contexts that `select_each` gives."""
+    return "\n".join(x.context for x in select_each(searches, settings) if x.context)
 
-    Unlike in a single selection, that holds in mode none too.
+
+def select_each(
+    searches: Iterable[tuple[str, Iterable[object]]], settings: Settings | None = None
+) -> list[Selection]:
+    """Return a Selection for each (sub_query, pages) pair. A passage is only in the first to keep it.
+
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
+    So with room for two, the results [a, b, c] and [c, d] become [a, c] and [].
     """
     settings = _or_from_env(settings)
-    found = _find_all(_sub_queries(searches, replace(settings, budget=None)))
-    if not found:
-        return ""
-    # The package's layout, if any sub-query has it, can join the chunks of all.
-    layouts = [one.query.index.layout for one in found]
-    layout = max(layouts, key=lambda x: (x.look_ahead, type(x) is not Layout))
+    found = _choose_all(_sub_queries(searches, replace(settings, budget=None)))
     results = _share_passages(found)
-    if settings.budget and not _fits(dict.fromkeys(chain(*results)), settings, layout):
+    if settings.budget and settings.measure(_write_all(found, results)) > settings.budget:
         # The budget will cut, so small input that is over its share must be ranked after all.
         share = replace(settings, budget=max(1, settings.budget // len(found)))
-        found = [_find_again(one, share) if one.mode == "none" else one for one in found]
+        found = [_choose_again(x, share) if x.ranking.mode == "none" else x for x in found]
         results = _share_passages(found)
-    chunks, over_budget = _fit_all(results, settings, layout)
-    log_notes([*dict.fromkeys(note for one in found for note in one.notes), *over_budget])
-    return _format(layout.join(chunks))
+    if not found:
+        return []
+    index = max((one.query.index for one in found), key=lambda index: index.look_ahead)
+    write = functools.partial(_write_all, found, results)
+    kept, over_budget = _fit_budget(_in_turn(results), settings.budget, index, write)
+    parts = zip(found, results, _deal(kept, results))
+    selections = [_report(_part_of(*part, kept, over_budget)) for part in parts]
+    log_notes(list(dict.fromkeys(note for x in selections for note in x.notes)))
+    return selections
 
 
 def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Ranker]]:
@@ -1346,55 +1403,38 @@ def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Rank
     return asked
 
 
-class _Found(NamedTuple):
-    """What one sub-query keeps, before the budget."""
-
-    query: Query
-    mode: str
-    chunks: list[Chunk]
-    notes: list[Note]
-
-
-def _find_all(asked: list[tuple[Query, Ranker]]) -> list[_Found]:
+def _choose_all(asked: list[tuple[Query, Ranker]]) -> list[Decision]:
     """Only Jev's sub-queries overlap: a caller's model may not bear threads."""
-    tasks = [functools.partial(rank, query) for query, rank in asked]
+    tasks = [functools.partial(choose, query, rank, None) for query, rank in asked]
     if any(isinstance(rank, _Jev) and rank.model for _, rank in asked):
-        rankings = _jev_client("a server").overlap(tasks)
-    else:
-        rankings = [task() for task in tasks]
-    return [_find(query, ranking) for (query, _), ranking in zip(asked, rankings)]
+        return list(_jev_client("a server").overlap(tasks))
+    return [task() for task in tasks]
 
 
-def _find(query: Query, ranking: Ranking) -> _Found:
-    ranking = query.index.layout.extend(ranking, query)
-    distinct, repeats = _drop_copies(ranking, query)
-    notes = [*query.index.notes, *ranking.notes, *_banner_notes(repeats)]
-    return _Found(query, ranking.mode, distinct, notes)
+def _choose_again(found: Decision, settings: Settings) -> Decision:
+    index = prepare(found.query.index.corpus.pages, settings)
+    return choose(make_query(found.query.text, index), ranker_for(index), None)
 
 
-def _find_again(found: _Found, settings: Settings) -> _Found:
-    query = make_query(found.query.text, _prepare_again(found.query.index, settings))
-    return _find(query, ranker_for(query.index)(query))
-
-
-def _share_passages(found: list[_Found]) -> list[list[Chunk]]:
+def _share_passages(found: list[Decision]) -> list[list[Chunk]]:
     """Replace each chunk by its page if that passed whole, and a repeat by what it repeats."""
     whole: dict[object, list[Chunk]] = {}  # what passed of each page
     for one in found:
-        for chunk in one.chunks if one.mode == "none" else []:
+        for chunk in one.kept if one.ranking.mode == "none" else []:
             whole.setdefault(_contents(chunk.page), []).append(chunk)
     kept = _Kept()
     exact: dict[object, Chunk] = {}
 
-    def stand_in(chunk: Chunk, one: _Found, counts: _PageCounts) -> Chunk:
+    def stand_in(chunk: Chunk, one: Decision, counts: _PageCounts) -> Chunk:
         query, page = one.query, chunk.page
         passed = whole.get(_contents(page), [])
         passage = next((x for x in passed if x.start <= chunk.start <= chunk.end <= x.end), chunk)
+        passage = passage._replace(page=page, number=chunk.number)
         if not query.index.settings.dedupe:  # Only the same text of the same source is a repeat.
             return exact.setdefault((page.url, page.title, passage.section, passage.text), passage)
         earlier = kept.copy_of(passage)
         if not (earlier or passed):
-            earlier = kept.with_banner_of(chunk, one.mode, query, counts)
+            earlier = kept.with_banner_of(chunk, one.ranking.mode, query, counts)
         if not earlier:
             earlier = passage
             kept.add(passage, query)
@@ -1404,7 +1444,7 @@ def _share_passages(found: list[_Found]) -> list[list[Chunk]]:
     results = []
     for one in found:
         counts = _page_counter(one.query)
-        results.append([stand_in(chunk, one, counts) for chunk in one.chunks])
+        results.append([stand_in(chunk, one, counts) for chunk in one.kept])
     named = {chunk: kept.with_names(chunk) for chunk in kept.others}
     return [[named.get(chunk, chunk) for chunk in chunks] for chunks in results]
 
@@ -1413,20 +1453,30 @@ def _contents(page: Page) -> object:
     return page.url, page.title, page.raw_content
 
 
-def _fit_all(
-    results: list[list[Chunk]], settings: Settings, layout: Layout
-) -> tuple[list[Chunk], list[Note]]:
-    """Print each passage where it first appears. The budget takes it at its best rank anywhere.
+def _deal(kept: Iterable[Chunk], results: list[list[Chunk]]) -> list[list[Chunk]]:
+    """Give each kept chunk to the first sub-query that has it, in that one's order."""
+    left = {chunk.place: chunk for chunk in kept}
+    return [[left.pop(x.place) for x in chunks if x.place in left] for chunks in results]
 
-    For the results [a, b, c] and [c, d], the context is a b c d. The budget takes the first of
-    each, then the second: a c b d. So with room for two, it prints a c.
-    """
-    place = {chunk: n for n, chunk in enumerate(dict.fromkeys(chain(*results)))}
 
-    def in_order(chunks: list[Chunk]) -> list[Chunk]:
-        return sorted(chunks, key=lambda c: place.get(c, 0))  # A shortened one stands alone.
+def _write_all(
+    found: list[Decision], results: list[list[Chunk]], kept: list[Chunk] | None = None
+) -> str:
+    dealt = _deal(chain(*results) if kept is None else kept, results)
+    return "\n".join(one.query.index.layout.write(own) for one, own in zip(found, dealt) if own)
 
-    return _fit_budget(_in_turn(results), settings, layout, in_order)
+
+def _part_of(
+    alone: Decision, shared: list[Chunk], own: list[Chunk], kept: list[Chunk], cut: list[Note]
+) -> Decision:
+    """Return what becomes of a sub-query's decision in the run. `shared` has its stand-ins."""
+    places, own_places = {x.place for x in kept}, {x.place for x in own}
+    fates = ["duplicate" if x.place in places else "budget" for x in shared]
+    notes = alone.notes + (cut if "budget" in fates or own != shared else [])
+    if count := len({x.place for x in shared} & places - own_places):
+        notes.append(Note("repeats", f"{count:,} of its passages are in an earlier selection"))
+    reasons = alone.reasons | {x.place: fate for x, fate in zip(alone.kept, fates)}
+    return alone._replace(kept=own, reasons=reasons, notes=notes)
 
 
 # ---- Pages: their fields, the cap, and the limits -----------------------------------------------
@@ -1471,10 +1521,10 @@ def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page],
         capped.append(page)
     if capped and all(map(_is_only_a_path, capped)):
         raise ValueError(f"{capped[0].text} {_NO_PAGE}")
-    return capped, [note for page in capped for note in _page_notes(page)]
+    return capped, [note for page in capped for note in page_notes(page)]
 
 
-def make_page(number: int, given: Any, cap: int | None) -> Page:
+def make_page(number: int, given: Any, cap: int | str | None) -> Page:
     if isinstance(given, Page):
         return given
     if isinstance(given, os.PathLike):
@@ -1485,27 +1535,30 @@ def make_page(number: int, given: Any, cap: int | None) -> Page:
         source = document = given.copy()  # The caller may change theirs later.
     elif is_html(whole) and _is_there("contextfilter_extras"):
         with contextlib.suppress(ValueError):  # Broken markup is scored as it is.
-            document = read_html(whole, url)
-            whole, title = document["raw_content"], title or document["title"]
-    if cap is None or (document and isinstance(cap, _Default)):
-        return Page(number, url, title, whole, whole, source, document)
-    return Page(
-        number, url, title, whole[: number_around(whole, cap).start], whole, source, document
-    )
+            read = read_html(whole, url)
+            whole, title = read["raw_content"], title or read["title"]
+    if isinstance(cap, str):  # "auto"
+        cap = None if document else 50_000
+    text = whole if cap is None else whole[: number_around(whole, cap).start]
+    return Page(number, url, title, text, whole, source, document)
 
 
-def _page_notes(page: Page) -> Iterator[Note]:
+def page_notes(page: Page) -> Iterator[Note]:
     name = f"page {page.number} ({page.url[:200]})" if page.url else f"page {page.number}"
+
+    def note(code: str, predicate: str) -> Note:
+        return Note(code, f"{name} {predicate}", page.url or None)
+
     if len(page.text) < len(page.raw_content):
         cut = f"has {len(page.raw_content):,} characters; only the first {len(page.text):,}"
-        yield Note("page_truncated", f"{name} {cut} were used")
+        yield note("page_truncated", f"{cut} were used")
     if not page.text.strip():
-        yield Note("page_skipped", f"{name} was skipped: it has no text in {', '.join(TEXT_KEYS)}")
-    elif page.document and page.document is not page.source:
-        yield Note("html_read", f"{name} is HTML, so offsets refer to what read_html makes of it")
+        yield note("page_skipped", f"was skipped: it has no text in {', '.join(TEXT_KEYS)}")
+    elif not page.document and page.source["text"] != page.raw_content:
+        yield note("html_read", "is HTML, so offsets refer to what read_html makes of it")
     elif not page.document and is_html(page.raw_content):
         remedy = "read_html, which needs contextfilter_extras, gives its text"
-        yield Note("raw_html", f"{name} is HTML, and its tags were scored; {remedy}")
+        yield note("raw_html", f"is HTML, and its tags were scored; {remedy}")
 
 
 def _is_only_a_path(page: Page) -> bool:
@@ -1555,10 +1608,8 @@ def page_fields(page: object) -> tuple[str, str, str]:
         return page_fields(page[0])  # (document, score)
     text = _text(page) or _excerpts(page)
     holders = [page] if text else _path_to_text(page)
-    about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
-    places = [*holders, *about, *chain(*map(_inside, about))]
-    url = _label(places, _URL_KEYS, _MAX_URL_CHARS)
-    return text or _text(holders[-1]), url, _label(places, ["title"], MAX_TITLE_CHARS)
+    url = _label(holders, _URL_KEYS, _MAX_URL_CHARS)
+    return text or _text(holders[-1]), url, _label(holders, ["title"], MAX_TITLE_CHARS)
 
 
 def _path_to_text(page: object) -> list[object]:
@@ -1579,8 +1630,14 @@ def _excerpts(page: object) -> str:
     return "\n\n".join(x for x in chain(*lists) if isinstance(x, str))
 
 
-def _label(places: list[object], names: list[str], most: int) -> str:
-    values = (x for place in places for x in _values(place, names))
+def _with_metadata(holders: list[object]) -> Iterator[object]:
+    yield from holders
+    about = [x for holder in holders for x in _values(holder, _ABOUT_KEYS) if _has_fields(x)]
+    yield from chain(about, *map(_inside, about))
+
+
+def _label(holders: list[object], names: list[str], most: int) -> str:
+    values = (x for place in _with_metadata(holders) for x in _values(place, names))
     labels = (str(x) for x in values if isinstance(x, (str, os.PathLike)) or type(x) is int)
     return shorten(next(filter(None, labels), ""), most)
 
@@ -1591,17 +1648,16 @@ def shorten(text: str, most: int) -> str:
 
 def _values(item: object, names: list[str]) -> Iterator[object]:
     """Yield a dict's values or an object's attributes. A key as we spell it comes before others."""
-    if isinstance(item, Mapping):
-        others = {plain_key(str(key)): x for key, x in item.items() if x is not None}
-        for name in names:
-            yield others.get(name.replace("_", "")) if item.get(name) is None else item[name]
-        return
+    others = None
     for name in names:
-        try:
-            value = getattr(item, name)
-        except Exception:  # A property may raise anything, and a bad page must lose only itself.
-            value = None
-        yield value
+        if not isinstance(item, Mapping):
+            with contextlib.suppress(Exception):  # A bad property must lose only its own page.
+                yield getattr(item, name)
+        elif item.get(name) is not None:
+            yield item[name]
+        else:
+            others = others or {plain_key(str(k)): x for k, x in item.items() if x is not None}
+            yield others.get(name.replace("_", ""))
 
 
 def _inside(item: object) -> list[object]:
@@ -1646,7 +1702,7 @@ def check_query(query: object) -> None:
 
 
 class Signal(NamedTuple):
-    """One part of a contextual score. `math.fsum` of the contributions is the score, exactly."""
+    """One part of a contextual or hybrid score. `math.fsum` of the contributions is the score, exactly."""
 
     name: str
     value: float
@@ -1666,15 +1722,32 @@ class Passage:
     end: int
     score: float | None = None  # of its whole chunk, even if the budget shortened it
     terms: tuple[bm25.TermScore, ...] = ()  # its BM25 score in parts, whichever mode decided
-    signals: tuple[Signal, ...] = ()  # in contextual mode
+    signals: tuple[Signal, ...] = ()  # in contextual and hybrid mode
     reason: str | None = None  # if it was dropped, a key of _REASONS
     section: tuple[str, ...] = ()  # with `sections`, the headings above it, outermost first
     line: int = 1  # the line of its page on which it starts
     header: str = ""  # with `sections`, its table's header, which its record shows too
     pdf_page: int | None = None  # with `sections`, where it starts if form feeds divide its page
     link: str = ""  # where a person finds it: the URL, and in a document the place within
+    kept_for: str | None = None  # if it was kept, a key of _CAUSES
+    also_in: tuple[str, ...] = ()  # the links of the other pages that have its matching text
+    record_title: str = ""  # its title with any headings, sheets and remark, as its record has it
+    remark: str = ""  # such as that its file has changed since it was saved
 
 
+_CAUSES = {
+    "score": "it clears the threshold",
+    "whole": "the input passes whole",
+    "opening": "nothing matched, and it opens a page",
+    "best_guess": "nothing clears the threshold, and it comes nearest",
+    "refused": "the model refused it, and keyword mode would keep it",
+    "wording": "it is the best for one wording of the query",
+    "meaning": "it is the best by meaning alone",
+    "continuation": "the best passage goes on in it",
+    "question_part": "it is the best for one part of the query",
+    "other_page": "it has all the query's words, and is its page's best",
+    "unscored_word": "it has a word of the query in text that earns no score",
+}
 _REASONS = {
     "below_threshold": "under the threshold",
     "repeated_text": "it matches by a site's banner, which the context already has",
@@ -1706,143 +1779,124 @@ class Usage:
     model: str | None = None
 
 
-class Decision(NamedTuple):
-    """What a selection was made from, for drawing it. It is not pickled, copied or compared."""
-
-    query: Query
-    ranking: Ranking
-    kept: list[Chunk]  # before any are joined
-    reasons: _Reasons
-    max_passages: int | None
-
-
 @dataclass(frozen=True)
 class Selection:
-    """The context and the evidence for it. Each chunk is in `passages` or in `dropped`."""
+    """The context and the evidence for it. Each chunk is in `passages`, or else is dropped.
+
+    `dropped` and `unmatched` cost more than all the rest, and few callers look. So they are worked
+    out from `decision` when first read. Invariant: that changes no field's value.
+    """
 
     query: str
     mode: str  # the one really used
     context: str
     passages: list[Passage]  # best first
-    dropped: list[Passage]  # best first, unscored last; like `unmatched`, made when first read
+    dropped: list[Passage]  # best first, unscored last; from an index, only the best 500
     threshold: float | None
     notes: list[Note]
     usage: Usage
     input_chars: int
     unmatched: list[str] = field(default_factory=list)  # the query's words that no page holds
     also: list[tuple[str, float]] = field(default_factory=list)  # each wording, and its weight
-    decision: ClassVar[Decision | None] = None  # No field: `_report` sets it on the instance.
+    dropped_count: int = 0
+    decision: ClassVar[Decision | None] = None  # `_report` sets it on the instance.
+
+    def __getattr__(self, name: str) -> list[Any]:
+        if name not in ("dropped", "unmatched") or not self.decision:
+            raise AttributeError(f"'Selection' object has no attribute {name!r}")
+        query = self.decision.query
+        found = _dropped(self.decision) if name == "dropped" else query.index.unmatched(query)
+        vars(self)[name] = found
+        return found
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in vars(self) if name != "decision"}
+        return {x.name: getattr(self, x.name) for x in fields(self)}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({"unmatched": [], "also": [], **state})  # Older pickles lack these.
+    def __setstate__(self, state: dict[str, Any]) -> None:  # Older pickles lack some fields.
+        vars(self).update({"unmatched": [], "also": [], "dropped_count": len(state["dropped"])})
+        vars(self).update(state)
 
     def explain(self, *, width: int = 80) -> str:
         """Draw the decision for a terminal that is `width` columns wide."""
         return _explain(self, max(width, 40))
 
 
-class _Lazy:
-    """A field that may be given as a `partial`, which is called when the field is first read."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __set__(self, instance: object, value: object) -> None:
-        vars(instance)[self.name] = value
-
-    def __get__(self, instance: object, owner: type) -> object:
-        value = self if instance is None else vars(instance)[self.name]
-        if isinstance(value, functools.partial):
-            value = vars(instance)[self.name] = value()
-        return value
-
-
-for _name in "dropped", "unmatched":  # They cost more than the selection, and few callers look.
-    setattr(Selection, _name, _Lazy(_name))
-
-
-def _report(
-    query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons, notes: list[Note]
-) -> Selection:
+def _report(decision: Decision) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
-    joined = query.index.layout.join(kept)
-    later: Any = functools.partial  # See `_Lazy`.
+    query, ranking, index = decision.query, decision.ranking, decision.query.index
+    joined = index.layout.join(decision.kept)
     selection = Selection(
         query=query.text,
         mode=ranking.mode,
         context=_format(joined),
-        passages=_passages(dict.fromkeys(joined), ranking, query),
-        dropped=later(_dropped, query, ranking, kept, reasons),
+        passages=make_passages(dict.fromkeys(joined), decision),
+        dropped=[],
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
-        notes=query.index.notes + notes,
+        notes=index.notes + decision.notes,
         usage=ranking.usage or Usage(),
-        input_chars=query.index.length,
-        unmatched=later(query.index.layout.unmatched, query),
+        input_chars=index.corpus.length,
         also=list(query.also),
+        dropped_count=len(index.corpus.chunks) - len(decision.kept),
     )
-    most = _max_passages(ranking.mode, query.index.settings)
-    vars(selection)["decision"] = Decision(query, ranking, kept, reasons, most)
+    del vars(selection)["dropped"], vars(selection)["unmatched"]
+    vars(selection)["decision"] = decision
     return selection
 
 
-def _dropped(query: Query, ranking: Ranking, kept: list[Chunk], reasons: _Reasons) -> list[Passage]:
-    """Return every chunk that was not kept, with its reason. Copies come last.
+def _dropped(decision: Decision) -> list[Passage]:
+    passages = make_passages(dict(left_out(decision)), decision)
+    return sorted(passages, key=lambda passage: passage.reason == "duplicate")
 
-    `reasons` has the chunks that `_drop_copies` looked at. Of copies that it never reached, the
-    first gets the ranking's reason, and the others are duplicates.
+
+def left_out(decision: Decision) -> Iterator[tuple[Chunk, str | None]]:
+    """Yield the chunks that were not kept, best first, each with its reason.
+
+    Of copies that `_drop_copies` never reached, the first gets the ranking's reason.
     """
-    by_number = {**ranking.reasons, **dict.fromkeys(ranking.wanted, "max_passages")}
-    starts = {chunk.place for chunk in kept}
-    left_out: dict[Chunk, str | None] = {}
-    for i in _best_first(ranking.scores):
-        copies = query.index.copies[i]
-        reached = any(chunk.place in reasons for chunk in copies)
-        reason = "duplicate" if reached else by_number.get(i, "below_threshold")
-        for chunk in copies:
-            if chunk.place not in starts:
-                left_out[chunk] = reasons.get(chunk.place, reason)
-            reason = "duplicate"
-    return sorted(_passages(left_out, ranking, query), key=lambda p: p.reason == "duplicate")
+    query, ranking, causes, kept, reasons, _ = decision
+    corpus, places = query.index.corpus, {chunk.place for chunk in kept}
+
+    def with_reasons(i: int) -> Iterator[tuple[Chunk, str]]:
+        unwanted = "not_shortlisted" if ranking.scores[i] is None else "below_threshold"
+        reason = "max_passages" if i in causes else ranking.reasons.get(i, unwanted)
+        copies = corpus.copies(i)
+        is_reached = any(chunk.place in reasons for chunk in copies)
+        for n, chunk in enumerate(copies):
+            if chunk.place not in places:
+                yield chunk, reasons.get(chunk.place, "duplicate" if n or is_reached else reason)
+
+    each = map(with_reasons, best_first(ranking.scores))
+    return islice(chain.from_iterable(each), corpus.max_listed)
 
 
-def _passages(chunks: Mapping[Chunk, str | None], ranking: Ranking, query: Query) -> list[Passage]:
-    """Give each chunk its reason, if it has one, and its score in parts."""
-    terms = query.parts([chunk.number for chunk in chunks])
-    return [
-        make_passage(chunk, reason, None if reason == "duplicate" else parts, ranking, query)
-        for (chunk, reason), parts in zip(chunks.items(), terms)
-    ]
-
-
-def make_passage(
-    chunk: Chunk,
-    reason: str | None,
-    terms: list[bm25.TermScore] | None,
-    ranking: Ranking,
-    query: Query,
-) -> Passage:
-    """With None for its `terms`, a passage shows no score."""
-    is_scored = terms is not None
-    return Passage(
-        text=chunk.text,
-        url=chunk.page.url,
-        title=chunk.page.title,
-        page_index=chunk.page.number,
-        start=chunk.page.offset + chunk.start,
-        end=chunk.page.offset + chunk.end,
-        score=ranking.scores[chunk.number] if is_scored else None,
-        terms=tuple(terms or ()),
-        signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
-        reason=reason,
-        section=chunk.section,
-        line=chunk.line,
-        header=chunk.header,
-        pdf_page=chunk.pdf_page,
-        link=query.index.layout.link(chunk),
-    )
+def make_passages(chunks: Mapping[Chunk, str | None], decision: Decision) -> list[Passage]:
+    """Give each chunk its reason if it was dropped, or else its cause. A copy shows no score."""
+    ranking, passages = decision.ranking, []
+    for chunk, terms in zip(chunks, decision.query.parts([chunk.number for chunk in chunks])):
+        page, reason, is_scored = chunk.page, chunks[chunk], chunks[chunk] != "duplicate"
+        passage = Passage(
+            text=chunk.text,
+            url=page.url,
+            title=page.title,
+            page_index=page.number,
+            start=chunk.start,
+            end=chunk.end,
+            score=ranking.scores[chunk.number] if is_scored else None,
+            terms=tuple(terms) if is_scored else (),
+            signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
+            reason=reason,
+            section=chunk.section,
+            line=chunk.line,
+            header=chunk.header,
+            pdf_page=chunk.pdf_page,
+            link=chunk.link or page.url,
+            kept_for=None if reason else decision.causes[chunk.number],
+            also_in=chunk.also_in,
+            record_title=chunk.title,
+            remark=page.document.remark if page.document else "",
+        )
+        passages.append(passage)
+    return passages
 
 
 _TYPED_WORD = re.compile(
@@ -1856,7 +1910,7 @@ _TYPED_WORD = re.compile(
 )
 
 
-def _best_first(scores: Sequence[float | None]) -> list[int]:
+def best_first(scores: Sequence[float | None]) -> list[int]:
     keys = [math.inf if score is None else -score for score in scores]
     return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
 
@@ -1900,7 +1954,7 @@ def _explain(selection: Selection, width: int) -> str:
     lines = [
         *_wrap(f"Query: {selection.query}", width),
         *chain(*(_wrap(f"Also, weight {x:.2f}: {text}", width) for text, x in selection.also)),
-        f"Mode: {selection.mode}, {len(kept):,} of {len(rows):,} kept",
+        f"Mode: {selection.mode}, {len(kept):,} of {len(kept) + selection.dropped_count:,} kept",
         *_wrap(f"Characters: {selection.input_chars:,} in, {len(selection.context):,} out", width),
         "",
         *_draw_rows([row for row in rows if clears(row[1])], selection, width),
@@ -1914,7 +1968,7 @@ def _explain(selection: Selection, width: int) -> str:
 def _working(selection: Selection, threshold: float) -> str:
     """Say how a threshold follows from the best score, in the modes where it does."""
     best = max((p.score for p in selection.passages + selection.dropped if p.score), default=0)
-    if selection.mode == "keyword" and best:
+    if selection.mode in ("keyword", "hybrid") and best:
         share = "half" if threshold == best / 2 else f"{threshold / best:.2g}"
         return f"threshold {threshold:.2f} = {share} of {best:.2f}"
     if selection.mode in ("contextual", "rerank") and best >= threshold:
@@ -1947,6 +2001,8 @@ def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]
     # Outside keyword mode, a term's contribution is no part of the score.
     term = "{0.term} x{0.count}" + (" {0.contribution:.2f}" if mode == "keyword" else "")
     details = [f"dropped: {_REASONS[p.reason]}" if p.reason else "", _place_of(p, width)]
+    if p.kept_for and p.kept_for != "score":
+        details[0] = f"kept for {p.kept_for}: {_CAUSES[p.kept_for]}"
     details.append(
         " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution)
     )
@@ -1964,6 +2020,8 @@ def _place_of(p: Passage, width: int) -> str:
 
 
 def _footer(selection: Selection) -> Iterator[str]:
+    if (unlisted := selection.dropped_count - len(selection.dropped)) > 0:
+        yield f"{unlisted:,} more chunks scored no higher, and were not loaded."
     for note in selection.notes:
         yield f"Note {note.code}: {note.message}"
     if selection.unmatched:
@@ -2007,16 +2065,12 @@ def _wrap(text: str, width: int) -> Iterator[str]:
 # ---- Settings -----------------------------------------------------------------------------------
 
 
-class _Default(int):
-    """A number that nobody chose. As the cap, it holds for fetched pages and not for documents."""
-
-
 @dataclass(frozen=True)
 class Settings:
     """How to filter. Pass fields by name. Only `from_env` reads the environment."""
 
     mode: str = "auto"
-    max_page_chars: int | None = _Default(50_000)  # Use only this much of each page.
+    max_page_chars: int | str | None = "auto"  # That is 50,000 of a page, and all of a document.
     passthrough_chars: int = 8_000  # Smaller input passes whole.
     chunk_size: int = 1_000
     chunk_overlap: int | None = None  # a tenth of the size
@@ -2044,18 +2098,22 @@ class Settings:
     relative_similarity: float | None = None  # Keep only cosines of this share of the best.
     query_prefix: str = ""  # for the embedder
     passage_prefix: str = ""
+    hybrid_threshold: float = 0.6  # Keep this share of the best hybrid score.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", _check_mode("mode", self.mode))
         for setting in fields(self):
             value = getattr(self, setting.name)
-            may_be_none = setting.default is None or setting.name == "max_page_chars"
-            if value is not None or not may_be_none:
+            is_cap = setting.name == "max_page_chars"
+            if value is not setting.default and not (is_cap and value in ("auto", None)):
                 _check_setting(setting.name, setting.name, value, vars(self))
+        if self.mode == "auto" and len(models := _models_in(vars(self))) > 1:
+            raise ValueError(f"{' and '.join(models)} are given, so name the mode to use")
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out a cap that nobody chose. The class then supplies it, as the default."""
-        return {name: x for name, x in vars(self).items() if not isinstance(x, _Default)}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.mode == "auto" and len(_models_in(state)) > 1:  # as an older pickle may have it
+            vars(self)["mode"] = _auto_mode({"jev": self.jev, "rerank": self.rerank})
 
     @classmethod
     def from_env(cls, **overrides: Any) -> Settings:
@@ -2064,6 +2122,7 @@ class Settings:
         asked = _check_mode(name, overrides.get("mode", _env("CONTEXT_FILTER") or "auto"))
         mode = _auto_mode(overrides) if asked == "auto" else asked
         values = {**overrides, "mode": asked}
+        mode = "embeddings" if mode == "hybrid" else mode  # They have one server.
         client = {"jev": "jev", "embeddings": "embed", "rerank": "rerank"}.get(mode)
         if client and client not in values:
             values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
@@ -2072,7 +2131,8 @@ class Settings:
         return cls(**_with_variables(values, mode))
 
 
-_MODES = "auto", "keyword", "contextual", "none", "jev", "embeddings", "custom", "rerank"
+_MODES = "auto", "keyword", "contextual", "none", *_MODEL_MODES
+_MODE_OF = {"jev": "jev", "rerank": "rerank", "scorer": "custom", "embed": "hybrid"}
 _SCORING_MODES = [mode for mode in _MODES if mode != "none"]  # A model may fall back to keywords.
 _VARIABLES: dict[str, tuple[str, Sequence[str]]] = {  # with the modes that a bad value stops
     "max_page_chars": ("MAX_CONTENT_CHARS", _MODES),
@@ -2100,7 +2160,14 @@ _NUMBERS: dict[str, tuple[type, float, float]] = {  # with their lowest and high
     "budget": (int, 1, math.inf),
     "rerank_margin": (float, 0, math.inf),
     "relative_similarity": (float, 0, 1),
+    "hybrid_threshold": (float, 0, 1),
 }
+
+
+def _models_in(given: Mapping[str, object]) -> list[str]:
+    """Return the settings that hold a model. Only `jev` and `rerank` have an order."""
+    models = [name for name in _MODE_OF if given.get(name) is not None]
+    return ["jev"] if models == ["jev", "rerank"] else models
 
 
 def _auto_mode(given: Mapping[str, object]) -> str:
@@ -2109,9 +2176,8 @@ def _auto_mode(given: Mapping[str, object]) -> str:
     A field that is given hides its variables. We ask only whether those are set, so that an offline
     run loads no network code. jev_client.py reads their values.
     """
-    for mode in "jev", "rerank":  # `embed` and `scorer` need their mode to be named.
-        if given.get(mode) is not None:
-            return mode
+    if models := _models_in(given):
+        return _MODE_OF[models[0]]
     if "jev" in given or not (_env("TYPESAFE_BASE_URL") or _env("TYPESAFE_API_KEY")):
         return "keyword"
     if _env("TYPESAFE_BASE_URL"):
@@ -2201,6 +2267,7 @@ def _with_variables(given: Mapping[str, Any], mode: str) -> dict[str, Any]:
 # ---- A command line for text files --------------------------------------------------------------
 
 _USAGE = "contextfilter.py [--explain] QUERY FILE..."
+_HELP = f"usage: {_USAGE}\n\nFolders, other formats and all other flags need contextfilter_extras."
 _NOT_PLAIN = re.compile(r"(?i)\.(x?html?|(nd)?jsonl?|eml|gz|pdf|do[ct][xm]|xl[st][xm])$")
 
 
@@ -2217,10 +2284,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _ask_files(arguments: list[str]) -> int:
     words = [word for word in arguments if word != "--explain"]
+    if words in (["-h"], ["--help"], ["--version"]):
+        print(f"contextfilter {__version__}" if words == ["--version"] else _HELP)
+        return 0
     if len(words) < 2 or any(word.startswith("-") for word in words):
         raise _missing("contextfilter_extras", f"any other use than `{_USAGE}`")
     settings = Settings.from_env()
-    if isinstance(settings.max_page_chars, _Default):  # Whoever names a file means all of it.
+    if settings.max_page_chars == "auto":  # Whoever names a file means all of it.
         settings = replace(settings, max_page_chars=None)
     _log.addHandler(logging.NullHandler())  # The notes are printed below.
     selection = select_passages(words[0], map(_read_text_file, words[1:]), settings)
