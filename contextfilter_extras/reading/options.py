@@ -45,7 +45,7 @@ class Options:
             raise ValueError("the converters' timeout must be a number of seconds over 0")
         for name in self.encoding, *(name for _, name in self.encodings):
             try:
-                io.TextIOWrapper(io.BytesIO(), name or "")
+                io.TextIOWrapper(io.BytesIO(), name or "?")  # None would be the locale's.
             except (LookupError, TypeError):
                 raise ValueError(f"unknown encoding: {name}") from None
 

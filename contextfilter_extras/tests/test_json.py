@@ -58,13 +58,26 @@ class Json(FilesCase):
             {"success": True, "data": {**scraped, "pages": [{"markdown": "ott"}]}},
             {"data": {"web": [PAGE]}},
             [{"url": "u", "title": "t", "markdown": {"raw_markdown": "otters"}, "links": links}],
-            [{"page_content": "otters", "metadata": {"source": "u", "title": "t", "page": 3}}],
+            [{"page_content": "otters", "metadata": {"source": "u", "title": "t"}}],
             [{"results": [PAGE]}],
             [{**PAGE, "score": 0.5, "raw_content": None}],
             [[PAGE, 0.5]],
         ]:
             expected = [{"url": "u", "title": "t", "raw_content": "otters"}]
             self.assertEqual(self.pages(reply), expected, reply)
+
+    def test_a_scraped_page_keeps_its_other_fields_above_its_headings(self):
+        text = "A kettle.\n\n## Others\n\nA pan."
+        for record, facts in [
+            ({"url": "u", "markdown": text, "price": 0, "html": "<p>"}, "price: 0"),
+            ({"page_content": text, "metadata": {"source": "u", "pages": 3}}, "metadata pages: 3"),
+            ({"url": "u", "raw_content": text, "by": [{"text": "Good"}]}, "by text: Good"),
+        ]:
+            for value in record, {"data": [record]}, {"query": "q", "results": [record]}:
+                (page,) = self.pages(value)
+                self.assertEqual((page["url"], page["raw_content"]), ("u", f"{facts}\n\n{text}"))
+        (page,) = self.pages({"url": "u", "raw_content": "<html><p>A kettle.", "price": 39})
+        self.assertEqual(page["raw_content"], "price: 39\n\nA kettle.")
 
     def test_what_stands_beside_pages_is_kept(self):
         found = self.pages({"owner": "Ann", "results": [PAGE]})

@@ -16,6 +16,7 @@ from .support import LOG, FilesCase, cf
 
 RANDOM = random.Random(0).randbytes(200)
 SECRET = base64.b64encode(RANDOM).decode()
+HEX = "\n ".join(textwrap.wrap(RANDOM.hex().upper(), 60))
 BODY = "\n".join(textwrap.wrap(SECRET, 64))
 
 
@@ -61,6 +62,11 @@ class Keys(FilesCase):
             "wg0.conf": f"PrivateKey = {SECRET[:43]}=",
             "jwk.txt": json.dumps({"kty": "EC", "d": re.sub(r"\W", "_", SECRET)}),
             "a.xml": f"<RSAKeyValue><D>{SECRET}</D></RSAKeyValue>",
+            "jwk.js": json.dumps(
+                json.dumps({"kty": "oct", "k": SECRET[:22]}, separators=(",", " : "))
+            ),
+            "gpg.txt": f"Key: (private-key (ecc (curve Ed25519)(q #40AB#)(d\n #{HEX}#)))",
+            "gpg.key": f'(protected-private-key (rsa (protected s2k ((sha1 #0A# "9")#0B#)#{HEX}#)))',
             "secret.yaml": f"tls.key: {encoded.decode()}",
             "dump.txt": f"Private-Key: (256 bit)\npriv:\n    {RANDOM.hex(':')}",
         }
@@ -71,8 +77,36 @@ class Keys(FilesCase):
                 (read,) = self.contents(self.folder, include=name)
                 self.assertRegex(read, r"(?s)^Before\..*\nAfter\.$")
                 self.assertEqual((len(read), read.count("\n")), (len(text), text.count("\n")))
-                for secret in SECRET, encoded.decode(), RANDOM.hex(":"):
+                for secret in SECRET, encoded.decode(), RANDOM.hex(":"), HEX:
                     self.assertFalse(shows(secret, read), read)
+
+    def test_a_key_stays_out_whatever_stands_before_its_lines(self):
+        wrapped = base64.encodebytes(json.dumps({"id": 1, "key": armoured()}).encode()).decode()
+        for name, form in {
+            "a.log": "2031-04-17T09:00:00Z web-1 | {}\nA heron came by.\n",
+            "a.py": "    b'{}\\n'\n",
+            "a.cs": 'text.AppendLine("{}");\n',
+            "a.csv": "7,info,{},stdout\n",
+            "a.jsonl": '{{"log": "{}", "stream": "stdout"}}\n',
+        }.items():
+            for key, secret in (armoured(), SECRET), (wrapped, wrapped[:-30]):
+                with self.subTest(name, key=key[:9]):
+                    self.file(name, "".join(map(form.format, [*key.splitlines(), "After."])))
+                    read = "\n".join(self.contents(self.folder, include=name))
+                    self.assertEqual((shows(secret, read), "After." in read), (False, True), read)
+
+    def test_a_key_stays_out_in_base64_and_its_neighbours_stay_in(self):
+        jwk = json.dumps({"kty": "EC", "d": re.sub(r"\W", "_", SECRET)})
+        keys = [f"{' ' * n}{armoured()}".encode() for n in range(3)]
+        keys += [jwk.encode(), base64.b64encode(keys[0]), b"openssh-key-v1\0" + RANDOM]
+        keys += [bytes.fromhex(x) + RANDOM for x in ("308204be020100300d", "30770201010420")]
+        public = base64.b64encode(armoured("CERTIFICATE").replace("z", "y").encode()).decode()
+        for key in keys:
+            encoded = base64.b64encode(key).decode()
+            self.file("a.yaml", f"before: {public}\nKEY={encoded}\nafter: {public}")
+            (read,) = self.contents(self.folder)
+            self.assertEqual(read.count(public), 2)
+            self.assertFalse(shows(encoded, read.replace(public, "")))
 
     def test_no_format_lets_a_key_through_to_the_context_or_to_saved_pages(self):
         key, mail = armoured(), EmailMessage()
@@ -95,6 +129,7 @@ class Keys(FilesCase):
             "-----BEGIN PRIVATE KEY-----\n(paste it here)\n-----END PRIVATE KEY-----\nRestart.",
             "```\n-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNz...\n```\nRotate it each year.",
             armoured("CERTIFICATE") + armoured("PUBLIC KEY") + "Never send the PRIVATE KEY.",
+            f"It opens with -----BEGIN PRIVATE KEY-----, and its checksum is {RANDOM[:32].hex()}.",
             "PrivateKey = <the client's key>",
         ]:
             self.file("runbook.md", text)
