@@ -85,11 +85,11 @@ def prepare(pages: Iterable[object], settings: Settings) -> Index:
     return make_index(corpus, mode, settings, layout, odd + notes)
 
 
-def choose(query: Query, rank: Ranker, budget: int | None) -> Decision:
+def choose(query: Query, rank: _Ranker, budget: int | None) -> Decision:
     """Answer one query. Each later step only leaves chunks out, and moves none."""
     index = query.index
     ranking = index.follow_up(rank(query), query)  # score, threshold
-    causes = merge(ranking.wanted, ranking.picks, ranking.why)
+    causes = _merge(ranking.wanted, ranking.picks, ranking.why)
     distinct, repeats = _drop_copies(list(causes), ranking.mode, query)  # up to `max_passages`
     kept, over_budget = _fit_budget(distinct, budget, index, index.layout.write)
     if_dropped = repeats | {chunk.place: "budget" for chunk in distinct}
@@ -97,12 +97,12 @@ def choose(query: Query, rank: Ranker, budget: int | None) -> Decision:
     return Decision(query, ranking, causes, kept, if_dropped, notes)
 
 
-def merge(wanted: list[int], picks: Sequence[Pick], why: str = "score") -> dict[int, str]:
+def _merge(wanted: list[int], picks: Sequence[Pick], why: str = "score") -> dict[int, str]:
     """Put each pick in its place among the wanted chunks. Return all in order, with their causes.
 
     A chunk that cleared the threshold may be moved up by a pick, but is still there for its score.
 
-    >>> merge([7, 8, 9], [Pick(5, "continuation", after=1), Pick(9, "wording", after=1)])
+    >>> _merge([7, 8, 9], [Pick(5, "continuation", after=1), Pick(9, "wording", after=1)])
     {7: 'score', 5: 'continuation', 9: 'score', 8: 'score'}
     """
     ranked = [Pick(number, why, after) for after, number in enumerate(wanted)]
@@ -136,22 +136,13 @@ def _chunk(
     return mode, layout.cut(pages, size, overlap), notes
 
 
-def make_query(text: str, index: Index) -> Query:
-    check_query(text)
-    return Query(text, index, index.search.postings(text), index.search.scores(text))
-
-
-def by_keyword(query: Query) -> Ranking:
+def _by_keyword(query: Query) -> Ranking:
     """Keep what scores at least a fraction, normally half, of the best BM25 score."""
     scores, fraction = query.scores, query.index.settings.keyword_threshold
-    if any(scores):
-        wanted = bm25.above_threshold(scores, fraction)
-        return Ranking("keyword", scores, fraction * max(scores), wanted, query.picks)
-    corpus = query.index.corpus  # With nothing to rank by, take each page's opening.
-    wanted = [] if query.index.settings.allow_empty else corpus.openings(corpus.handed_in)
-    kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
-    note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
-    return Ranking("keyword", scores, None, wanted, notes=[note], why="opening")
+    if not any(scores):
+        return query.no_match("keyword")
+    wanted = bm25.above_threshold(scores, fraction)
+    return Ranking("keyword", scores, fraction * max(scores), wanted, query.picks)
 
 
 def _pass_all(query: Query) -> Ranking:
@@ -159,7 +150,7 @@ def _pass_all(query: Query) -> Ranking:
     return Ranking("none", [None] * count, None, list(range(count)), why="whole")
 
 
-def max_passages(mode: str, settings: Settings) -> int | None:
+def _max_passages(mode: str, settings: Settings) -> int | None:
     if settings.max_passages or mode == "none":
         return settings.max_passages
     return settings.keyword_max_passages if mode in ("keyword", "contextual", "hybrid") else 10
@@ -199,6 +190,10 @@ class Page:
         """Whether it merely lay in a folder. Then it is never sent as a guess."""
         return bool(self.document and self.document.is_found)
 
+    def edges(self) -> tuple[list[str], list[str]]:
+        """Return its first lines, and its last ones from the bottom up."""
+        return self.text[:_BANNER_CHARS].splitlines(), self.text[-_BANNER_CHARS:].splitlines()[::-1]
+
 
 class Chunk(NamedTuple):
     """A stretch of a page."""
@@ -229,6 +224,10 @@ class Chunk(NamedTuple):
         return "\n".join(line for line in lines if line not in self.seen)
 
     @property
+    def copy_key(self) -> str:
+        return _unwrapped(self.seen)
+
+    @property
     def place(self) -> tuple[Page, int]:
         """What tells it from other chunks. The budget may move only its end."""
         return self.page, self.start
@@ -252,7 +251,7 @@ class Corpus:
         self.handed_in = [self.spans[page.number] for page in pages if not page.is_found]
         self.texts: Sequence[str] = [chunks[at].seen for at in self.first]  # what gets scored
         self.names: Sequence[str] = [page.names for page in pages]
-        self.banners: Container[str] = shared_edges([edges(page.text) for page in pages])
+        self.banners: Container[str] = self.shared([page.edges() for page in pages])
         self.length = _length(pages)
 
     def number(self, keys: Iterable[object]) -> None:
@@ -266,6 +265,16 @@ class Corpus:
                 self.first.append(at)
             else:
                 self.later.setdefault(number, []).append(at)
+
+    def shared(self, edges: Iterable[tuple[Sequence[_T], Sequence[_T]]]) -> set[_T]:
+        """Return the lines that many pages share in an unbroken run from their top or bottom."""
+        banners: set[_T] = set()
+        for side in zip(*edges):
+            counts = Counter(chain.from_iterable(map(set, side)))
+            common = {line for line, count in counts.items() if count >= _BANNER_PAGES}
+            for lines in side:
+                banners.update(takewhile(common.__contains__, lines))
+        return banners
 
     def positions(self, number: int) -> list[int]:
         return [self.first[number], *self.later.get(number, ())]
@@ -308,6 +317,10 @@ class Index:
             self._unscored = bm25.BM25(self.corpus.unseen(), tokenize=self.settings.tokenize)
         return self._unscored
 
+    def query(self, text: str) -> Query:
+        check_query(text)
+        return Query(text, self, self.search.postings(text), self.search.scores(text))
+
     def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
         return ranking
 
@@ -339,6 +352,14 @@ class Query:
         """Return these chunks' scores, term by term."""
         return list(self.index.search.explain(self.text, chunks))
 
+    def no_match(self, mode: str) -> Ranking:
+        """With nothing to rank by, take the first chunk of each page, then the second, and so on."""
+        corpus = self.index.corpus
+        wanted = [] if self.index.settings.allow_empty else corpus.openings(corpus.handed_in)
+        kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
+        note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
+        return Ranking(mode, self.scores, None, wanted, notes=[note], why="opening")
+
     def unscored_words(self) -> list[str]:
         """Return the words, as typed, that no scorer could see. Lone letters are passed over."""
         words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(self.text)]
@@ -362,20 +383,9 @@ class Ranking:
     signals: Callable[[int], tuple[Signal, ...]] | None = None  # a score in parts
 
 
-class Decision(NamedTuple):
-    """What `choose` did. A Selection only reports it."""
-
-    query: Query
-    ranking: Ranking
-    causes: dict[int, str]  # why each number was asked for, in order
-    kept: list[Chunk]  # before any are joined
-    reasons: _Reasons  # for those that `_drop_copies` looked at, if they are not kept
-    notes: list[Note]
-
-
 _Reasons = dict[tuple[Page, int], str]  # why a chunk is left out, by its place
-Ranker = Callable[[Query], Ranking]
-Progress = Callable[[int, int], None]  # takes a model's work done, and its total
+_Ranker = Callable[[Query], Ranking]
+_Progress = Callable[[int, int], None]  # takes a model's work done, and its total
 
 
 class Search(bm25.BM25):  # type: ignore[misc, unused-ignore]
@@ -462,7 +472,7 @@ class ContextFilter:
     def __init__(self, pages: Iterable[object], settings: Settings | None = None) -> None:
         self._index = prepare(pages, _or_from_env(settings))
         self._rank = ranker_for(self._index)
-        log_notes(self._index.notes)
+        _log_notes(self._index.notes)
 
     def select(
         self, query: str, *, also: Iterable[str] = (), budget: int | None = None
@@ -486,19 +496,19 @@ class ContextFilter:
             self._rank.vectors.known.update(state["vectors"])
 
 
-def ask(index: Index, rank: Ranker, text: str, also: object, budget: int | None) -> Selection:
+def ask(index: Index, rank: _Ranker, text: str, also: object, budget: int | None) -> Selection:
     """Put one question to prepared pages. A `budget` takes the place of the settings' own."""
     settings = index.settings if budget is None else replace(index.settings, budget=budget)
     if budget is not None and index.corpus.length < settings.passthrough_chars:
         # Whether small input passes whole depends on the budget, so prepare it again.
         before, index = index.notes, prepare(index.corpus.pages, settings)
-        log_notes([note for note in index.notes if note not in before])
+        _log_notes([note for note in index.notes if note not in before])
         rank = ranker_for(index)
-    query = make_query(text, index)
+    query = index.query(text)
     if also:
         query = _extras("also").reword(query, also)
     decision = choose(query, rank, settings.budget)
-    log_notes(decision.notes)
+    _log_notes(decision.notes)
     return _report(decision)
 
 
@@ -509,7 +519,7 @@ def _rules_for(pages: list[Page], settings: Settings) -> tuple[Layout, type[Inde
     return Layout(), Index
 
 
-def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
+def ranker_for(index: Index, progress: _Progress | None = None) -> _Ranker:
     settings, asked = index.settings, asked_mode(index.settings)
     if asked in ("contextual", "rerank", "hybrid"):
         extras = _extras(f"{asked} mode")  # Even for small input, so that its absence shows early.
@@ -521,7 +531,7 @@ def ranker_for(index: Index, progress: Progress | None = None) -> Ranker:
         return Embeddings(settings.embed, progress)
     if index.mode == "custom":
         return Model(settings.scorer, progress)
-    return by_keyword if index.mode == "keyword" else _pass_all
+    return _by_keyword if index.mode == "keyword" else _pass_all
 
 
 def read_pages(
@@ -548,7 +558,7 @@ class Extras(Protocol):
     """All that this file asks of contextfilter_extras. Its module `hooks` answers."""
 
     def rules(self, pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]: ...
-    def ranker(self, index: Index, progress: Progress | None) -> Ranker: ...
+    def ranker(self, index: Index, progress: _Progress | None) -> _Ranker: ...
     def reword(self, query: Query, also: object) -> Query: ...
     def read_pages(self, paths: Any, encoding: str, *options: Any) -> list[dict[str, str]]: ...
     def read_html(self, markup: str, url: str) -> dict[str, str]: ...
@@ -696,15 +706,15 @@ _LAID_OUT = re.compile(
 )
 
 
-def unwrapped(text: str) -> str:
+def _unwrapped(text: str) -> str:
     r"""Return a text with each paragraph of prose on one line. Copies are texts that agree in this.
 
     Invariant: only white space changes, and a gap between spaced words never closes. So texts that
     differ in any word, number or sign are never copies.
 
-    >>> unwrapped("Take two\ntablets.")
+    >>> _unwrapped("Take two\ntablets.")
     'Take two tablets.'
-    >>> unwrapped("# old\nlimit 5"), unwrapped("Mon   Tue\n      x")
+    >>> _unwrapped("# old\nlimit 5"), _unwrapped("Mon   Tue\n      x")
     ('# old\nlimit 5', 'Mon   Tue\n      x')
     """
     paragraphs = []
@@ -726,7 +736,7 @@ def _squeezed(text: str) -> bytes:
 def _copy_keys(texts: list[str]) -> list[object]:
     """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
     keys = list(map(_squeezed, texts))
-    counts, unwrap = Counter(keys), functools.cache(unwrapped)
+    counts, unwrap = Counter(keys), functools.cache(_unwrapped)
     # A key of bytes is one of a kind, and never equals a key that is a string.
     return [unwrap(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
@@ -746,7 +756,7 @@ _MAX_RUNNERS_UP = 200  # With the list full, look past so many other chunks for 
 
 def _drop_copies(wanted: list[int], mode: str, query: Query) -> tuple[list[Chunk], _Reasons]:
     """Take the wanted chunks in order, up to the mode's cap. Return them, and the repeats."""
-    corpus, most = query.index.corpus, max_passages(mode, query.index.settings)
+    corpus, most = query.index.corpus, _max_passages(mode, query.index.settings)
     if mode == "none" or not query.index.settings.dedupe:
         return [corpus.copies(i)[0] for i in wanted[:most]], {}  # Each is alone.
     counts = _page_counter(query)
@@ -788,7 +798,7 @@ class _Kept:
 
     def copy_of(self, chunk: Chunk) -> Chunk | None:
         for earlier in self.by_text.get(_what_it_says(chunk), []):
-            if earlier.text == chunk.text or unwrapped(earlier.text) == unwrapped(chunk.text):
+            if earlier.text == chunk.text or _unwrapped(earlier.text) == _unwrapped(chunk.text):
                 return earlier
         return None
 
@@ -894,22 +904,6 @@ _BANNER_LINE = re.compile(
     """,
     re.VERBOSE,
 )
-
-
-def edges(text: str) -> tuple[list[str], list[str]]:
-    """Return a page's first lines, and its last ones from the bottom up."""
-    return text[:_BANNER_CHARS].splitlines(), text[-_BANNER_CHARS:].splitlines()[::-1]
-
-
-def shared_edges(pages: Iterable[tuple[Sequence[_T], Sequence[_T]]]) -> set[_T]:
-    """Return the lines that many pages share in an unbroken run from their top or their bottom."""
-    banners: set[_T] = set()
-    for side in zip(*pages):
-        counts = Counter(chain.from_iterable(map(set, side)))
-        shared = {line for line, count in counts.items() if count >= _BANNER_PAGES}
-        for lines in side:
-            banners.update(takewhile(shared.__contains__, lines))
-    return banners
 
 
 def _banner_notes(repeats: _Reasons) -> list[Note]:
@@ -1030,9 +1024,10 @@ def _poses_as_record(line: str) -> bool:
 # ---- Models: custom, jev and embeddings mode ----------------------------------------------------
 
 _MODEL_MODES = "custom", "jev", "embeddings", "rerank", "hybrid"
+_Cut = tuple[Mapping[int, Any], Any]  # a score or None for each chunk; a threshold or None
 
 
-class ModelError(Exception):
+class _ModelError(Exception):
     """A model's answer cannot be used."""
 
 
@@ -1054,13 +1049,14 @@ class Model:
 
     setting = "scorer"  # what names the model
     usual_shortlist: int | None = None
+    clears: Any = staticmethod(operator.ge)  # how a score must compare with the threshold
 
-    def __init__(self, model: Any, progress: Progress | None) -> None:
+    def __init__(self, model: Any, progress: _Progress | None) -> None:
         self.model, self.progress = model, progress
 
     def __call__(self, query: Query) -> Ranking:
         if self.model is None:
-            return _fall_back(query, ModelError(f"{self.setting} is not set"))
+            return _fall_back(query, _ModelError(f"{self.setting} is not set"))
         answers, notes = Answers({}), list[Note]()
         try:
             sent, notes, answers = self.consult(query)
@@ -1094,19 +1090,19 @@ class Model:
         usage = Usage(spent.requests, spent.input_tokens, spent.cost, spent.model)
         return Answers(values, error, usage, spent.refusal)
 
-    def cut(self, values: Mapping[int, Any], settings: Settings) -> Cut:
-        return Cut(values, settings.scorer_threshold)
+    def cut(self, values: Mapping[int, Any], settings: Settings) -> _Cut:
+        return values, settings.scorer_threshold
 
     def judge(self, query: Query, sent: list[int], answers: Answers) -> Ranking:
         """Keep what clears the threshold, then any refused chunk that keyword mode would keep."""
-        given, threshold, clears = self.cut(answers.values, query.index.settings)
+        given, threshold = self.cut(answers.values, query.index.settings)
         scored = {i: score for i, score in given.items() if score is not None}
         _finite(scored.values())
         refused = given.keys() - scored.keys()
         notes = _gap_notes(len(sent), len(scored), len(refused), answers.refusal)
         scores = list(map(scored.get, range(len(query.scores))))
         ranked = sorted(scored, key=lambda i: (-scored[i], i))
-        wanted = [i for i in ranked if threshold is None or clears(scored[i], threshold)]
+        wanted = [i for i in ranked if threshold is None or self.clears(scored[i], threshold)]
         picks = [Pick(i, "refused", len(wanted)) for i in _keyword_choice(query) if i in refused]
         if not (wanted or picks):
             best, index = ranked[0], query.index
@@ -1118,14 +1114,6 @@ class Model:
         return Ranking(query.index.mode, scores, threshold, wanted, picks, notes, reasons=reasons)
 
 
-class Cut(NamedTuple):
-    """A model's scores, by chunk, and how they must compare with its threshold."""
-
-    scores: Mapping[int, float | None]
-    threshold: float | None
-    clears: Callable[[float, float], bool] = operator.ge
-
-
 class _Jev(Model):
     """Keep what Jev rates at `jev_min_score` or more."""
 
@@ -1134,8 +1122,8 @@ class _Jev(Model):
     def ask(self, query: Query, sent: list[int]) -> Answers:
         return self.ask_server(functools.partial(self.model.score, query.text), _texts(query, sent))
 
-    def cut(self, values: Mapping[int, Any], settings: Settings) -> Cut:
-        return Cut(values, settings.jev_min_score)
+    def cut(self, values: Mapping[int, Any], settings: Settings) -> _Cut:
+        return values, settings.jev_min_score
 
 
 def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
@@ -1144,7 +1132,7 @@ def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
     If no word matches, BM25 has no best, and so the model gets far more.
     """
     corpus, size = query.index.corpus, query.index.settings.shortlist
-    matched = merge([i for i in best_first(query.scores) if query.scores[i]], query.picks)
+    matched = _merge([i for i in _best_first(query.scores) if query.scores[i]], query.picks)
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
     sent = list(dict.fromkeys([*matched, *corpus.openings(corpus.spans.values())]))
     if size and size < len(sent) and not matched:
@@ -1165,16 +1153,16 @@ def _texts(query: Query, chunks: list[int]) -> dict[int, str]:
 
 def _pair(texts: dict[int, str], values: Sequence[Any]) -> dict[int, Any]:
     if len(values) != len(texts):
-        raise ModelError(f"{len(values)} scores came back for {len(texts)} chunks")
+        raise _ModelError(f"{len(values)} scores came back for {len(texts)} chunks")
     return dict(zip(texts, values))
 
 
 def _finite(values: Iterable[float]) -> list[float]:
     if isinstance(values, (str, Mapping)):  # Their keys or digits would pass for numbers.
-        raise ModelError(f"the model gave a {type(values).__name__}, and no list of numbers")
+        raise _ModelError(f"the model gave a {type(values).__name__}, and no list of numbers")
     numbers = [float(value) for value in values]
     if not all(map(math.isfinite, numbers)):
-        raise ModelError("the model gave NaN or an infinite number")
+        raise _ModelError("the model gave NaN or an infinite number")
     return numbers
 
 
@@ -1184,7 +1172,7 @@ def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
     Then the fallback could add nothing that the model has not judged.
     """
     if answers.error:
-        chosen = _keyword_choice(query) or sent[: max_passages("keyword", query.index.settings)]
+        chosen = _keyword_choice(query) or sent[: _max_passages("keyword", query.index.settings)]
         has_seen_all = set(chosen).intersection(sent) <= answers.values.keys()
         if not (getattr(answers.error, "unfinished", False) and has_seen_all):
             raise answers.error
@@ -1192,7 +1180,7 @@ def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
 
 def _keyword_choice(query: Query) -> list[int]:
     settings = query.index.settings
-    most = max_passages("keyword", settings)
+    most = _max_passages("keyword", settings)
     return list(bm25.above_threshold(query.scores, settings.keyword_threshold)[:most])
 
 
@@ -1203,7 +1191,7 @@ def _gap_notes(sent: int, scored: int, refused: int, why: str) -> list[Note]:
         why = why or "no reason was given"
         refusals = f"{refused} of {scored + refused} chunks were refused ({why})"
         if refused > scored:
-            raise ModelError(f"{refusals}; lower chunk_size, unless the query is the cause")
+            raise _ModelError(f"{refusals}; lower chunk_size, unless the query is the cause")
         notes.append(Note("partial_scores", f"{refusals}; keyword mode judged those"))
     if scored + refused < sent:
         done = f"{scored:,} of {sent:,} chunks, BM25's best, were scored by the deadline"
@@ -1215,12 +1203,12 @@ def _fall_back(query: Query, error: Any) -> Ranking:
     mode, remedy = query.index.mode, ""
     if _is_clients(error, "JevError"):
         remedy, cause = f" ({error.remedy(mode)})", str(error)
-    elif isinstance(error, ModelError):
+    elif isinstance(error, _ModelError):
         cause = str(error)
     else:
         cause = f"{type(error).__name__}: {error!s:.500}"
     note = Note("fallback", f"{mode} scoring failed{remedy}, so keyword mode was used: {cause}")
-    ranking = by_keyword(query)
+    ranking = _by_keyword(query)
     return replace(ranking, notes=[note, *ranking.notes])
 
 
@@ -1229,15 +1217,14 @@ def _is_clients(value: object, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(f"{_HERE}jev_client"), kind, ()))
 
 
-QUERY = -1  # stands for the query among chunks' numbers
-
-
 class Embeddings(Model):
     """Keep the chunks whose cosine with the query is over the threshold."""
 
     setting = "embed"
+    clears = staticmethod(operator.gt)
+    QUERY = -1  # stands for the query among chunks' numbers
 
-    def __init__(self, model: Any, progress: Progress | None) -> None:
+    def __init__(self, model: Any, progress: _Progress | None) -> None:
         super().__init__(model, progress)
         self.vectors = _Vectors()
 
@@ -1249,12 +1236,12 @@ class Embeddings(Model):
         embed = functools.partial(self.embed, query.index.settings, self.wordings(query))
         answers = self.vectors.get(_texts(query, sent), embed)
         vectors = dict(answers.values)
-        asked = vectors.pop(QUERY, None)
+        asked = vectors.pop(self.QUERY, None)
         return replace(answers, values={i: _dot(asked, x) for i, x in vectors.items()})
 
     def embed(self, settings: Settings, wordings: list[str], chunks: dict[int, str]) -> Answers:
         """Return these chunks' unit vectors, and as QUERY's the wordings' mean, from one call."""
-        asked = {QUERY - n: settings.query_prefix + text for n, text in enumerate(wordings)}
+        asked = {self.QUERY - n: settings.query_prefix + text for n, text in enumerate(wordings)}
         passages = [(i, settings.passage_prefix + text) for i, text in chunks.items()]
         if _is_clients(self.model, "Embedder"):
             first = 32 - len(asked)  # All else waits for the query, so it is in the first request.
@@ -1264,7 +1251,7 @@ class Embeddings(Model):
             answers = self.call(dict(sorted(passages)), asked)
         vectors = {i: _unit(x) for i, x in answers.values.items()}
         if each := [x for x in (vectors.pop(i, None) for i in asked) if x]:
-            vectors[QUERY] = _unit(list(map(math.fsum, zip(*each)))) if each[1:] else each[0]
+            vectors[self.QUERY] = _unit(list(map(math.fsum, zip(*each)))) if each[1:] else each[0]
         return replace(answers, values=vectors)
 
     def call(self, passages: dict[int, str], asked: dict[int, str]) -> Answers:
@@ -1274,24 +1261,24 @@ class Embeddings(Model):
         else:
             vectors = list(self.model([*passages.values(), *asked.values()]))
         if len(vectors) != len(passages | asked) or len(set(map(len, vectors))) != 1:
-            raise ModelError("the embedder must give one vector for each text, all one length")
+            raise _ModelError("the embedder must give one vector for each text, all one length")
         return Answers(_pair(passages | asked, list(map(_finite, vectors))))
 
-    def cut(self, cosines: Mapping[int, Any], settings: Settings) -> Cut:
+    def cut(self, cosines: Mapping[int, Any], settings: Settings) -> _Cut:
         threshold = settings.similarity_threshold
         if settings.relative_similarity is not None:
             best = max((x for x in cosines.values() if x is not None), default=0)
             # A hair under, so that a cosine of exactly that share is over the threshold.
             share = math.nextafter(settings.relative_similarity * best, -math.inf)
             threshold = max(threshold, share)
-        return Cut(cosines, threshold, operator.gt)
+        return cosines, threshold
 
 
 def _dot(asked: Any, vector: Sequence[float] | None) -> float | None:
     if vector is None:
         return None
     if not any(asked) or len(vector) != len(asked):
-        raise ModelError("the query's vector is zero, or differs in length from the chunks'")
+        raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
     return math.fsum(map(operator.mul, vector, asked))
 
 
@@ -1321,11 +1308,11 @@ class _Vectors:
     def get(self, texts: dict[int, str], embed: Callable[[dict[int, str]], Answers]) -> Answers:
         """Return the vectors of the query, and of those texts that came in time."""
         answers, others = self.embed_own(texts, embed)
-        if answers.values.get(QUERY) is None:
+        if answers.values.get(Embeddings.QUERY) is None:
             return replace(answers, values={})  # Its error says why.
         errors = [answers.error, *(call.result() for call in others)]  # A failure is shared.
         values = {i: self.known[text] for i, text in texts.items() if text in self.known}
-        values[QUERY] = answers.values[QUERY]
+        values[Embeddings.QUERY] = answers.values[Embeddings.QUERY]
         return replace(answers, values=values, error=next(filter(None, errors), None))
 
     def embed_own(
@@ -1336,11 +1323,11 @@ class _Vectors:
         keys = {i: (os.getpid(), text) for i, text in texts.items() if text not in self.known}
         calls = {i: self.claims.setdefault(key, mine) for i, key in keys.items()}  # atomic
         own = [i for i, call in calls.items() if call is mine]
-        answers = Answers({}, ModelError("the thread that was embedding these chunks was stopped"))
+        answers = Answers({}, _ModelError("the thread that was embedding these chunks was stopped"))
         try:
             answers = embed({i: texts[i] for i in own if texts[i] not in self.known})
             if any(answers.values.values()):  # One that refuses all may do better next time.
-                self.known.update({texts[i]: x for i, x in answers.values.items() if i != QUERY})
+                self.known.update({texts[i]: x for i, x in answers.values.items() if i in texts})
         except Exception as error:
             answers = Answers({}, error)
         finally:
@@ -1383,13 +1370,13 @@ def select_each(
     kept, over_budget = _fit_budget(_in_turn(results), settings.budget, index, write)
     parts = zip(found, results, _deal(kept, results))
     selections = [_report(_part_of(*part, kept, over_budget)) for part in parts]
-    log_notes(list(dict.fromkeys(note for x in selections for note in x.notes)))
+    _log_notes(list(dict.fromkeys(note for x in selections for note in x.notes)))
     return selections
 
 
-def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Ranker]]:
+def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, _Ranker]]:
     pairs = list(searches) if isinstance(searches, Iterable) else [searches]
-    prepared: dict[int, tuple[Index, Ranker]] = {}  # by id, which `pairs` keeps in use
+    prepared: dict[int, tuple[Index, _Ranker]] = {}  # by id, which `pairs` keeps in use
     asked = []
     for pair in pairs:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
@@ -1399,11 +1386,11 @@ def _sub_queries(searches: object, settings: Settings) -> list[tuple[Query, Rank
             index = prepare(pages, settings)
             prepared[id(pages)] = index, ranker_for(index)
         index, rank = prepared[id(pages)]
-        asked.append((make_query(text, index), rank))
+        asked.append((index.query(text), rank))
     return asked
 
 
-def _choose_all(asked: list[tuple[Query, Ranker]]) -> list[Decision]:
+def _choose_all(asked: list[tuple[Query, _Ranker]]) -> list[Decision]:
     """Only Jev's sub-queries overlap: a caller's model may not bear threads."""
     tasks = [functools.partial(choose, query, rank, None) for query, rank in asked]
     if any(isinstance(rank, _Jev) and rank.model for _, rank in asked):
@@ -1413,7 +1400,7 @@ def _choose_all(asked: list[tuple[Query, Ranker]]) -> list[Decision]:
 
 def _choose_again(found: Decision, settings: Settings) -> Decision:
     index = prepare(found.query.index.corpus.pages, settings)
-    return choose(make_query(found.query.text, index), ranker_for(index), None)
+    return choose(index.query(found.query.text), ranker_for(index), None)
 
 
 def _share_passages(found: list[Decision]) -> list[list[Chunk]]:
@@ -1521,7 +1508,7 @@ def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page],
         capped.append(page)
     if capped and all(map(_is_only_a_path, capped)):
         raise ValueError(f"{capped[0].text} {_NO_PAGE}")
-    return capped, [note for page in capped for note in page_notes(page)]
+    return capped, [note for page in capped for note in _page_notes(page)]
 
 
 def make_page(number: int, given: Any, cap: int | str | None) -> Page:
@@ -1543,7 +1530,7 @@ def make_page(number: int, given: Any, cap: int | str | None) -> Page:
     return Page(number, url, title, text, whole, source, document)
 
 
-def page_notes(page: Page) -> Iterator[Note]:
+def _page_notes(page: Page) -> Iterator[Note]:
     name = f"page {page.number} ({page.url[:200]})" if page.url else f"page {page.number}"
 
     def note(code: str, predicate: str) -> Note:
@@ -1779,6 +1766,72 @@ class Usage:
     model: str | None = None
 
 
+class Decision(NamedTuple):
+    """What `choose` did. A Selection only reports it."""
+
+    query: Query
+    ranking: Ranking
+    causes: dict[int, str]  # why each number was asked for, in order
+    kept: list[Chunk]  # before any are joined
+    reasons: _Reasons  # for those that `_drop_copies` looked at, if they are not kept
+    notes: list[Note]
+
+    def left_out(self) -> Iterator[tuple[Chunk, str | None]]:
+        """Yield the chunks that were not kept, best first, each with its reason.
+
+        Of copies that `_drop_copies` never reached, the first gets the ranking's reason.
+        """
+        query, ranking, causes, kept, reasons, _ = self
+        corpus, places = query.index.corpus, {chunk.place for chunk in kept}
+
+        def with_reasons(i: int) -> Iterator[tuple[Chunk, str]]:
+            unwanted = "not_shortlisted" if ranking.scores[i] is None else "below_threshold"
+            reason = "max_passages" if i in causes else ranking.reasons.get(i, unwanted)
+            copies = corpus.copies(i)
+            is_reached = any(chunk.place in reasons for chunk in copies)
+            for n, chunk in enumerate(copies):
+                if chunk.place not in places:
+                    yield (
+                        chunk,
+                        reasons.get(chunk.place, "duplicate" if n or is_reached else reason),
+                    )
+
+        each = map(with_reasons, _best_first(ranking.scores))
+        return islice(chain.from_iterable(each), corpus.max_listed)
+
+    def passages(self, chunks: Mapping[Chunk, str | None]) -> list[Passage]:
+        """Give each chunk its reason if it was dropped, or else its cause. A copy shows no score."""
+        ranking, passages = self.ranking, []
+        for chunk, terms in zip(chunks, self.query.parts([chunk.number for chunk in chunks])):
+            page, reason, is_scored = chunk.page, chunks[chunk], chunks[chunk] != "duplicate"
+            passage = Passage(
+                text=chunk.text,
+                url=page.url,
+                title=page.title,
+                page_index=page.number,
+                start=chunk.start,
+                end=chunk.end,
+                score=ranking.scores[chunk.number] if is_scored else None,
+                terms=tuple(terms) if is_scored else (),
+                signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
+                reason=reason,
+                section=chunk.section,
+                line=chunk.line,
+                header=chunk.header,
+                pdf_page=chunk.pdf_page,
+                link=chunk.link or page.url,
+                kept_for=None if reason else self.causes[chunk.number],
+                also_in=chunk.also_in,
+                record_title=chunk.title,
+                remark=page.document.remark if page.document else "",
+            )
+            passages.append(passage)
+        return passages
+
+    def dropped(self) -> list[Passage]:
+        return sorted(self.passages(dict(self.left_out())), key=lambda p: p.reason == "duplicate")
+
+
 @dataclass(frozen=True)
 class Selection:
     """The context and the evidence for it. Each chunk is in `passages`, or else is dropped.
@@ -1805,7 +1858,7 @@ class Selection:
         if name not in ("dropped", "unmatched") or not self.decision:
             raise AttributeError(f"'Selection' object has no attribute {name!r}")
         query = self.decision.query
-        found = _dropped(self.decision) if name == "dropped" else query.index.unmatched(query)
+        found = self.decision.dropped() if name == "dropped" else query.index.unmatched(query)
         vars(self)[name] = found
         return found
 
@@ -1829,7 +1882,7 @@ def _report(decision: Decision) -> Selection:
         query=query.text,
         mode=ranking.mode,
         context=_format(joined),
-        passages=make_passages(dict.fromkeys(joined), decision),
+        passages=decision.passages(dict.fromkeys(joined)),
         dropped=[],
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=index.notes + decision.notes,
@@ -1843,62 +1896,6 @@ def _report(decision: Decision) -> Selection:
     return selection
 
 
-def _dropped(decision: Decision) -> list[Passage]:
-    passages = make_passages(dict(left_out(decision)), decision)
-    return sorted(passages, key=lambda passage: passage.reason == "duplicate")
-
-
-def left_out(decision: Decision) -> Iterator[tuple[Chunk, str | None]]:
-    """Yield the chunks that were not kept, best first, each with its reason.
-
-    Of copies that `_drop_copies` never reached, the first gets the ranking's reason.
-    """
-    query, ranking, causes, kept, reasons, _ = decision
-    corpus, places = query.index.corpus, {chunk.place for chunk in kept}
-
-    def with_reasons(i: int) -> Iterator[tuple[Chunk, str]]:
-        unwanted = "not_shortlisted" if ranking.scores[i] is None else "below_threshold"
-        reason = "max_passages" if i in causes else ranking.reasons.get(i, unwanted)
-        copies = corpus.copies(i)
-        is_reached = any(chunk.place in reasons for chunk in copies)
-        for n, chunk in enumerate(copies):
-            if chunk.place not in places:
-                yield chunk, reasons.get(chunk.place, "duplicate" if n or is_reached else reason)
-
-    each = map(with_reasons, best_first(ranking.scores))
-    return islice(chain.from_iterable(each), corpus.max_listed)
-
-
-def make_passages(chunks: Mapping[Chunk, str | None], decision: Decision) -> list[Passage]:
-    """Give each chunk its reason if it was dropped, or else its cause. A copy shows no score."""
-    ranking, passages = decision.ranking, []
-    for chunk, terms in zip(chunks, decision.query.parts([chunk.number for chunk in chunks])):
-        page, reason, is_scored = chunk.page, chunks[chunk], chunks[chunk] != "duplicate"
-        passage = Passage(
-            text=chunk.text,
-            url=page.url,
-            title=page.title,
-            page_index=page.number,
-            start=chunk.start,
-            end=chunk.end,
-            score=ranking.scores[chunk.number] if is_scored else None,
-            terms=tuple(terms) if is_scored else (),
-            signals=ranking.signals(chunk.number) if is_scored and ranking.signals else (),
-            reason=reason,
-            section=chunk.section,
-            line=chunk.line,
-            header=chunk.header,
-            pdf_page=chunk.pdf_page,
-            link=chunk.link or page.url,
-            kept_for=None if reason else decision.causes[chunk.number],
-            also_in=chunk.also_in,
-            record_title=chunk.title,
-            remark=page.document.remark if page.document else "",
-        )
-        passages.append(passage)
-    return passages
-
-
 _TYPED_WORD = re.compile(
     rf"""
       [{_UNSPACED}]+                                    # a stretch without spaces, or
@@ -1910,12 +1907,12 @@ _TYPED_WORD = re.compile(
 )
 
 
-def best_first(scores: Sequence[float | None]) -> list[int]:
+def _best_first(scores: Sequence[float | None]) -> list[int]:
     keys = [math.inf if score is None else -score for score in scores]
     return sorted(range(len(keys)), key=keys.__getitem__)  # stable, so ties go to the earlier
 
 
-def log_notes(notes: list[Note]) -> None:
+def _log_notes(notes: list[Note]) -> None:
     """Log each note. Warn of a fallback and of tags, and once however many pages the cap cut."""
     cut = list(dict.fromkeys(note for note in notes if note.code == "page_truncated"))
     if cut:

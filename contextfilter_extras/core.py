@@ -3,6 +3,7 @@
 """All that the package takes from the three files. No other module imports those."""
 
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 # The files lie beside this package's folder: on the path if it is, or else in the same package.
@@ -15,12 +16,11 @@ else:
 # One logger has all the notes.
 log = logging.getLogger(__name__.removesuffix("_extras.core"))
 
-BM25 = bm25.BM25
-TermScore = bm25.TermScore
-above_threshold = bm25.above_threshold
-tokenize = bm25.tokenize
+Progress = Callable[[int, int], None]  # takes the work done, and its total
 
 # What users have too
+BM25 = bm25.BM25
+TermScore = bm25.TermScore
 ContextFilter = contextfilter.ContextFilter
 Note = contextfilter.Note
 Passage = contextfilter.Passage
@@ -31,34 +31,25 @@ Signal = contextfilter.Signal
 # The records
 Page = contextfilter.Page
 Chunk = contextfilter.Chunk
-Index = contextfilter.Index
 Query = contextfilter.Query
 Ranking = contextfilter.Ranking
-Decision = contextfilter.Decision
-Ranker = contextfilter.Ranker
-Progress = contextfilter.Progress
+Pick = contextfilter.Pick
 
-# What a new way to cut or to rank builds on
+# What a new way to cut, to store or to rank builds on
 Layout = contextfilter.Layout
+Corpus = contextfilter.Corpus
+Source = bm25.Source
+Index = contextfilter.Index
 Search = contextfilter.Search
 Model = contextfilter.Model
-Cut = contextfilter.Cut
-ModelError = contextfilter.ModelError
-Extras = contextfilter.Extras
-no_match = contextfilter.no_match
+Embeddings = contextfilter.Embeddings
 
 # The steps
 make_page = contextfilter.make_page
 prepare = contextfilter.prepare
 asked_mode = contextfilter.asked_mode
-make_index = contextfilter.make_index
 ranker_for = contextfilter.ranker_for
-make_passage = contextfilter.make_passage
-make_query = contextfilter.make_query
-choose = contextfilter.choose
 ask = contextfilter.ask
-choose = contextfilter.choose
-log_notes = contextfilter.log_notes
 
 # What a page is
 TEXT_KEYS = contextfilter.TEXT_KEYS
@@ -69,7 +60,6 @@ is_html = contextfilter.is_html
 
 # Limits
 MAX_CHARS = contextfilter.MAX_CHARS
-MAX_QUERY_CHARS = contextfilter.MAX_QUERY_CHARS
 MAX_TITLE_CHARS = contextfilter.MAX_TITLE_CHARS
 MAX_CHUNKS = contextfilter.MAX_CHUNKS
 too_many_chunks = contextfilter.too_many_chunks

@@ -4,28 +4,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .core import Extras, Index, Layout, Page, Progress, Query, Ranker, Settings
+from .core import Index, Layout, Page, Progress, Query, Ranking, Settings
 
 if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
-    from . import hooks
+    from . import core, hooks
 
-    _: Extras = hooks
-
-
-def layout(pages: list[Page], settings: Settings) -> Layout:
-    from .choosing.documents import Documents
-
-    return Documents(pages, settings)
+    _: core.contextfilter.Extras = hooks  # type: ignore[name-defined, unused-ignore]
 
 
-def ranker(index: Index, progress: Progress | None) -> Ranker:
-    from .choosing.contextual import Contextual
+def rules(pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]:
+    from .choosing.documents import DocumentIndex, Documents
+
+    return Documents(settings), DocumentIndex
+
+
+def ranker(index: Index, progress: Progress | None) -> Callable[[Query], Ranking]:
+    if index.mode == "contextual":
+        from .choosing.contextual import Contextual
+
+        return Contextual(index)
+    from .choosing.hybrid import ByMeaning
     from .choosing.rerank import Rerank
 
-    return Rerank(index.settings.rerank, progress) if index.mode == "rerank" else Contextual(index)
+    if index.mode == "rerank":
+        return Rerank(index.settings.rerank, progress)
+    return ByMeaning(index.settings.embed, progress)
 
 
 def reword(query: Query, also: object) -> Query:

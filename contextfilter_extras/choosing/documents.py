@@ -4,48 +4,91 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
-from ..core import MAX_CHARS, Chunk, Layout, Page, Query, Ranking, Search, Settings
+from ..core import (
+    MAX_CHARS,
+    Chunk,
+    Index,
+    Layout,
+    Note,
+    Page,
+    Query,
+    Ranking,
+    Search,
+    Settings,
+    asked_mode,
+)
 from .follow_ups import with_follow_ups
 from .literals import LiteralSearch, absent_literals
 from .sections import chunk_sections, has_sections
 
 
-class Documents(Layout):  # type: ignore[misc, unused-ignore]
-    def __init__(self, pages: list[Page], settings: Settings) -> None:
-        self.settings = settings
+class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
+    def __post_init__(self) -> None:
+        pages, settings = self.corpus.pages, self.settings
         self.has_documents = any(page.document for page in pages)
         self.has_sections = any(has_sections(page, settings) for page in pages)
-        if self.has_sections:
-            # Sections vary far more in length than plain chunks. At the usual b, a one-line entry
-            # would beat any answer. And a later one may fit the budget where the next did not.
-            self.b, self.look_ahead = 0.5, 24
+        self.look_ahead = 24 if self.has_sections else 0  # A shorter section may fit the budget.
+        super().__post_init__()
+
+    def make_search(self) -> Search:
+        # Sections vary far more in length than plain chunks. At the usual b, a one-line entry would
+        # beat any answer.
+        kind = LiteralSearch if self.has_documents else Search
+        return kind(self.corpus, self.settings.tokenize, 0.5 if self.has_sections else 0.75)
+
+    def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
+        if ranking.mode == "none":
+            return self.unless_unmatched(ranking, query)
+        return with_follow_ups(ranking, query) if self.has_sections else ranking
+
+    def unless_unmatched(self, whole: Ranking, query: Query) -> Ranking:
+        """A small folder passes whole, but like a large one not for words that it does not have."""
+        chunks = self.corpus.chunks
+        given = [i for i in whole.wanted if not chunks[i].page.is_found]
+        is_by_words = asked_mode(self.settings) in ("keyword", "contextual")
+        wordings = [query.text, *(text for text, _ in query.also)]
+        if given == whole.wanted or not is_by_words or any(map(self.has_some_of, wordings)):
+            return whole
+        note = Note(
+            "no_match", "no file in the folder shares a term with the query, so none is kept"
+        )
+        return replace(whole, wanted=given, notes=[note])
+
+    def has_some_of(self, text: str) -> bool:
+        asks_nothing = not self.query(
+            text
+        ).unscored_words()  # Input that passes has no scored word.
+        return asks_nothing or any(self.unscored().scores(text))
+
+    def unmatched(self, query: Query) -> list[str]:
+        literals = absent_literals(query) if self.has_documents else []
+        return list(dict.fromkeys(super().unmatched(query) + literals))
+
+
+class Documents(Layout):  # type: ignore[misc, unused-ignore]
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
 
     def cut(self, pages: list[Page], size: int, overlap: int) -> Iterator[Chunk]:
         for page in pages:
             if has_sections(page, self.settings):
-                yield from chunk_sections(page, size, overlap)
+                yield from _linked(page, chunk_sections(page, size, overlap))
             else:
-                yield from super().cut([page], size, overlap)
+                yield from _linked(page, super().cut([page], size, overlap))
 
     def whole(self, pages: list[Page]) -> Iterator[Chunk]:
         for page in pages:
             if has_sections(page, self.settings):
-                yield from (c._replace(seen="") for c in chunk_sections(page, MAX_CHARS, 0))
+                chunks = (chunk._replace(seen="") for chunk in chunk_sections(page, MAX_CHARS, 0))
+                yield from _linked(page, chunks)
             else:
-                yield from super().whole([page])
-
-    def search(
-        self, texts: list[str], names: list[tuple[str, list[int]]], settings: Settings
-    ) -> Search:
-        kind = LiteralSearch if self.has_documents else Search
-        return kind(texts, names, b=self.b, tokenize=settings.tokenize)
-
-    def extend(self, ranking: Ranking, query: Query) -> Ranking:
-        return with_follow_ups(ranking, query) if self.has_sections else ranking
+                yield from _linked(page, super().whole([page]))
 
     def join(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         """Join neighbours of one section. They take the rank and score of the best."""
@@ -53,7 +96,7 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
         for rank, chunk in sorted(enumerate(chunks), key=lambda pair: pair[1].start):
             page = chunk.page
             # What another page also has must stay apart from what it has not.
-            key = page.url, page.title, page.offset, page.text, chunk.section, chunk.also_in
+            key = page.url, page.title, page.text, chunk.section, chunk.named
             run = runs.setdefault(key if has_sections(page, self.settings) else rank, [])
             if run and not page.text[run[-1][1].end : chunk.start].strip():
                 last_rank, last = run.pop()
@@ -62,34 +105,38 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
             run.append((rank, chunk))
         return [_with_remarks(chunk) for _, chunk in sorted(chain(*runs.values()))]
 
-    def link(self, chunk: Chunk) -> str:
-        url: str = chunk.page.url
-        place = self.place_of(chunk)
-        if place and "://" in url:
-            url = url.partition("#")[0]  # An address has one fragment at most.
-        return url + place
 
-    def place_of(self, chunk: Chunk) -> str:
-        """Return the place that the reader stated, or else a text file's line, or a PDF's page."""
-        page, document = chunk.page, chunk.page.document
-        if document and document.outline and document.outline.places:
-            places = document.outline.places
+def _linked(page: Page, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Link to the place that the reader stated, or else to a text file's line, or a PDF's page."""
+    document, line, position = page.document, 1, 0
+    places = document.outline.places if document and document.outline else ()
+    feeds = [match.start() for match in re.finditer("\f", page.text)]
+    for chunk in chunks:
+        line, position = line + page.text.count("\n", position, chunk.start), chunk.start
+        place = ""
+        if places:
             above = bisect(places, (chunk.start + 1,))
-            place: str = places[above - 1][1] if above else ""
+            place = places[above - 1][1] if above else ""
         elif document and document.line_mark:
-            place = f"{document.line_mark}{chunk.line}"
-        elif chunk.pdf_page:
-            place = f"#page={chunk.pdf_page}"
-        elif document and "\f" in page.text:
-            place = f"#page={page.text.count(chr(12), 0, chunk.start) + 1}"
-        else:
-            place = ""
-        return place
+            place = f"{document.line_mark}{line}"
+        elif feeds and (document or chunk.pdf_page):
+            place = f"#page={bisect(feeds, chunk.start - 1) + 1}"
+        yield chunk._replace(link=link_to(page, place))
 
-    def unmatched(self, query: Query) -> list[str]:
-        words: list[str] = super().unmatched(query)
-        literals = absent_literals(query) if self.has_documents else []
-        return list(dict.fromkeys(words + literals))
+
+_MARK_IN_A_NAME = re.compile("[#?]|%(?=[0-9A-Fa-f]{2})")
+
+
+def link_to(page: Page, place: str) -> str:
+    """Join a URL and a place in it, so that the first "#" is the only one (RFC 3986, 3.5)."""
+    file: str = page.document.file if page.document else ""
+    if file and page.url.startswith(file):
+        name = _MARK_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", file)
+        line, mark, fragment = (page.url[len(file) :] + place).partition("#")
+        return name + line + mark + fragment.replace("#", "%23")
+    address, _, fragment = page.url.partition("#")
+    is_route = fragment.startswith(("/", "!"))  # The site needs it to show this page at all.
+    return str(page.url if is_route or not place else address + place)
 
 
 def _with_remarks(chunk: Chunk) -> Chunk:

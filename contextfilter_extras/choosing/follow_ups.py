@@ -4,55 +4,49 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import takewhile
 
-from ..core import BM25, Chunk, Index, Note, Query, Ranking, above_threshold
+from ..core import Chunk, Corpus, Note, Pick, Query, Ranking
 from ..guessing.code import LIST_MARK
 
-_OFFLINE = "keyword", "contextual"  # What a model has turned down stays out.
+_BY_WORDS = "keyword", "contextual", "hybrid"  # What a model alone has turned down stays out.
 
 
 def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
-    """Right behind the best passage, put what finishes it and one for each part of the query."""
-    if ranking.mode == "none":
-        return ranking
-    ranking = _with_unscored_words(ranking, query)
-    if not ranking.wanted:
-        return ranking
-    best, *rest = ranking.wanted
-    run = _run_from(best, query.index)
-    first = [best, *_example(run), *_best_for_each_part(ranking, query)]
-    # A list is long, and may be a changelog. So under a budget, the next three go before it.
-    wanted = [*first, *rest[:2], *_best_of_other_pages(ranking, query), *rest[2:3]]
-    wanted += [*_rest_of_list(run), *rest[3:]]
-    return replace(ranking, wanted=list(dict.fromkeys(wanted)))
+    """Pick what finishes the best passage, and what the ranking would crowd out."""
+    unscored, notes = _for_unscored_words(ranking, query)
+    picks = []
+    if leaders := ranking.wanted[:1] or [pick.number for pick in ranking.picks]:
+        run = _run_from(leaders[0], query.index.corpus)
+        picks += [Pick(i, "continuation", 1) for i in _example(run)]
+        picks += [Pick(i, "question_part", 1) for i in _best_for_each_part(ranking, query)]
+        picks += [Pick(i, "other_page", 3) for i in _best_of_other_pages(ranking, query)]
+        # A list is long, and may be a changelog. So under a budget, the next three go before it.
+        picks += [Pick(i, "continuation", 4) for i in _rest_of_list(run)]
+    notes = [*ranking.notes, *notes]
+    extended: Ranking = replace(ranking, picks=[*unscored, *ranking.picks, *picks], notes=notes)
+    return extended
 
 
-def _with_unscored_words(ranking: Ranking, query: Query) -> Ranking:
+def _for_unscored_words(ranking: Ranking, query: Query) -> tuple[list[Pick], list[Note]]:
     """An address can be the answer. If only unscored text has a word, send the first of that."""
-    index = query.index
-    hidden = [word for word in query.unscored_words() if index.unscored.holds(word)]
+    index, corpus = query.index, query.index.corpus
+    hidden = [word for word in query.unscored_words() if index.unscored().holds(word)]
     if not hidden:
-        return ranking
+        return [], []
+    picks = []
+    after = 0 if ranking.threshold is None else 2  # With no match, the others are mere openings.
+    if ranking.mode in _BY_WORDS and (ranking.wanted or not index.settings.allow_empty):
+        for word in hidden[:3]:
+            at = min(_with_every_term(index.unscored().postings(word)), default=len(corpus.chunks))
+            picks += [Pick(i, "unscored_word", after) for i in corpus.numbers[at : at + 1]]
     where = "link addresses, contents lists or text past the page cap"
-    note = Note("unscored_words", f"only {where}, which earn no score, hold: {', '.join(hidden)}")
-    wanted = ranking.wanted
-    if wanted and ranking.mode in _OFFLINE:
-        partly_seen = [chunk for chunk in index.chunks if chunk.text not in chunk.seen]
-        firsts = [_first_with(word, partly_seen, query) for word in hidden[:3]]
-        ranked = 2 if any(ranking.scores) else 0  # With no match, the others are mere openings.
-        wanted = list(dict.fromkeys([*wanted[:ranked], *chain(*firsts), *wanted[ranked:]]))
-    with_note: Ranking = replace(ranking, wanted=wanted, notes=[*ranking.notes, note])
-    return with_note
-
-
-def _first_with(word: str, chunks: list[Chunk], query: Query) -> list[int]:
-    search = BM25([chunk.text for chunk in chunks], tokenize=query.index.settings.tokenize)
-    complete = _with_every_term(search.postings(word))
-    return [chunks[min(complete)].number] if complete else []
+    held = f"only {where}, which earn no score, hold: {', '.join(hidden)}"
+    return picks, [Note("unscored_words", held)]
 
 
 def _with_every_term(postings: Mapping[str, Mapping[int, int]]) -> set[int]:
@@ -71,7 +65,7 @@ _NEXT_QUESTION = re.compile(
 )
 
 
-def question_parts(query: str) -> list[str]:
+def _question_parts(query: str) -> list[str]:
     """Return up to five of the questions in a query, if it asks several."""
     parts = [part for part in _NEXT_QUESTION.split(query) if part.strip()]
     return parts[:5] if len(parts) > 1 else []
@@ -80,10 +74,11 @@ def question_parts(query: str) -> list[str]:
 def _best_for_each_part(ranking: Ranking, query: Query) -> list[int]:
     """Of the chunks that BM25 puts near the top for a part, take the one that the mode prefers."""
     chosen = []
-    for part in question_parts(query.text):
-        near_top = above_threshold(query.index.search.scores(part), 0.8)
-        scored = {i: score for i in near_top if (score := ranking.scores[i]) is not None}
-        chosen += sorted(scored, key=lambda i: -scored[i])[:1]
+    for part in _question_parts(query.text):
+        own = query.index.search.scores(part)
+        least = 0.8 * max(own) or math.inf
+        near_top = [i for i, x in enumerate(own) if x >= least and ranking.scores[i] is not None]
+        chosen += sorted(near_top, key=lambda i: (-(ranking.scores[i] or 0), -own[i]))[:1]
     return chosen
 
 
@@ -94,18 +89,23 @@ def _best_of_other_pages(ranking: Ranking, query: Query) -> list[int]:
     model's own threshold can keep such a chunk out.
     """
     complete = _with_every_term(query.postings)
-    if ranking.mode not in _OFFLINE:
+    if ranking.mode not in _BY_WORDS:
         complete &= set(ranking.wanted)
     best: dict[int, int] = {}  # by page
     for i in sorted(complete, key=lambda i: (-(ranking.scores[i] or 0), i)):
-        best.setdefault(query.index.copies[i][0].page.number, i)
-    return list(best.values())[:3]
+        best.setdefault(query.index.corpus.copies(i)[0].page.number, i)
+        if len(best) == 3:
+            break
+    return list(best.values())
 
 
-def _run_from(number: int, index: Index) -> list[Chunk]:
+def _run_from(number: int, corpus: Corpus) -> list[Chunk]:
     """Return a chunk, and up to four that follow it in its section."""
-    chunk = index.copies[number][0]
-    later = index.chunks[index.chunks.index(chunk) :][:5]
+    at = corpus.first[number]
+    chunk, later = (
+        corpus.chunks[at],
+        map(corpus.chunks.__getitem__, range(at, len(corpus.chunks))[:5]),
+    )
     return list(takewhile(lambda c: c.page is chunk.page and c.section == chunk.section, later))
 
 

@@ -5,10 +5,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from ..core import BM25, Query, Search
+from ..core import BM25, Corpus, Query, Search
 
 _MAX_LITERALS = 10  # Each costs a pass over the text.
 _LITERAL = re.compile(
@@ -39,16 +39,15 @@ class LiteralSearch(Search):  # type: ignore[misc, unused-ignore]
     # section says so too.
     names_always_count = True
 
-    def __init__(self, texts: list[str], names: list[tuple[str, list[int]]], **options: Any):
-        super().__init__(texts, names, **options)
-        self.texts = texts
-        self.nothing = BM25([], tokenize=options["tokenize"])  # It holds only stop words.
+    def __init__(self, corpus: Corpus, tokenize: Callable[[str], Iterable[str]], b: float):
+        super().__init__(corpus, tokenize, b)
+        self.nothing = BM25([], tokenize=tokenize)  # It holds only stop words.
         # A question and its wordings take turns at `latest`. Threads may race to store the same.
         self.found: dict[_Literal, dict[int, int]] = {}
 
     def find(self, query: str) -> dict[str, Mapping[int, int]]:
         postings: dict[str, Mapping[int, int]] = super().find(query)
-        literals = {x: holders for x in literals_in(query) if (holders := self.holders(x))}
+        literals = {x: holders for x in _literals_in(query) if (holders := self.holders(x))}
         if literals and self.nothing.holds(query):
             postings = {}  # Stop words were asked for only because there was nothing else.
         for literal, holders in literals.items():
@@ -66,19 +65,16 @@ class LiteralSearch(Search):  # type: ignore[misc, unused-ignore]
         if found is None:
             is_keyword = literal.typed[0] == "`" and literal.text.isalpha()
             if is_keyword and self.nothing.holds(literal.text):
-                found = self.count(f"`{literal.text}`")
-            found = found or self.count(literal.text)
+                found = _count_in(self.corpus.texts, f"`{literal.text}`")
+            found = found or _count_in(self.corpus.texts, literal.text)
             self.found = {**self.found, literal: found} if len(self.found) < 100 else {}
         return found
 
-    def count(self, literal: str) -> dict[int, int]:
-        return count_in(self.texts, literal)
 
-
-def literals_in(query: str) -> list[_Literal]:
+def _literals_in(query: str) -> list[_Literal]:
     """Return a question's literals, without the punctuation that ends its sentence.
 
-    >>> [x.text for x in literals_in('Is "not ready?" - or `with` - like <=>?')]
+    >>> [x.text for x in _literals_in('Is "not ready?" - or `with` - like <=>?')]
     ['not ready', 'with', '<=>']
     """
     found = []
@@ -93,17 +89,13 @@ def literals_in(query: str) -> list[_Literal]:
     return list(dict.fromkeys(found))[:_MAX_LITERALS]
 
 
-def count_in(texts: list[str], literal: str) -> dict[int, int]:
+def _count_in(texts: Sequence[str], literal: str) -> dict[int, int]:
     """Count a literal in each text that has it. Case and the wrapping of lines do not matter."""
-    wanted, longest = _plain(literal), longest_piece(literal)
-    # Only to save time: few texts have even this piece.
-    likely = [i for i, text in enumerate(texts) if longest in text.casefold()]
-    return {i: count for i in likely if (count := _count(wanted, f" {_plain(texts[i])} "))}
-
-
-def longest_piece(literal: str) -> str:
-    """Return what any text that has this literal must have, once its case is folded."""
-    return max(re.split("[ ']", _plain(literal)), key=len)
+    wanted = _plain(literal)
+    piece = max(re.split("[ ']", wanted), key=len)  # Only to save time: few texts have even this.
+    likely = texts.likely_with(piece) if hasattr(texts, "likely_with") else enumerate(texts)
+    counts = {i: _count(wanted, f" {_plain(x)} ") for i, x in likely if piece in x.casefold()}
+    return {i: count for i, count in counts.items() if count}
 
 
 def _plain(text: str) -> str:
@@ -128,5 +120,6 @@ def _goes_on(edge: str, neighbour: str) -> bool:
 
 
 def absent_literals(query: Query) -> list[str]:
-    texts = [f"{page.names}\n{page.raw_content}" for page in query.index.pages]
-    return [x.text for x in literals_in(query.text) if not count_in(texts, x.text)]
+    index = query.index
+    unscored = [x.text for x in _literals_in(query.text) if not index.search.holders(x)]
+    return [text for text in unscored if not _count_in(index.corpus.unseen(), text)]

@@ -8,30 +8,30 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..core import Cut, Model, ModelError, Settings
+from ..core import Model, Settings
 
 
 class Rerank(Model):  # type: ignore[misc, unused-ignore]
     setting = "rerank, which from_env builds from RERANK_URL,"
     usual_shortlist = 32  # A cross-encoder on a CPU reads only a few chunks a second.
 
-    def cut(self, values: Mapping[int, Any], settings: Settings) -> Cut:
+    def cut(self, values: Mapping[int, Any], settings: Settings) -> tuple[dict[int, Any], float]:
         scores = [x for x in values.values() if x is not None] or [0]
         logit = _scale(scores, settings.rerank_scale)
         threshold = logit(max(scores)) - settings.rerank_margin
-        if settings.rerank_scale != "logits" and _are_similarities(scores):
+        if settings.rerank_scale == "auto" and _are_similarities(scores):
             # All of these may lie within 4 logits. So each 4 of margin halve the best score.
             threshold = logit(max(scores) * 0.5 ** (settings.rerank_margin / 4))
         if settings.scorer_threshold is not None:
             threshold = max(threshold, settings.scorer_threshold)
-        return Cut({i: x if x is None else logit(x) for i, x in values.items()}, threshold)
+        return {i: x if x is None else logit(x) for i, x in values.items()}, threshold
 
 
 def _scale(scores: list[float], scale: str) -> Callable[[float], float]:
     """Return what makes a logit of a score. In "auto", scores are p if all are from 0 to 1."""
     all_are_p = all(0 <= x <= 1 for x in scores)
     if scale == "probabilities" and not all_are_p:
-        raise ModelError("rerank_scale is probabilities, but a score is outside 0 to 1")
+        raise ValueError("rerank_scale is probabilities, but a score is outside 0 to 1")
     if scale == "logits" or not all_are_p:
         return float
     tiny = 1e-9  # keeps 0 and 1 finite

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ..core import BM25, MAX_QUERY_CHARS, Query, TermScore, make_query
+from ..core import BM25, Pick, Query, TermScore, check_query
 
 _MAX_WORDINGS = 20
 _MAX_WEIGHT = 2  # of all of them together, so that many cannot drown the question
@@ -22,44 +22,28 @@ class _Reworded(Query):  # type: ignore[misc, unused-ignore]
     """score = sum over the wordings of share * BM25 / best BM25, in one part for each term."""
 
     shares: Sequence[tuple[Query, float]] = ()  # They add up to 1. None means the question alone.
-    favourites: Sequence[
-        int
-    ] = ()  # the best chunk of the question, and of each wording that weighs
-    outsiders: Sequence[int] = ()  # that of each wording that weighs nothing
 
     def parts(self, chunks: list[int]) -> list[list[TermScore]]:
         return _blend(self.shares, chunks) if self.shares else list(super().parts(chunks))
 
-    def promote(self, order: list[int]) -> list[int]:
-        """Give each wording's best chunk a place, and let none push out the question's own.
-
-        One that weighs nothing is most often wrong, but may be the only one in the manual's words.
-        So its chunk comes late enough to cost a small budget nothing.
-        """
-        return behind(8, behind(2, order, self.favourites), self.outsiders)
-
-
-def behind(count: int, order: list[int], chunks: Sequence[int]) -> list[int]:
-    """Move or add chunks, so that they stand no later than right behind the first few."""
-    return list(dict.fromkeys([*order[:count], *chunks, *order[count:]]))
-
 
 def reword(query: Query, also: object) -> Query:
     """Give each wording its weight. The question weighs 1, unless it has nothing to go by."""
-    others = [make_query(text, query.index) for text in check_wordings(also)]
+    others = [query.index.query(text) for text in check_wordings(also)]
     weights = [_weight(query, other) for other in others]
     scale = max(1, math.fsum(weights) / _MAX_WEIGHT)
     weights = [weight / scale for weight in weights]
     weighed = [(other.text, weight) for other, weight in zip(others, weights)]
     shares = _shares([query, *others], [float(_says_something(query)), *weights])
     scores = _blended_scores(shares) if shares else query.scores
-    best = [
-        (wording.scores.index(max(wording.scores)), weight)
+    # Give each wording's best chunk a place. One that weighs nothing is most often wrong, but may
+    # be the only one in the manual's words. So its chunk comes too late to cost a small budget.
+    picks = [
+        Pick(wording.scores.index(max(wording.scores)), "wording", 2 if weight else 8)
         for wording, weight in zip([query, *others], [1.0, *weights])
         if _says_something(wording)
     ]
-    places = [i for i, weight in best if weight], [i for i, weight in best if not weight]
-    fields: Any = query.text, query.index, query.postings, scores, weighed, shares, *places
+    fields: Any = query.text, query.index, query.postings, scores, weighed, picks, shares
     return _Reworded(*fields)
 
 
@@ -81,9 +65,12 @@ def check_wordings(also: object) -> list[str]:
     wordings: list[Any] = list(islice(also, _MAX_WORDINGS + 1))
     if len(wordings) > _MAX_WORDINGS:
         raise ValueError(f"also has over {_MAX_WORDINGS} wordings; two or three are enough")
-    if not all(isinstance(text, str) and len(text) <= MAX_QUERY_CHARS for text in wordings):
-        raise ValueError(f"also must be a list of strings of up to {MAX_QUERY_CHARS:,} characters")
-    return list(dict.fromkeys(filter(None, map(str.strip, wordings))))
+    if not all(isinstance(text, str) for text in wordings):
+        raise ValueError("also must be a list of strings")
+    wordings = list(dict.fromkeys(filter(None, map(str.strip, wordings))))
+    for text in wordings:
+        check_query(text)
+    return wordings
 
 
 def _weight(query: Query, wording: Query) -> float:
