@@ -31,8 +31,7 @@ class Converters:
     """Several threads may use it. Results are kept only for files that have several names."""
 
     def __init__(self, files: Iterable[File], seconds: float, recall: Recall | None) -> None:
-        self.seconds, self.recall = seconds, recall
-        self.stop = threading.Event()  # ends the programs that are running
+        self.limits, self.recall = Limits(seconds, MAX_CHARS, threading.Event()), recall
         names = Counter(map(_identity, files))
         self.locks = {file: threading.Lock() for file, count in names.items() if count > 1}
         self.results: dict[object, str | Refused] = {}
@@ -74,8 +73,7 @@ class Converters:
     def convert(self, converter: Converter, name: str, data: bytes | None) -> str:
         if callable(converter):
             return _call(converter, data or b"")
-        limits = Limits(self.seconds, MAX_CHARS, self.stop)
-        printed = run(converter, name, data, limits)
+        printed = run(converter, name, data, self.limits)
         try:
             return read_text(stream_of(printed), "UTF-8", MAX_CHARS)
         except Refused:
@@ -149,12 +147,18 @@ def _output(command: Command, source: IO[str], limits: Limits) -> bytes:
         try:
             _wait(process, command[0], [out, err], limits)
         finally:  # also on Ctrl-C, which does not reach another session
-            _kill(process)
+            if sys.platform != "win32":  # Whatever it started shares its process group.
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # All have ended.
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
         if process.returncode:
             failure = f"{command[0]} failed with status {process.returncode}"
+            err.seek(max(0, err.seek(0, os.SEEK_END) - 300))
+            last_line = "".join(err.read().decode(errors="replace").strip().splitlines()[-1:])
             # A shell, `env` and `nice` give 127 for a program that they cannot find.
             kind = NO_PROGRAM if process.returncode == 127 else FAILED
-            raise Refused(failure, _last_line(err), kind=kind)
+            raise Refused(failure, last_line, kind=kind)
         out.seek(0)
         printed = out.read()
     if not printed.strip():
@@ -174,18 +178,3 @@ def _wait(
             process.wait(0.02)
         if any(os.fstat(file.fileno()).st_size > limits.size for file in files):
             raise Refused(f"{name} printed over {limits.size:,} bytes", kind=FAILED)
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    """End the program and whatever it started, which share its process group."""
-    if sys.platform != "win32":
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # All have ended.
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
-
-
-def _last_line(file: IO[bytes]) -> str:
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - 300))
-    return "".join(file.read().decode(errors="replace").strip().splitlines()[-1:])

@@ -48,10 +48,8 @@ def read_all(
             with_markup += contents.length
             if kept > MAX_CHARS or with_markup > MAX_CHARS_READ:
                 limit = f"{MAX_CHARS:,} characters of text, or {MAX_CHARS_READ:,} with markup"
-                where = contents.file.name
-                raise ValueError(
-                    f"{where}: the input is over {limit}; exclude files, or use an index"
-                )
+                remedy = "exclude files, or use an index"
+                raise ValueError(f"{contents.file.name}: the input is over {limit}; {remedy}")
             if progress:
                 progress(len(read), len(files))
     return read, skipped
@@ -78,15 +76,10 @@ def read_files(
         contents = read_file(file, options, functools.partial(converters.text_of, file, used))
         return contents._replace(conversions=tuple(used))
 
-    if not any(callable(converter) for _, converter in options.convert):
-        yield from _side_by_side(read, files, options, converters.stop.set)
-    else:
+    if any(callable(converter) for _, converter in options.convert):
         yield from map(read, files)
-
-
-def _may_need_a_program(file: File, options: Options) -> bool:
-    # No signal would end a thread's wait for a pipe.
-    return stat.S_ISREG(file.stat.st_mode) and bool(recipe_of(file, options).converters)
+    else:
+        yield from _side_by_side(read, files, options, converters.limits.stop.set)
 
 
 def _side_by_side(
@@ -98,7 +91,8 @@ def _side_by_side(
     """Read the slow files ahead in threads, and each of the others when its turn comes."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    is_slow = [_may_need_a_program(file, options) for file in files]
+    # No signal would end a thread's wait for a pipe.
+    is_slow = [stat.S_ISREG(x.stat.st_mode) and recipe_of(x, options).converters for x in files]
     waiting = deque(file for file, slow in zip(files, is_slow) if slow)
     started: deque[Future[Contents]] = deque()
     pool = ThreadPoolExecutor(1 if _LIBREOFFICE.search(str(options.convert)) else _AT_ONCE)

@@ -97,7 +97,7 @@ class _Reader:
 
     def read(self, stream: Stream, place: _Place) -> None:
         if converter := first_for(place.name, self.file.root, self.options.convert):
-            self.read_converted(self.run(converter, stream, place), place)
+            self.read_converted(converter, stream, place)
         elif place.suffix in WRAPPED:
             self.unwrap(read_bytes(stream, MAX_CHARS_READ), place)
         else:
@@ -105,13 +105,12 @@ class _Reader:
             documents = _saved_pages(text, place) or self.parse(text, place.suffix, place)
             self.add(documents, len(text), place)
 
-    def run(self, converter: Converter, stream: Stream, place: _Place) -> str:
+    def read_converted(self, converter: Converter, stream: Stream, place: _Place) -> None:
         assert self.convert
         if place.depth == 0 and not callable(converter) and os.path.isfile(place.url):
-            return self.convert(converter, place.url, None)
-        return self.convert(converter, place.name, read_bytes(stream, MAX_CHARS_READ))
-
-    def read_converted(self, text: str, place: _Place) -> None:
+            text = self.convert(converter, place.url, None)
+        else:
+            text = self.convert(converter, place.name, read_bytes(stream, MAX_CHARS_READ))
         documents = self.parse(text.removeprefix("\ufeff"), "", place)
         for document in documents:  # The lines and anchors of this text are not in the file.
             document.line_mark = ""
@@ -246,7 +245,7 @@ def read_html(markup: str, url: str = "") -> Document:
 _FORMATS = [
     (".pdf", "a PDF", "pdftotext -layout {} -"),
     (".pptx", "a slide show", "markitdown {}"),
-    (".pptm .ppsx .ppsm .potx .potm", "a slide show", ""),
+    (".pptm .ppsx .ppsm .potx .potm .ppt .pps", "a slide show", ""),
     (".odt .ods .odp", "an OpenDocument file", "odt2txt --width=-1 {}"),
     (".fodt", "an OpenDocument file", "soffice --headless --cat {}"),
     (".ott .ots .otp .odg .fods .fodp .fodg", "an OpenDocument file", ""),
@@ -255,7 +254,6 @@ _FORMATS = [
     (".doc", "an old Word file", "catdoc -w -d utf-8 {}"),
     (".xls", "an old workbook", "markitdown {}"),
     (".xlsb", "a binary workbook", ""),
-    (".ppt .pps", "an old slide show", ""),
     (".mht .mhtml", "a web archive", ""),
     (".msg", "an Outlook message", "markitdown {}"),
 ]

@@ -34,7 +34,8 @@ def read(text: str, file: str, stem: str) -> list[Document]:
             content = write_record(record, room)
             room -= len(content)
             outline = Outline(places=((0, f":{line}"),) if file else ())
-            part = Part(content, title=_title(record), outline=outline)
+            title = _fields(record).get("title", "")
+            part = Part(content, title=title if isinstance(title, str) else "", outline=outline)
             documents.append(document_of(part, file, stem))
     return documents
 
@@ -158,11 +159,6 @@ def _scalars(values: list[Any]) -> Iterator[object]:
             yield value
 
 
-def _title(record: object) -> str:
-    title = _fields(record).get("title")
-    return title if isinstance(title, str) else ""
-
-
 _MAX_LABEL_CHARS = 120
 _BLANK_LINE = "", ""
 
@@ -217,7 +213,7 @@ def _show(value: object) -> str:
     if isinstance(value, list) and value:
         return ", ".join(map(_show, value))
     if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
+        return json.dumps(value)
     return value if isinstance(value, str) else repr(value)
 
 
@@ -241,23 +237,17 @@ def values_in(text: str) -> Iterator[tuple[int, Any]]:
     >>> list(values_in('[{"a": 1.10},\n "b"]\n[1, 2]'))
     [(1, {'a': 1.10}), (2, 'b'), (3, [1, 2])]
     """
-    line, counted = 1, 0
-    for start, value in _starts(text):
-        line, counted = line + text.count("\n", counted, start), start
-        yield line, value
-
-
-def _starts(text: str) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(
         parse_float=_Fraction, parse_constant=_Fraction, object_pairs_hook=_as_dict
     )
-    end = 0
+    line, counted, end = 1, 0, 0
     while found := _VALUE_START.search(text, end):
         value, end = _decode(decoder, text, found.start())
-        if isinstance(value, list) and all(map(_can_stand_alone, value)):
-            yield from zip(_item_starts(text, found.start()), value)
-        else:
-            yield found.start(), value
+        is_list = isinstance(value, list) and all(map(_can_stand_alone, value))
+        starts = _item_starts(text, found.start()) if is_list else [found.start()]
+        for start, item in zip(starts, value if is_list else [value]):
+            line, counted = line + text.count("\n", counted, start), start
+            yield line, item
 
 
 def _decode(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]:

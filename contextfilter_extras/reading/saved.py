@@ -58,10 +58,9 @@ def is_saved(text: str) -> bool:
         return False
 
 
-def _is_bare_page(record: object) -> bool:
-    if not isinstance(record, dict) or list(record) != _PAGE_KEYS:
-        return False
-    return all(isinstance(value, str) for value in record.values())
+def _is_bare_page(record: Any) -> bool:
+    has_keys = isinstance(record, dict) and list(record) == _PAGE_KEYS
+    return has_keys and all(isinstance(value, str) for value in record.values())
 
 
 def read(text: str, name: str) -> list[Document]:
@@ -103,13 +102,10 @@ def _document(record: dict[str, Any], folder: str) -> Document:
 
 
 def _outline(fields: dict[str, Any]) -> Outline:
-    return Outline(
-        tuple(Heading(*heading) for heading in fields["headings"]),
-        tuple(Table(*table) for table in fields["tables"]),
-        tuple(map(tuple, fields["blocks"])),
-        tuple(map(tuple, fields["menus"])),
-        tuple(map(tuple, fields["places"])),
-    )
+    headings = tuple(Heading(*heading) for heading in fields["headings"])
+    tables = tuple(Table(*table) for table in fields["tables"])
+    spans: Any = (tuple(map(tuple, fields[name])) for name in ("blocks", "menus", "places"))
+    return Outline(headings, tables, *spans)
 
 
 def _checksum(document: Document) -> int:
@@ -133,7 +129,9 @@ def earlier_pages(target: str) -> list[Document]:
 
 def save_pages(read: list[Contents], target: str) -> None:
     earlier = earlier_pages(target)
-    _refuse_input(read, target)
+    status = os.path.exists(target) and os.stat(target)
+    if status and any(x.documents and os.path.samestat(x.file.stat, status) for x in read):
+        raise ValueError(f"--save-pages would overwrite {target}, which is part of the input")
     _refuse_loss(read, earlier)
     if not any(page["raw_content"].strip() for each in read for page in each.documents):
         raise ValueError(f"there is no text to save, so {target} was not written")
@@ -142,13 +140,6 @@ def save_pages(read: list[Contents], target: str) -> None:
         _replace(real, _lines(read, os.path.dirname(real)))
     except OSError as error:  # It would name the draft.
         raise ValueError(f"{target} could not be written: {error.strerror}") from None
-
-
-def _refuse_input(read: list[Contents], target: str) -> None:
-    if os.path.exists(target):
-        status = os.stat(target)
-        if any(each.documents and os.path.samestat(each.file.stat, status) for each in read):
-            raise ValueError(f"--save-pages would overwrite {target}, which is part of the input")
 
 
 def _refuse_loss(read: list[Contents], earlier: list[Document]) -> None:
