@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 _Key = TypeVar("_Key")
 Rule = tuple[re.Pattern[str], bool]  # and whether it ignores what it matches, or takes that back
-_ACROSS_NAMES = {"\n": r"\n(?=.)", "**\n": r"(?:.+\n)*", "\n**": r"\n(?s:.+)"}
+_ACROSS_NAMES = {"\n": r"\n(?=.)", "**\n": r"(?:.+\n)*", "**": "(?s:.+)"}
 # One of those, an escape, {a,b}, or a stretch of what fnmatch knows
-_TOKEN = re.compile(r"(?m)^\*\*\n|\n\*\*\Z|\n|\\.|\{[^{}]*\}|(?:\[[!^]?.[^]]*\]|[^\\{\n])+|.")
+_TOKEN = re.compile(r"(?m)^\*\*(?:\n|\Z)|\n|\\.|\{[^{}]*\}|(?:\[[!^]?.[^]]*\]|[^\\{\n])+|.")
 
 
 def plain(path: str) -> str:

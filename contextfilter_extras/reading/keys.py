@@ -72,7 +72,8 @@ def blank_keys(text: str) -> str:
     >>> blank_keys("PrivateKey = " + "A" * 43 + "=\nPort = 1").split()
     ['PrivateKey', '=', '[key', 'left', 'out]', 'Port', '=', '1']
     """
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in sorted(_secrets(text)):
         spaces = re.sub(".", " ", text[max(start, done) : end])
         pieces += (

@@ -29,7 +29,7 @@ _TABLE = {
         *.sync-conflict-* *(*conflicted?copy*)* *({case?conflict,SFConflict}*)* *.conflict[0-9]
         *_conflict-[0-9][0-9][0-9][0-9][0-9][0-9]* *(*Konflikt?stehende?Kopie*)*""",
     "it is a lock file": "~$* .~lock.* *.{lock,lck,laccdb} package-lock.json pnpm-lock.yaml",
-    "it is a search index": "{search{,-,_}index,search_data,lunr[-_]index}*.{js,json}",
+    "it is a search index": "{searchindex,search[-_]index,search_data,lunr[-_]index}*.{js,json}",
     PACKAGES: "node_modules/ site-packages/",
     HIDDEN: ".{git,hg,svn}",  # even if an ignore file takes them back
 }

@@ -32,7 +32,9 @@ def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]
         raise Refused(f"its suffix is not one of {', '.join(WRAPPED)}")
     most = min(most, _MAX_BYTES)
     try:
-        read = _gunzip if suffix == ".gz" else import_module(_MODULES[suffix], __spec__.parent).read
+        if suffix == ".gz":
+            return _gunzip(data, most)
+        read = import_module(_MODULES[suffix], __spec__.parent).read
         parts: list[Part] = read(data, most, charset) if suffix == ".eml" else read(data, most)
     except Refused:
         raise

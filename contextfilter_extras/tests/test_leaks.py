@@ -66,7 +66,7 @@ class Keys(FilesCase):
                 json.dumps({"kty": "oct", "k": SECRET[:22]}, separators=(",", " : "))
             ),
             "gpg.txt": f"Key: (private-key (ecc (curve Ed25519)(q #40AB#)(d\n #{HEX}#)))",
-            "gpg.key": f'(protected-private-key (rsa (protected s2k ((sha1 #0A# "9")#0B#)#{HEX}#)))',
+            "gpg.key": f'(protected-private-key (rsa (protected s2k ((sha1 #0A# "9")#0B#)#{HEX}#)',
             "secret.yaml": f"tls.key: {encoded.decode()}",
             "dump.txt": f"Private-Key: (256 bit)\npriv:\n    {RANDOM.hex(':')}",
         }

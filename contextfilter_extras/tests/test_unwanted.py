@@ -59,7 +59,7 @@ class Ignored(Case):
         self.assert_reads([], include="own.yaml", exclude="own.*")
 
     def test_each_cause_has_one_line_and_each_file_a_note(self):
-        names = [f"{start}{n}{end}" for n in "12" for start, end in [".a", "~$", "a~", "ai"]]
+        names = [form.format(n) for n in "12" for form in (".{}", "~${}", "{}~", "{}i")]
         paths = [*self.add(*names), self.file(".ignore", "*i")]
         _, out, err = self.main("q", self.folder, "--json")
         notes = [x for x in json.loads(out)["notes"] if x["code"] == "file_skipped"]
@@ -77,7 +77,7 @@ class Ignored(Case):
 class Table(Case):
     def test_secrets_and_stale_copies_stay_out_unless_named(self):
         paths = self.add(
-            *"PROD.ENV app.env.local aws/credentials gcp-credentials.json secrets.toml".split(),
+            *"PROD.ENV app.env.local aws/credentials gcp-credentials.yaml secrets.toml".split(),
             *"_netrc ann_zsh_history a.tfstate.backup kubeconfig private-keys-v1.d/1.key".split(),
             *"a.md~ a.md.~2~ #a.md# a.BAK a.bak.md a.md.orig site.old/a.md a.conf.dpkg-old".split(),
             *("a (Ann's conflicted copy 2031-01-02).md", "a.sync-conflict-2031-A.md", "~$a.md"),

@@ -48,11 +48,8 @@ class _Undecodable(Refused):
     """A body is not in its charset. Another alternative may be."""
 
 
-def read(data: bytes, most: int, charset: str = "") -> list[Part]:
+def read(data: bytes, most: int) -> list[Part]:
     message = _parse(data, most)
-    for part in message.walk():
-        if charset and part.get_content_maintype() == "text":
-            part.set_param("charset", charset)
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
     fields = mail_headers.shown(message)
