@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""What keeps a folder ready for questions: in memory, or in an index file."""
+"""A folder's index in SQLite. It supplies the data of the usual steps, and ranks nothing."""

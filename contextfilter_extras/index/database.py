@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The index file: its tables, whose it is, who may use it when, and what to say if it fails.
+"""The index's file: its tables, its lock, and what may go wrong with it.
 
 It is an SQLite database with a rollback journal, since a write-ahead log fails on network drives.
 Every value is a bound parameter, so no text of a file or a question is ever parsed as SQL.
@@ -11,53 +11,43 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import threading
 import time
-import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .. import __version__
+from ..core import log, printable
 
+FORMAT = 2
+SIDE_FILES = "-journal", "-draft", "-draft-journal"  # what may lie beside it for a while
+POSITIONS = 2**18  # A slot's id is its document's id times this, plus its position.
 _APPLICATION_ID = int.from_bytes(b"cflt", "big")
-_FORMAT = 1
-_RELEASE = f"{__version__}, Unicode {unicodedata.unidata_version}"  # Both shape text and terms.
-_NO_FTS5 = (
-    "an index needs Python's sqlite3 with FTS5, which this Python lacks; "
-    "use a Python from python.org, conda or your system, or leave out the index"
-)
 _SCHEMA = """
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 
-    -- What was read. Each TEXT here is JSON, and a page is a deflated line of saved pages.
-    -- A document's text is the pieces in its chunks' records, if any, and then its page's `rest`.
-    CREATE TABLE files (
-        id INTEGER PRIMARY KEY, key BLOB UNIQUE, stamp BLOB, has_notes INT, entry TEXT);
+    -- What cost time, by its content. The rest can be derived from this and the files.
+    CREATE TABLE conversions (key TEXT PRIMARY KEY, text BLOB);
+    CREATE TABLE models (id INTEGER PRIMARY KEY, prefix BLOB, probe BLOB);
+    CREATE TABLE vectors (model INT, key INT, vector BLOB);
+
+    -- One reading of one file, and the documents that it gave. Each TEXT is JSON.
+    CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT, details TEXT);
     CREATE TABLE documents (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, file INT, length INT, chunks INT,
-        notes TEXT, about TEXT, source TEXT);
-    CREATE INDEX documents_by_file ON documents (file, length, chunks, notes);
-    CREATE TABLE pages (document INTEGER PRIMARY KEY, page BLOB, rest BLOB);
+        id INTEGER PRIMARY KEY AUTOINCREMENT, entry INT, length INT, has_notes INT, keys BLOB,
+        top BLOB, bottom BLOB, about TEXT, batch INT, start INT, lengths BLOB);
+    CREATE INDEX documents_by_entry ON documents (entry);
+    CREATE TABLE pages (document INTEGER PRIMARY KEY, text BLOB, outline BLOB);
 
-    -- What is cut from that. Until then, a document's number of chunks is NULL.
-    CREATE TABLE chunks (
-        document INT, position INT, text INT, says INT, record BLOB,
-        PRIMARY KEY (document, position)) WITHOUT ROWID;
-    CREATE INDEX chunks_by_text ON chunks (text);
-    CREATE INDEX chunks_by_what_they_say ON chunks (says);
+    -- A document has a slot for each chunk, and then one that has its names as `seen`.
+    CREATE TABLE slots (id INTEGER PRIMARY KEY, is_plain INT, record BLOB, seen BLOB, unseen BLOB);
 
-    -- What a scorer sees. Copies share a row. In a plain text, LIKE folds case as we do.
-    CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB, length INT, is_plain INT, text BLOB);
-    CREATE INDEX texts_by_key ON texts (key, length);
-    CREATE VIRTUAL TABLE terms USING fts5 (
-        tokens, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '_:'");
-    CREATE VIRTUAL TABLE postings USING fts5vocab (terms, instance);
-
-    -- What no scorer sees of each document: its names, its link addresses and the like.
-    CREATE TABLE unscored (id INTEGER PRIMARY KEY, is_plain INT, text BLOB);
-    CREATE TABLE unscored_terms (
-        term TEXT, is_name INT, document INT, PRIMARY KEY (term, is_name, document)) WITHOUT ROWID
+    -- Documents get their postings in batches, so that a new one moves no old row.
+    CREATE TABLE batches (id INTEGER PRIMARY KEY AUTOINCREMENT, size INT);
+    CREATE TABLE postings (
+        batch INT, term BLOB, slots BLOB, PRIMARY KEY (batch, term)) WITHOUT ROWID
 """
+_TELL_SECONDS, _PATIENCE_SECONDS = 3, 30
 
 
 class Damaged(Exception):
@@ -65,17 +55,32 @@ class Damaged(Exception):
 
 
 class Database:
-    """One connection, which holds a lock from start to end. So it sees no other's changes."""
+    """One connection, for one thread. Until `release`, it sees no other's changes."""
 
-    def __init__(self, connection: Any, path: str) -> None:
-        self.connection, self.path = connection, path
-        self.committed = time.monotonic()
+    def __init__(self, connection: Any, path: str, waiting: Callable[[], bool]) -> None:
+        self.connection, self.path, self.waiting = connection, path, waiting
+        self.committed, self.is_writing = time.monotonic(), False
 
     def run(self, sql: str, *values: object) -> Any:
-        return self.connection.execute(sql, values)
+        """Wait for others as long as they work. The system frees a dead process's lock."""
+        while True:
+            try:
+                return self.connection.execute(sql, values)
+            except self.connection.OperationalError as error:
+                if "database is locked" not in str(error):
+                    raise
+            if not self.waiting():
+                cause = "whoever holds it has written nothing for a long time"
+                remedy = "end that process or try later; a drive without locks has this effect too"
+                raise ValueError(f"the index {self.path} is locked, and {cause}; {remedy}")
 
     def run_each(self, sql: str, rows: Iterable[tuple[object, ...]]) -> None:
         self.connection.executemany(sql, rows)
+
+    def row(self, sql: str, *values: object) -> Any:
+        if not (rows := self.run(sql, *values).fetchall()):
+            raise Damaged("a row is missing")
+        return rows[0]
 
     def one(self, sql: str, *values: object) -> Any:
         """Return the first value of the first row, or None."""
@@ -86,27 +91,18 @@ class Database:
         return json.loads(self.one("SELECT value FROM facts WHERE name = ?", name) or "null")
 
     def state(self, name: str, value: object) -> None:
-        if self.fact(name) != value:
-            self.run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+        self.run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
-    def when_free(self, sql: str) -> Any:
-        """Wait for other processes as long as they work. The system frees a dead one's lock."""
-        while True:
-            try:
-                return self.one(sql)
-            except self.connection.OperationalError as error:
-                if "database is locked" not in str(error):
-                    raise
-
-    def start_reading(self) -> None:
+    def start_reading(self) -> int:
+        """Return the file's format, or 0 if it is empty."""
         self.run("BEGIN")
         # SQLite takes a file of one byte for an empty database.
-        is_ours = self.when_free("PRAGMA application_id") == _APPLICATION_ID
-        if not is_ours and os.path.getsize(self.path):
+        if self.one("PRAGMA application_id") != _APPLICATION_ID and os.path.getsize(self.path):
             raise _not_ours(self.path)
-
-    def is_of_this_release(self) -> bool:
-        return bool(self.one("PRAGMA user_version") == _FORMAT and self.fact("release") == _RELEASE)
+        found: int = self.one("PRAGMA user_version")
+        if found > FORMAT:
+            raise ValueError(f"a later release wrote the index {self.path}; upgrade to use it")
+        return found
 
     def may_write(self) -> bool:
         folder = os.path.dirname(os.path.realpath(self.path))  # The journal goes there.
@@ -114,13 +110,15 @@ class Database:
 
     def start_writing(self) -> None:
         """Wait to be alone, and stay so through every commit. Others would do the same work."""
-        self.run("COMMIT")
-        self.when_free("BEGIN EXCLUSIVE")
+        if not self.may_write():
+            remedy = "update it as a user who may write it and its folder"
+            raise ValueError(f"the index {self.path} is out of date, and read-only; {remedy}")
+        self.release()
+        self.run("BEGIN EXCLUSIVE")
         self.run("PRAGMA locking_mode = EXCLUSIVE")
         self.run("PRAGMA journal_size_limit = 0")  # The journal has old text.
         self.run("PRAGMA secure_delete = ON")
-        if not self.is_of_this_release():
-            self.start_afresh()
+        self.is_writing = True
 
     def start_afresh(self) -> None:
         """The very first write marks the file as ours, so a kill cannot leave it a stranger's."""
@@ -128,18 +126,11 @@ class Database:
             os.chmod(self.path, 0o600)  # Someone else may have made the empty file.
         self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
         tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-        while name := self.one(f"{tables} ORDER BY rootpage LIMIT 1"):  # virtual ones first
-            self.run('DROP TABLE "{}"'.format(name.replace('"', '""')))
-        for sql in _SCHEMA.split(";"):
+        while name := self.one(f"{tables} AND name != 'conversions' ORDER BY rootpage LIMIT 1"):
+            self.run('DROP TABLE "{}"'.format(name.replace('"', '""')))  # virtual ones first
+        for sql in _SCHEMA.replace("TABLE", "TABLE IF NOT EXISTS").split(";"):
             self.run(sql)
-        self.run(f"PRAGMA user_version = {_FORMAT}")
-        self.state("release", _RELEASE)
-        self.commit()
-
-    def rewrite(self) -> None:
-        """Even `secure_delete` leaves a row where it lay before SQLite moved it within a page."""
-        for sql in "COMMIT", "VACUUM", "BEGIN":
-            self.run(sql)
+        self.run(f"PRAGMA user_version = {FORMAT}")
 
     def commit(self, after_seconds: float = 0) -> None:
         if time.monotonic() - self.committed >= after_seconds:
@@ -147,35 +138,111 @@ class Database:
             self.run("BEGIN")
             self.committed = time.monotonic()
 
+    def release(self) -> None:
+        """Commit, and let go of the lock. From here on each statement takes it anew."""
+        if self.connection.in_transaction:
+            self.run("COMMIT")
+        if self.is_writing:
+            self.run("PRAGMA locking_mode = NORMAL")
+            self.one("SELECT 1 FROM sqlite_master")  # That takes effect at the next reading.
+            self.is_writing = False
+
+    def scrub(self) -> None:
+        """Even `secure_delete` leaves a row where it lay before SQLite moved it within a page.
+
+        So rewrite the file. A plain VACUUM would put its copy in the system's temporary folder.
+        """
+        draft = os.path.realpath(self.path) + "-draft"
+        self.run("COMMIT")
+        try:
+            with contextlib.suppress(FileNotFoundError):  # A kill may have left one.
+                os.unlink(draft)
+            os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
+            self.run("VACUUM INTO CAST(? AS TEXT)", os.fsencode(draft))
+            with contextlib.closing(type(self.connection)(draft)) as clean:
+                clean.backup(self.connection)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
+        self.run("BEGIN")
+
+
+def waiter(path: str, patience: float, tell: Callable[[], None]) -> Callable[[], bool]:
+    """Return what says whether to wait on: while the file changes, or for `patience` seconds more.
+
+    It also says so to the user, once that has taken a few seconds.
+    """
+    began = changed = last_asked = -float("inf")
+    stamp, has_told = None, False
+
+    def waiting() -> bool:
+        nonlocal began, changed, last_asked, stamp, has_told
+        now, status = time.monotonic(), os.stat(path)
+        if now - last_asked > 2:  # This is a new wait.
+            began, stamp, has_told = now, None, False
+        if stamp != (status.st_size, status.st_mtime_ns):
+            changed, stamp = now, (status.st_size, status.st_mtime_ns)
+        if now - began >= _TELL_SECONDS and not has_told:
+            log.warning("waiting: another process or thread is using %s", printable(path))
+            has_told = True
+            tell()
+        last_asked = now
+        return now - changed < _PATIENCE_SECONDS + patience
+
+    return waiting
+
+
+_in_use: dict[Database, int] = {}  # by which thread
+_opening = threading.RLock()
+
+
+def _before_fork() -> None:
+    """SQLite notes its locks in memory too, so a child would find another thread's shut for ever."""
+    _opening.acquire()
+    for database, thread in list(_in_use.items()):
+        while thread != threading.get_ident() and database in _in_use and database.waiting():
+            time.sleep(0.01)
+
+
+def _in_child() -> None:
+    global _opening
+    _opening = threading.RLock()
+    _in_use.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lambda: _opening.release(), after_in_child=_in_child
+    )
+
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[Database]:
+def opened(path: str, waiting: Callable[[], bool]) -> Iterator[Database]:
     """Open an index, or make an empty one. What is not committed by the end is undone."""
     try:
         import sqlite3
     except ImportError:
-        raise ValueError(_NO_FTS5) from None
+        remedy = "use a Python from python.org, conda or your system, or leave out the index"
+        raise ValueError(f"an index needs sqlite3, which this Python lacks; {remedy}") from None
     try:
-        _make_if_absent(path)
-        # No name, such as ":memory:", means anything special once it is absolute.
-        connection = sqlite3.connect(os.path.abspath(path), timeout=1, isolation_level=None)
-        with contextlib.closing(connection):
-            connection.execute("PRAGMA page_size = 8192")  # if it is new
-            database = Database(connection, path)
-            database.start_reading()
-            try:
-                yield database
-            except (LookupError, TypeError, AttributeError) as error:  # Was a row odd?
-                if database.one("PRAGMA integrity_check(1)") != "ok":
-                    raise Damaged("its tables are unsound") from error
-                raise
-    except (
-        sqlite3.DatabaseError,
-        zlib.error,
-        json.JSONDecodeError,
-        UnicodeError,
-        Damaged,
-    ) as error:
+        with _opening:
+            _make_if_absent(path)
+            # No name, such as ":memory:", means anything special once it is absolute.
+            connection = sqlite3.connect(os.path.abspath(path), timeout=0.5, isolation_level=None)
+            database = Database(connection, path, waiting)
+            _in_use[database] = threading.get_ident()
+        try:
+            database.run("PRAGMA page_size = 8192")  # if it is new
+            database.run("PRAGMA temp_store = MEMORY")
+            yield database
+        except (LookupError, TypeError, AttributeError) as error:  # Was a row odd?
+            if database.one("PRAGMA integrity_check(1)") != "ok":
+                raise Damaged("its tables are unsound") from error
+            raise
+        finally:
+            connection.close()
+            _in_use.pop(database, None)
+    except (sqlite3.DatabaseError, zlib.error, json.JSONDecodeError, UnicodeError, Damaged) as error:
         raise _failure(path, error) from None
 
 
@@ -198,8 +265,6 @@ def _not_ours(path: str) -> ValueError:
 
 def _failure(path: str, error: Exception) -> ValueError:
     cause = str(error)
-    if "no such module" in cause:
-        return ValueError(_NO_FTS5)
     if "not a database" in cause:
         return _not_ours(path)
     if any(words in cause for words in ("is full", "I/O error", "readonly", "unable to open")):
@@ -216,3 +281,17 @@ def to_bytes(text: str) -> bytes:
 
 def to_text(data: bytes) -> str:
     return data.decode(errors="surrogatepass")
+
+
+def packed(text: str) -> bytes:
+    return zlib.compress(to_bytes(text), level=3)
+
+
+def unpacked(data: bytes) -> str:
+    """zlib has a checksum, so damage cannot pass for a passage."""
+    return to_text(zlib.decompress(data))
+
+
+def slot_type(size: int) -> str:
+    """Return the type of an array that can hold the slots of a batch of this size."""
+    return "H" if size <= 2**16 else "I"
