@@ -20,8 +20,9 @@ _OPENING = re.compile(
     re.VERBOSE,
 )
 # Anything may stand between a key's lines, such as a log's time, but not another mark.
-_GAP = r"(?s: (?! BEGIN[ ] | -[ ]?END[ ] | Private-MAC ) . ){0,500}?"
-_LINE = r"(?= [\w+/=\\]{56} | [A-Za-z+/=\\]{0,56}\d ) [A-Za-z0-9+/=\\]{28,}"  # unlike a long word
+_GAP = r"(?s: (?! BEGIN[ ] | -[ ]?END[ ] | Private-[LM] | untrusted ) . ){0,500}?"
+_DIGIT = r"[A-Za-z0-9+/=\\]"  # of base64, or of an escape
+_LINE = rf"(?={_DIGIT}{{28}}) (?= {_DIGIT}{{56}} | {_DIGIT}{{0,56}}\d ) {_DIGIT}+"  # no long word
 _NEXT_LINES = re.compile(rf"({_GAP}) ( {_LINE} (?: \W{{1,80}} {_LINE} )* )", re.VERBOSE)
 # A short last line could be a word, so it counts only if the key's closing mark follows.
 _REST = re.compile(rf"{_GAP} (?= -{{1,5}}[ ]?END[ ] | Private-MAC )", re.VERBOSE)
@@ -39,7 +40,11 @@ _BINARY = re.compile(r"(?s)openssh-key-v1|0(?:\x82..|\x81?.)\x02\x01(?:\0[0\x02]
 # pattern; and the pattern, whose group is the secret.
 _KINDS = [
     # GnuPG's agent
-    (["private-key"], r"private-key\s*\( ( (?: [^\#]{0,200} \#[0-9A-F\n][^\#]{0,9000}\# )+ )"),
+    (
+        ["private-key"],
+        r"""private-key \s*\( ( (?: (?:\n\#[ ]|[^\#]){0,200}
+            \# [0-9A-F\n] (?:\n\#[ ]|[^\#]){0,9000} \# )+ )    # hexadecimal, perhaps in a comment""",
+    ),
     (["AGE-SECRET-KEY"], r"( AGE-SECRET-KEY-[A-Z0-9-]{50,} )"),
     # WireGuard and DNSSEC
     (
@@ -76,10 +81,7 @@ def blank_keys(text: str) -> str:
     done = 0
     for start, end in sorted(_secrets(text)):
         spaces = re.sub(".", " ", text[max(start, done) : end])
-        pieces += (
-            text[done:start],
-            spaces.replace(" " * len(_MARK), _MARK, start > done or not done),
-        )
+        pieces += text[done:start], spaces.replace(" " * len(_MARK), _MARK, 1)
         done = max(done, end)
     return "".join(pieces) + text[done:]
 
@@ -91,10 +93,11 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
         if any(word in text for word in words):
             yield from (key.span(1) for key in re.finditer(pattern, text, re.VERBOSE))
     for block in _BASE64.finditer(text):
-        digits = "".join(_BASE64_LINE.findall(block[0])).replace("=", "")
-        for skip in range(4):  # What stands before it may look like base64 too.
-            end = len(digits) - (len(digits) - skip) % 4
-            decoded = binascii.a2b_base64(digits[skip:end]).decode("latin-1")
+        lines = _BASE64_LINE.findall(block[0])
+        # What stands before a line may look like base64 too, as a diff's "+" does.
+        for digits in {"".join(lines), "".join(line[len(line) % 4 :] for line in lines)}:
+            digits = digits.replace("=", "")
+            decoded = binascii.a2b_base64(digits[: len(digits) // 4 * 4]).decode("latin-1")
             if _BINARY.match(decoded) or any(_secrets(decoded)):
                 yield from (x.span() for x in _BASE64_LINE.finditer(text, *block.span()))
 
@@ -107,7 +110,7 @@ def _armoured(text: str) -> Iterator[tuple[int, int]]:
             found.append(lines)
             at = lines.end()
         if found and (rest := _REST.match(text, at)):
-            yield from (*(lines.span(2) for lines in found), rest.span())
+            yield found[0].start(2), rest.end()
         elif found[1:] or any(len(x[2]) > 100 or not re.search(r"\w", x[1]) for x in found):
             yield from (lines.span(2) for lines in found)  # A lone checksum in prose is no key.
 

@@ -48,8 +48,8 @@ class _Undecodable(Refused):
     """A body is not in its charset. Another alternative may be."""
 
 
-def read(data: bytes, most: int) -> list[Part]:
-    message = _parse(data, most)
+def read(data: bytes, most: int, charset: str = "") -> list[Part]:
+    message = _parse(data, most, charset)
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
     fields = mail_headers.shown(message)
@@ -81,7 +81,7 @@ def _joined(texts: list[str | Tree], title: str) -> Part:
     return writer.finish(title)
 
 
-def _parse(data: bytes, most: int) -> Message:
+def _parse(data: bytes, most: int, charset: str) -> Message:
     if len(data) > most:
         raise Refused(f"it is over {most:,} bytes")
     if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
@@ -90,6 +90,9 @@ def _parse(data: bytes, most: int) -> Message:
 
     class Bounded(Message):
         depth = 0
+
+        def get_content_charset(self, failobj: Any = None) -> Any:
+            return charset or super().get_content_charset(failobj)
 
         def attach(self, payload: Any) -> None:  # The parser calls this as each part begins.
             nonlocal parts
