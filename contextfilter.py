@@ -81,7 +81,7 @@ def prepare(pages: Iterable[object], settings: Settings) -> Index:
     capped, odd = _cap_pages(pages, settings)
     layout, make_index = _rules_for(capped, settings)
     mode, chunks, notes = _chunk(capped, settings, layout)
-    corpus = Corpus(capped, _within_limits(chunks), settings.dedupe and mode != "none")
+    corpus = Corpus(capped, chunks, settings.dedupe and mode != "none")
     return make_index(corpus, mode, settings, layout, odd + notes)
 
 
@@ -190,6 +190,23 @@ class Page:
         """Whether it merely lay in a folder. Then it is never sent as a guess."""
         return bool(self.document and self.document.is_found)
 
+    def notes(self) -> Iterator[Note]:
+        name = f"page {self.number} ({self.url[:200]})" if self.url else f"page {self.number}"
+
+        def note(code: str, predicate: str) -> Note:
+            return Note(code, f"{name} {predicate}", self.url or None)
+
+        if len(self.text) < len(self.raw_content):
+            cut = f"has {len(self.raw_content):,} characters; only the first {len(self.text):,}"
+            yield note("page_truncated", f"{cut} were used")
+        if not self.text.strip():
+            yield note("page_skipped", f"was skipped: it has no text in {', '.join(TEXT_KEYS)}")
+        elif not self.document and self.source["text"] != self.raw_content:
+            yield note("html_read", "is HTML, so offsets refer to what read_html makes of it")
+        elif not self.document and is_html(self.raw_content):
+            remedy = "read_html, which needs contextfilter_extras, gives its text"
+            yield note("raw_html", f"is HTML, and its tags were scored; {remedy}")
+
     def edges(self) -> tuple[list[str], list[str]]:
         """Return its first lines, and its last ones from the bottom up."""
         return self.text[:_BANNER_CHARS].splitlines(), self.text[-_BANNER_CHARS:].splitlines()[::-1]
@@ -206,7 +223,7 @@ class Chunk(NamedTuple):
     section: tuple[str, ...] = ()  # with `sections`, the headings above it,
     header: str = ""  # the header of the table that it starts in,
     pdf_page: int | None = None  # and its sheet, if form feeds divide its page
-    link: str = ""  # if that says more than its page's URL
+    anchor: str = ""  # what its link adds to its page's URL
     also_in: tuple[str, ...] = ()  # the links of its copies,
     named: tuple[str, ...] = ()  # and their pages, as its record names them
     # `Corpus` fills these two, so they stay last. Copies share a number, and are scored once.
@@ -241,7 +258,8 @@ class Corpus:
 
     max_listed: int | None = None  # in a selection's `dropped`
 
-    def __init__(self, pages: list[Page], chunks: list[Chunk], dedupe: bool) -> None:
+    def __init__(self, pages: list[Page], chunks: Iterable[Chunk], dedupe: bool) -> None:
+        chunks = _within_limits(chunks)
         self.number(_copy_keys([chunk.seen for chunk in chunks]) if dedupe else range(len(chunks)))
         sizes = Counter(chunk.page for chunk in chunks)
         ends = accumulate(sizes[page] for page in pages)
@@ -432,8 +450,15 @@ class Layout:
     def join(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         return list(chunks)
 
+    def link(self, chunk: Chunk) -> str:
+        return chunk.page.url
+
     def write(self, chunks: Iterable[Chunk]) -> str:
-        return _format(self.join(chunks))
+        """Return the context. A document's record cites its link, and a fetched page's its URL."""
+        joined = self.join(chunks)
+        return "\n".join(
+            _record(x, self.link(x) if x.page.document else x.page.url) for x in joined
+        )
 
 
 # ---- Entry points -------------------------------------------------------------------------------
@@ -819,16 +844,16 @@ class _Kept:
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
         others, links = self.others[earlier], self.links[earlier]
         if chunk.page.url not in ("", earlier.page.url):
-            links.setdefault(chunk.page.url, chunk.link or chunk.page.url)
+            links.setdefault(chunk.page.url, query.index.layout.link(chunk))
         if chunk is not earlier and _identity(chunk, query) != _identity(earlier, query):
             others.setdefault(_identity(chunk, query), _name_of(chunk.page))
         links.update(zip(chunk.also_in, chunk.also_in))
         others.update(zip(chunk.named, chunk.named))
 
     def with_names(self, chunk: Chunk) -> Chunk:
-        own = "", _name_of(chunk.page), chunk.link or chunk.page.url
-        names = [x for x in dict.fromkeys(self.others[chunk].values()) if x not in own[:2]]
-        links = [x for x in dict.fromkeys(self.links[chunk].values()) if x not in own]
+        own = "", _name_of(chunk.page)
+        names = [x for x in dict.fromkeys(self.others[chunk].values()) if x not in own]
+        links = [x for x in dict.fromkeys(self.links[chunk].values()) if x != chunk.page.url]
         return chunk._replace(named=tuple(names), also_in=tuple(links))
 
 
@@ -992,19 +1017,15 @@ def _most(too_many: int, fits: Callable[[int], bool]) -> int:
     return enough
 
 
-def _format(chunks: Iterable[Chunk]) -> str:
-    """Write GPT Researcher's records. Whatever could pose as a record is joined up or quoted."""
-    records = []
-    for chunk in chunks:
-        source = " ".join((chunk.link if chunk.page.document else chunk.page.url).splitlines())
-        title = " ".join(chunk.title.splitlines())
-        text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
-        first, *later = text.splitlines(keepends=True) or [""]
-        text = first + "".join(f"> {line}" if _poses_as_record(line) else line for line in later)
-        if chunk.named:
-            text += "\nMatching text also in: " + " ".join("; ".join(chunk.named).splitlines())
-        records.append(f"Source: {source}\nTitle: {title}\nContent: {text}\n")
-    return "\n".join(records)
+def _record(chunk: Chunk, source: str) -> str:
+    """Write GPT Researcher's record. Whatever could pose as a record is joined up or quoted."""
+    source, title = " ".join(source.splitlines()), " ".join(chunk.title.splitlines())
+    text = f"{chunk.header}\n{chunk.text}" if chunk.header else chunk.text
+    first, *later = text.splitlines(keepends=True) or [""]
+    text = first + "".join(f"> {line}" if _poses_as_record(line) else line for line in later)
+    if chunk.named:
+        text += "\nMatching text also in: " + " ".join("; ".join(chunk.named).splitlines())
+    return f"Source: {source}\nTitle: {title}\nContent: {text}\n"
 
 
 _LABELS = "Source:", "Title:", "Content:", "Matchingtextalsoin:"  # as they are without spaces
@@ -1508,7 +1529,7 @@ def _cap_pages(pages: Iterable[object], settings: Settings) -> tuple[list[Page],
         capped.append(page)
     if capped and all(map(_is_only_a_path, capped)):
         raise ValueError(f"{capped[0].text} {_NO_PAGE}")
-    return capped, [note for page in capped for note in _page_notes(page)]
+    return capped, [note for page in capped for note in page.notes()]
 
 
 def make_page(number: int, given: Any, cap: int | str | None) -> Page:
@@ -1528,24 +1549,6 @@ def make_page(number: int, given: Any, cap: int | str | None) -> Page:
         cap = None if document else 50_000
     text = whole if cap is None else whole[: number_around(whole, cap).start]
     return Page(number, url, title, text, whole, source, document)
-
-
-def _page_notes(page: Page) -> Iterator[Note]:
-    name = f"page {page.number} ({page.url[:200]})" if page.url else f"page {page.number}"
-
-    def note(code: str, predicate: str) -> Note:
-        return Note(code, f"{name} {predicate}", page.url or None)
-
-    if len(page.text) < len(page.raw_content):
-        cut = f"has {len(page.raw_content):,} characters; only the first {len(page.text):,}"
-        yield note("page_truncated", f"{cut} were used")
-    if not page.text.strip():
-        yield note("page_skipped", f"was skipped: it has no text in {', '.join(TEXT_KEYS)}")
-    elif not page.document and page.source["text"] != page.raw_content:
-        yield note("html_read", "is HTML, so offsets refer to what read_html makes of it")
-    elif not page.document and is_html(page.raw_content):
-        remedy = "read_html, which needs contextfilter_extras, gives its text"
-        yield note("raw_html", f"is HTML, and its tags were scored; {remedy}")
 
 
 def _is_only_a_path(page: Page) -> bool:
@@ -1819,7 +1822,7 @@ class Decision(NamedTuple):
                 line=chunk.line,
                 header=chunk.header,
                 pdf_page=chunk.pdf_page,
-                link=chunk.link or page.url,
+                link=self.query.index.layout.link(chunk),
                 kept_for=None if reason else self.causes[chunk.number],
                 also_in=chunk.also_in,
                 record_title=chunk.title,
@@ -1877,12 +1880,11 @@ class Selection:
 def _report(decision: Decision) -> Selection:
     """Put the decision and its evidence together. Nothing is decided here."""
     query, ranking, index = decision.query, decision.ranking, decision.query.index
-    joined = index.layout.join(decision.kept)
     selection = Selection(
         query=query.text,
         mode=ranking.mode,
-        context=_format(joined),
-        passages=decision.passages(dict.fromkeys(joined)),
+        context=index.layout.write(decision.kept),
+        passages=decision.passages(dict.fromkeys(index.layout.join(decision.kept))),
         dropped=[],
         threshold=None if ranking.threshold == -math.inf else ranking.threshold,
         notes=index.notes + decision.notes,

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 __version__ = "0.4.0"
 __all__ = ["Folder", "to_html"]
 
-_MODULE_OF = {"Folder": ".folder", "to_html": ".picture.page"}
+_MODULE_OF = {"Folder": ".folder.api", "to_html": ".picture.page"}
 
 if TYPE_CHECKING:
-    from .folder import Folder
+    from .folder.api import Folder
     from .picture.page import to_html
 else:
 

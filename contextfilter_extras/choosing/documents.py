@@ -78,17 +78,17 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
     def cut(self, pages: list[Page], size: int, overlap: int) -> Iterator[Chunk]:
         for page in pages:
             if has_sections(page, self.settings):
-                yield from _linked(page, chunk_sections(page, size, overlap))
+                yield from _anchored(page, chunk_sections(page, size, overlap))
             else:
-                yield from _linked(page, super().cut([page], size, overlap))
+                yield from _anchored(page, super().cut([page], size, overlap))
 
     def whole(self, pages: list[Page]) -> Iterator[Chunk]:
         for page in pages:
             if has_sections(page, self.settings):
                 chunks = (chunk._replace(seen="") for chunk in chunk_sections(page, MAX_CHARS, 0))
-                yield from _linked(page, chunks)
+                yield from _anchored(page, chunks)
             else:
-                yield from _linked(page, super().whole([page]))
+                yield from _anchored(page, super().whole([page]))
 
     def join(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         """Join neighbours of one section. They take the rank and score of the best."""
@@ -105,9 +105,12 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
             run.append((rank, chunk))
         return [_with_remarks(chunk) for _, chunk in sorted(chain(*runs.values()))]
 
+    def link(self, chunk: Chunk) -> str:
+        return _link(chunk.page, chunk.anchor)
 
-def _linked(page: Page, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Link to the place that the reader stated, or else to a text file's line, or a PDF's page."""
+
+def _anchored(page: Page, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Note the place that the reader stated, or else to a text file's line, or a PDF's page."""
     document, line, position = page.document, 1, 0
     places = document.outline.places if document and document.outline else ()
     feeds = [match.start() for match in re.finditer("\f", page.text)]
@@ -121,13 +124,13 @@ def _linked(page: Page, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             place = f"{document.line_mark}{line}"
         elif feeds and (document or chunk.pdf_page):
             place = f"#page={bisect(feeds, chunk.start - 1) + 1}"
-        yield chunk._replace(link=link_to(page, place))
+        yield chunk._replace(anchor=place)
 
 
 _MARK_IN_A_NAME = re.compile("[#?]|%(?=[0-9A-Fa-f]{2})")
 
 
-def link_to(page: Page, place: str) -> str:
+def _link(page: Page, place: str) -> str:
     """Join a URL and a place in it, so that the first "#" is the only one (RFC 3986, 3.5)."""
     file: str = page.document.file if page.document else ""
     if file and page.url.startswith(file):

@@ -8,20 +8,19 @@ import argparse
 import contextlib
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..core import Note, Selection, Settings, ask, make_page, prepare, ranker_for
-from ..folder import Folder
-from ..index.questions import make_question
-from ..reading.globs import files_within
-from ..reading.skipped import Skipped, note_causes, note_each
+from ..core import Index, Note, Query, Ranking, Selection, Settings, ask, ranker_for
+from ..folder.api import Folder
+from ..folder.changes import unless_oversized
+from ..folder.memory import make_question, prepare_within
+from ..reading.skipped import Skipped, note_causes
 from .output import show, tell
 from .reading_flags import reading_options
 from .signals import exit_on_signals
 
 if TYPE_CHECKING:
-    from ..core import Index, Ranker
     from ..reading.formats import Contents
 
 _SLOW_SECONDS = 3
@@ -30,7 +29,9 @@ _SLOW_SECONDS = 3
 class Asker:
     def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self.options, self.settings, self.folder = options, settings, None
-        self.prepared: dict[tuple[str, ...], tuple[Index, Ranker]] = {}  # by `within`
+        self.prepared: dict[
+            tuple[str, ...], tuple[Index, Callable[[Query], Ranking]]
+        ] = {}  # by `within`
         if options.index is not None:
             self.folder = Folder.from_options(
                 options.paths,
@@ -41,22 +42,16 @@ class Asker:
             )
 
     def update(self) -> list[Note]:
-        """Read, and write the index or the saved pages. Return the notes on skipped files."""
-        if not self.folder:
-            return note_each(self.read[1], in_python=False)
+        """Read, and write the index or the saved pages. Return the causes of skipping."""
         with _at_work():
-            return self.folder.refresh()
-
-    def causes(self) -> list[Note]:
-        """Return a note for each cause that files were skipped for."""
-        return self.folder.causes if self.folder else note_causes(self.read[1], in_python=False)
+            return note_causes(self.folder.catch_up(True) if self.folder else self.read[1], False)
 
     def get_ready(self) -> list[Note]:
         """Do the work that needs no question. Return the notes so far."""
         if self.folder:
-            return self.update()
-        index, _ = self.prepare(tuple(self.options.within))
-        return [*self.update(), *index.notes]
+            with _at_work():
+                return note_causes(self.folder.catch_up(False), False)
+        return [*self.update(), *self.prepare(tuple(self.options.within))[0].notes]
 
     def ask(self, query: Any, **given: Any) -> Selection:
         """`given` has the `also`, `budget` or `within` of one line, which replace the flags."""
@@ -73,16 +68,11 @@ class Asker:
         selection.notes[:0] = self.update()
         return selection
 
-    def prepare(self, within: tuple[str, ...]) -> tuple[Index, Ranker]:
+    def prepare(self, within: tuple[str, ...]) -> tuple[Index, Callable[[Query], Ranking]]:
         """Prepare the documents of these files, or of all. Each keeps its number among all."""
         if within not in self.prepared:
-            started, read = time.monotonic(), self.read[0]
-            files = dict(enumerate(contents.file for contents in read))
-            chosen = files_within(within, files) if within else files
-            documents = [(i, x) for i, contents in enumerate(read) for x in contents.documents]
-            cap = self.settings.max_page_chars
-            pages = [make_page(n, x, cap) for n, (i, x) in enumerate(documents) if i in chosen]
-            index = prepare(pages, self.settings)
+            started = time.monotonic()
+            index = prepare_within(self.read[0], within, self.settings)
             if not self.prepared and time.monotonic() - started > _SLOW_SECONDS:
                 self.suggest_index()
             rank = ranker_for(index, functools.partial(_show_progress, "scoring"))
@@ -106,7 +96,8 @@ class Asker:
                 from ..reading.saved import save_pages
 
                 save_pages(read, options.save_pages)
-        return read, notes
+        usable = [unless_oversized(contents, self.settings) for contents in read]
+        return usable, notes + [new.skipped[0] for new, old in zip(usable, read) if new is not old]
 
 
 @contextlib.contextmanager
@@ -119,6 +110,17 @@ def _at_work() -> Iterator[None]:
         show("")
 
 
+_began: dict[str, tuple[float, int]] = {}  # when each step was first shown, and how far it was
+
+
 def _show_progress(step: str, done: int, total: int) -> None:
-    unit = {"reading": " files", "indexing": " documents"}.get(step, "")
-    show(f"{step}: {done:,} of {total:,}{unit}")
+    if step == "waiting":
+        tell("waiting: another process is using the index")
+        return
+    unit = {"reading": " files", "indexing": " documents", "embedding": " chunks"}.get(step, "")
+    status = f"{step}: {done:,} of {total:,}{unit}"
+    began, at_first = _began.setdefault(step, (time.monotonic(), done))
+    if step == "embedding" and at_first < done < total:
+        seconds = round((time.monotonic() - began) / (done - at_first) * (total - done))
+        status += f", {seconds // 60}:{seconds % 60:02} left"
+    show(status)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import __version__
-from ..core import Settings, check_query
+from ..core import Settings, asked_mode, check_query
 from .reading_flags import add_reading_flags
 
 
@@ -36,7 +36,7 @@ examples:
 """
 _COMMON_SETTINGS = "budget", "mode"
 _SETTINGS: dict[str, tuple[type, str]] = {  # An `object` is a function, which is imported by name.
-    "mode": (str, "auto, keyword, contextual, rerank, jev, embeddings, custom or none"),
+    "mode": (str, "auto, keyword, contextual, hybrid, rerank, jev, embeddings, custom or none"),
     "budget": (int, "the most characters, or units of --measure"),
     "max_page_chars": (int, "use only this much of each page"),
     "passthrough_chars": (int, "pass smaller input whole"),
@@ -44,7 +44,7 @@ _SETTINGS: dict[str, tuple[type, str]] = {  # An `object` is a function, which i
     "chunk_overlap": (int, "characters that neighbours may share (a tenth)"),
     "sections": (bool, "follow headings, code and tables (the default)"),
     "max_passages": (int, "keep at most this many, in any mode"),
-    "keyword_max_passages": (int, "the same for keyword and contextual only"),
+    "keyword_max_passages": (int, "the same for keyword, contextual and hybrid only"),
     "keyword_threshold": (float, "keep this share of the best BM25 score"),
     "contextual_margin": (float, "keep scores this close to the best"),
     "dedupe": (bool, "drop copies and repeats"),
@@ -58,7 +58,8 @@ _SETTINGS: dict[str, tuple[type, str]] = {  # An `object` is a function, which i
     "rerank": (object, "a function (query, texts) -> scores, in place of a rerank server"),
     "rerank_margin": (float, "keep scores this many logits from the best"),
     "rerank_scale": (str, "what a reranker gives: logits, probabilities or auto"),
-    "embed": (object, "a function texts -> vectors, for embeddings mode"),
+    "embed": (object, "a function texts -> vectors, in place of an embedding server"),
+    "hybrid_threshold": (float, "keep this share of the best hybrid score"),
     "similarity_threshold": (float, "keep cosines above this"),
     "relative_similarity": (float, "keep only cosines of this share of the best"),
     "query_prefix": (str, "put before the query, for the embedder"),
@@ -190,7 +191,8 @@ def _check_saving(target: str, query: str | None, paths: list[str]) -> None:
 def settings_of(options: argparse.Namespace) -> Settings:
     given = {name: getattr(options, name) for name in _SETTINGS if name in options}
     settings = Settings.from_env(**given)
-    for name, mode in ("scorer", "custom"), ("embed", "embeddings"), ("rerank", "rerank"):
-        if name in given and settings.mode != mode:
-            raise ValueError(f"--{name} needs --mode {mode}")
+    modes = {"scorer": ["custom"], "embed": ["hybrid", "embeddings"], "rerank": ["rerank"]}
+    for name in given.keys() & modes.keys():
+        if asked_mode(settings) not in modes[name]:
+            raise ValueError(f"--{name} needs --mode {' or '.join(modes[name])}")
     return settings

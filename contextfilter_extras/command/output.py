@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -30,9 +31,8 @@ def to_json(data: object, indent: int | None = None) -> str:
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
-def tell_notes(notes: list[Note], causes: list[Note]) -> None:
-    """Tell the causes of skipping in place of each file, and any other note once."""
-    for note in dict.fromkeys([*causes, *(x for x in notes if x.code != "file_skipped")]):
+def tell_notes(notes: Iterable[Note]) -> None:
+    for note in dict.fromkeys(notes):
         tell(f"{note.code}: {note.message}")
 
 

@@ -42,17 +42,17 @@ def _run(options: argparse.Namespace) -> int:
     log.addHandler(logging.NullHandler())  # Notes are printed by `tell`, once.
     asker = Asker(options, settings)
     if options.update:
-        tell_notes(asker.update(), asker.causes())
+        tell_notes(asker.update())
         return 0
     if options.questions:
         from .questions import answer_each
 
         source = 0 if options.questions == "-" else options.questions
         with open(source, encoding="utf-8-sig", errors="replace", closefd=source != 0) as lines:
-            tell_notes(asker.get_ready(), asker.causes())
+            tell_notes(asker.get_ready())
             return answer_each(lines, asker.ask)
     selection = asker.ask(options.query)
-    tell_notes(selection.notes, asker.causes())
+    tell_notes(selection.notes)
     if selection.unmatched:
         tell(f"unmatched: no page holds: {', '.join(selection.unmatched)}")
     if options.json:

@@ -4,26 +4,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import stat
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Union
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, Union
 
-from .core import Note, Selection, Settings, log, printable
-from .index.changes import Listing
-from .index.memory import Memory
-from .index.questions import make_question
-from .index.steps import Steps
-from .reading.options import Options, from_arguments
-from .reading.skipped import Skipped, note_causes, note_each
-from .reading.walk import File, list_files
+from ..core import Note, Selection, Settings, asked_mode, log, printable
+from ..reading.options import Options, from_arguments
+from ..reading.skipped import Skipped, note_causes, note_each
+from .changes import Listing, Overtaken, Report
+from .memory import Memory, make_question
+from .vectors import uses_vectors
 
 if TYPE_CHECKING:
-    from .index.on_disk import OnDisk
+    from ..index.on_disk import OnDisk
 
+_T = TypeVar("_T")
 _Path = Union[str, "os.PathLike[str]"]
 
 
@@ -34,6 +29,8 @@ class Folder:
     and reads only those. With an `index`, what was read is kept in that file, for later processes
     too. With none, nothing is written. The other options are those of `read_pages`, and
     `settings=None` means `Settings.from_env()`. Every fault raises ValueError.
+
+    `progress` is told a step, how much of it is done, and its total. It may raise to stop the work.
     """
 
     def __init__(
@@ -45,48 +42,30 @@ class Folder:
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
         convert: Mapping[str, Callable[[bytes], str]] | None = None,
+        progress: Report | None = None,
     ) -> None:
-        self._start(paths, from_arguments(encoding, include, exclude, convert), index, settings)
+        if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
+            raise ValueError("name one or more files or folders, each as an argument of its own")
+        if index == "" or not isinstance(index, (str, os.PathLike, type(None))):
+            raise ValueError("the index must be the name of a file")
+        if not isinstance(settings, (Settings, type(None))):
+            raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
+        self._paths = [os.fspath(path) for path in paths]
+        self._options = from_arguments(encoding, include, exclude, convert)
+        self._settings, report = settings or Settings.from_env(), progress or (lambda *_: None)
+        self._warned: list[Note] = []
+        self._store: Memory | OnDisk = Memory(self._settings, report)
+        if index is not None:
+            from ..index.on_disk import OnDisk
+
+            self._store = OnDisk(os.fspath(index), self._settings, report)
 
     @classmethod
-    def from_options(
-        cls,
-        paths: Sequence[_Path],
-        options: Options,
-        *,
-        index: _Path | None = None,
-        settings: Settings | None = None,
-        progress: Callable[[str, int, int], None] | None = None,
-    ) -> Folder:
-        """Make one for a program that has the command's reading flags, as `reading_options` gives.
-
-        Its messages name those flags. `progress` is told a step ("reading", "indexing" or
-        "scoring"), how much of it is done, and its total.
-        """
-        folder = cls.__new__(cls)
-        folder._start(paths, options, index, settings, progress)
+    def from_options(cls, paths: Sequence[_Path], options: Options, **others: Any) -> Folder:
+        """Make one with the command's reading flags. Its messages then name those flags."""
+        folder = cls(*paths, **others)
+        folder._options = options
         return folder
-
-    def _start(
-        self,
-        paths: Sequence[_Path],
-        options: Options,
-        index: _Path | None,
-        settings: Settings | None,
-        progress: Callable[[str, int, int], None] | None = None,
-    ) -> None:
-        _check_arguments(paths, index, settings)
-        self._paths, self._options = [os.fspath(path) for path in paths], options
-        self._lock = threading.Lock()
-        self.causes: list[Note] = []  # of skipping, as at the last use
-        self._index = None if index is None else os.fspath(index)
-        settings = settings or Settings.from_env()
-        steps = Steps.told_to(progress) if progress else Steps()
-        self._store: Memory | OnDisk = Memory(settings, steps)
-        if self._index is not None:
-            from .index.on_disk import OnDisk
-
-            self._store = OnDisk(self._index, settings, steps)
 
     def select(
         self,
@@ -99,25 +78,35 @@ class Folder:
         """Return the passages worth reading, from the files as they are now.
 
         `within` has files, folders or globs, and the answer is as if there were no other files.
-        One that matches no file is an error. The notes start with those on skipped files. A
+        One that matches no file is an error. The notes start with the causes of skipping. A
         passage's `page_index` is its document's place in `sources()`.
         """
         question = make_question(query, also, budget, within)
-        with self._current() as (store, notes):
-            answer = store.answer(question)
-        selection = answer()
-        selection.notes[:0] = notes
+        selection, skipped = self._use(lambda store: store.answer(question))
+        selection.notes[:0] = note_causes(skipped, self._options.in_python)
         return selection
 
     def refresh(self) -> list[Note]:
-        """Catch up with the files. Return a note for each that is skipped, now or since earlier."""
-        with self._current() as (_, notes):
-            return notes
+        """Catch up with the files. Return a note for each that is skipped, now or since earlier.
+
+        Unlike a question, this tries failed files again, embeds all that has no vector, and drops
+        from the index what these paths and options leave out.
+        """
+        return note_each(self.catch_up(is_update=True), self._options.in_python)
+
+    def skipped(self) -> list[Note]:
+        """Return those notes, but do no more than a question would."""
+        return note_each(self.catch_up(is_update=False), self._options.in_python)
+
+    def catch_up(self, is_update: bool) -> list[Skipped]:
+        """Give the command line the data behind those notes."""
+        embeds = is_update and uses_vectors(asked_mode(self._settings))
+        return self._use(lambda store: embeds and store.embed_all(), is_update)[1]
 
     def sources(self) -> list[dict[str, str]]:
         """Return the `url` and `title` of each document, in order. A file may hold several."""
-        with self._current() as (store, _):
-            return store.sources()
+        sources: list[dict[str, str]] = self._use(lambda store: store.sources())[0]
+        return sources
 
     def document(self, which: str | int) -> dict[str, str]:
         """Return the document with this `page_index`, or the first with this URL.
@@ -125,51 +114,31 @@ class Folder:
         It is as `read_pages` gives it, so passages' offsets and lines refer to its `raw_content`.
         A URL is only looked up in `sources()`, so no other file can be reached by it.
         """
-        with self._current() as (store, _):
+
+        def find(store: Any) -> dict[str, str]:
             for number, source in enumerate(store.sources()):
                 if which in (number, source["url"]):
-                    return store.document(number)
-        raise ValueError(f"no document has the URL or the number {which!r}")
+                    document: dict[str, str] = store.document(number)
+                    return document
+            raise ValueError(f"no document has the URL or the number {which!r}")
 
-    @contextlib.contextmanager
-    def _current(self) -> Iterator[tuple[Memory | OnDisk, list[Note]]]:
-        with self._lock:
-            listing, skipped = self._list()
+        return self._use(find)[0]
+
+    def _use(
+        self, work: Callable[[Any], _T], is_update: bool = False, is_retry: bool = False
+    ) -> tuple[_T, list[Skipped]]:
+        listing = Listing(self._paths, self._options, is_update, is_retry)
+        try:
             with self._store.updated(listing) as store:
-                skipped += store.notes()
-                self._tell(note_causes(skipped, self._options.in_python))
-                yield store, note_each(skipped, self._options.in_python)
+                skipped = listing.skipped + store.skipped()
+                self._warn(note_causes(skipped, self._options.in_python))
+                return work(store), skipped
+        except Overtaken:
+            return self._use(work, is_update, is_retry=True)
 
-    def _list(self) -> tuple[Listing, list[Skipped]]:
-        started_ns = time.time_ns()
-        files, notes, _, _ = list_files(self._paths, self._options)
-        for file in files:
-            if not file.root and (file.name == "-" or not stat.S_ISREG(file.stat.st_mode)):
-                raise ValueError(f"{file.name} cannot be read twice; name files or folders")
-        if self._index:
-            files = _without_index(files, self._index)
-        return Listing(self._paths, files, self._options, started_ns), notes
-
-    def _tell(self, notes: list[Note]) -> None:
+    def _warn(self, notes: list[Note]) -> None:
         """Warn of skipped files as `read_pages` does, but not at every question."""
-        if notes != self.causes:
-            self.causes = notes
+        if notes != self._warned:
+            self._warned = notes
             for note in notes:
                 log.warning("%s: %s", note.code, printable(note.message))
-
-
-def _check_arguments(paths: Sequence[object], index: object, settings: object) -> None:
-    if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
-        raise ValueError("name one or more files or folders, each as an argument of its own")
-    if index == "" or not isinstance(index, (str, os.PathLike, type(None))):
-        raise ValueError("the index must be the name of a file")
-    if not isinstance(settings, (Settings, type(None))):
-        raise ValueError(f"settings must be a Settings or None, not {type(settings).__name__}")
-
-
-def _without_index(files: list[File], index: str) -> list[File]:
-    """The index, and the journal beside it, may lie in their own folder."""
-    real = os.path.realpath(index)
-    own = {real, f"{real}-journal"}
-    names = os.path.basename(index), *map(os.path.basename, own)  # only to save time
-    return [x for x in files if not (x.path.endswith(names) and os.path.realpath(x.name) in own)]

@@ -10,8 +10,10 @@ import os
 import stat
 import time
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..core import MAX_CHUNKS, Settings, prepare
 from ..reading.options import Options, Recall, recipe_of
 from ..reading.skipped import NO_PROGRAM, UNREADABLE, Skipped
 from ..reading.sources import digest_of
@@ -26,6 +28,10 @@ Report = Callable[[str, int, int], None]  # takes a step's name, its work done, 
 _TICK_NS = 3 * 10**9
 
 
+class Overtaken(Exception):
+    """Text left the index while a model was at work, so the files must be listed again."""
+
+
 class Version(NamedTuple):
     """What a file was when it was read."""
 
@@ -37,8 +43,9 @@ class Version(NamedTuple):
 class Listing:
     """The files as they are at one moment, in order. An update also tries failed ones again."""
 
-    def __init__(self, paths: list[str], options: Options, is_update: bool) -> None:
-        self.paths, self.options, self.is_update = paths, options, is_update
+    def __init__(self, paths: list[str], options: Options, is_update: bool, is_retry: bool) -> None:
+        self.paths, self.options = paths, options
+        self.is_update, self.is_retry = is_update, is_retry
         self.started_ns = time.time_ns()
         self.files, self.skipped = list_files(paths, options)
         for file in self.files:
@@ -65,7 +72,7 @@ class Listing:
         return None
 
     def read(
-        self, files: list[File], report: Report, recall: Recall | None = None
+        self, files: list[File], settings: Settings, report: Report, recall: Recall | None = None
     ) -> Generator[tuple[Version, Contents], None, None]:
         """Programs may be running, so close the generator."""
         if not files:
@@ -78,7 +85,7 @@ class Listing:
         report("reading", 0, len(files))
         with contextlib.closing(read_files(files, self.options, recall)) as each_file:
             for done, contents in enumerate(each_file, 1):
-                yield self.version_of(contents), contents
+                yield self.version_of(contents), unless_oversized(contents, settings)
                 report("reading", done, len(files))
 
     def version_of(self, contents: Contents) -> Version:
@@ -90,5 +97,19 @@ class Listing:
         return Version(self.stamp(file.stat), self.digest(file) if is_costly else "", failed_in)
 
 
-def renamed(skipped: Iterable[Skipped], file: File) -> list[Skipped]:
-    return [each._replace(name=file.name) for each in skipped]
+def unless_oversized(contents: Contents, settings: Settings) -> Contents:
+    """Skip a file in a folder that would make too many chunks. Only a huge one is tried."""
+    step = settings.chunk_size - (settings.chunk_overlap or 0)
+    for document in contents.documents if contents.file.root else ():
+        text = document["raw_content"]
+        try:
+            if text.count("\n") + 4 * len(text) / step > MAX_CHUNKS:
+                prepare([document], replace(settings, mode="keyword", tokenize=lambda _: ()))
+        except ValueError:
+            skipped = Skipped(contents.file.name, f"it has over {MAX_CHUNKS:,} chunks or sections")
+            return contents._replace(documents=[], skipped=[skipped])
+    return contents
+
+
+def renamed(skipped: Iterable[Skipped], name: str) -> list[Skipped]:
+    return [each._replace(name=name) for each in skipped]

@@ -95,7 +95,7 @@ class Memory:
                 length += _length(known[1])
             else:
                 unread.append(file)
-        with contextlib.closing(listing.read(unread, self.report)) as each_file:
+        with contextlib.closing(listing.read(unread, self.settings, self.report)) as each_file:
             for version, contents in each_file:
                 if (length := length + _length(contents)) > MAX_CHARS:
                     remedy = "exclude some files, or name an index, which has no such limit"

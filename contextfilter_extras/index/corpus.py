@@ -11,12 +11,11 @@ import zlib
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from ..choosing.documents import link_to
-from ..core import Chunk, Corpus, Page, Source
+from ..core import Chunk, Corpus, Page, Selection, Source
 from ..document import Document
 from .database import POSITIONS, Damaged, Database, slot_type, to_bytes, to_text, unpacked
 
@@ -30,6 +29,7 @@ class Row(NamedTuple):
     entry: int
     length: int  # 0 if it is blank
     has_notes: bool
+    is_found: bool
     keys: bytes  # 8 for each chunk; copies share theirs
     top: bytes  # 8 for each of its first lines
     bottom: bytes
@@ -47,7 +47,6 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         database: Database,
         rows: dict[int, Row],
         describe: Callable[[int], tuple[Document, int]],
-        found: set[int],
         dedupe: bool,
     ) -> None:
         """`rows` are by their pages' numbers. `describe` gives one without its text, and its cap."""
@@ -57,7 +56,7 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         self.number(self.keys if dedupe else range(len(self.keys)))
         self.starts = [0, *accumulate(len(row.keys) // 8 for row in self.rows)]
         self.spans = dict(zip(rows, map(range, self.starts, self.starts[1:])))
-        self.handed_in = [span for page, span in self.spans.items() if page not in found]
+        self.handed_in = [span for page, span in self.spans.items() if not rows[page].is_found]
         self.pages = _Loaded(len(rows), self.page)
         self.chunks = _Loaded(len(self.keys), self.chunk)
         self.blob = functools.cache(self.load_blob)
@@ -111,14 +110,15 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         fields = to_text(unpacker.decompress(record))
         if not unpacker.eof:
             raise Damaged("a record is cut short")
-        start, end, title, section, header, pdf_page, place, line = json.loads(fields)
+        start, end, title, section, header, pdf_page, anchor, line = json.loads(fields)
         page = self.pages[bisect(self.starts, at) - 1]
         chunk = Chunk(page, start, end, to_text(seen), title, tuple(section), header, pdf_page)
-        return chunk._replace(link=link_to(page, place), number=self.numbers[at], line=line)
+        return chunk._replace(anchor=anchor, number=self.numbers[at], line=line)
 
-    def keep_for_later(self, chunks: Iterable[Chunk]) -> None:
-        """A selection makes its dropped passages only if asked, when the file is long closed."""
-        for chunk in chunks:
+    def keep_for_later(self, selection: Selection) -> None:
+        """Load what a selection works out only when it is read. The file is closed by then."""
+        vars(selection)["unmatched"] = selection.unmatched
+        for chunk, _ in selection.decision.left_out() if selection.decision else ():
             chunk.page.blob()
 
 
@@ -166,7 +166,9 @@ def hash_of(text: str) -> bytes:
 class _Texts(Source):  # type: ignore[misc, unused-ignore]
     """One kind of text. `passages` says which of its passages each place is, or has -1."""
 
-    def __init__(self, corpus: StoredCorpus, kind: str, passages: Sequence[int], lengths: list[int]):
+    def __init__(
+        self, corpus: StoredCorpus, kind: str, passages: Sequence[int], lengths: list[int]
+    ):
         self.corpus, self.kind, self.passages, self.lengths = corpus, kind, passages, lengths
         self.postings = functools.cache(self.load_postings)
 

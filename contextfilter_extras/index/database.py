@@ -34,8 +34,8 @@ _SCHEMA = """
     -- One reading of one file, and the documents that it gave. Each TEXT is JSON.
     CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT, details TEXT);
     CREATE TABLE documents (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, entry INT, length INT, has_notes INT, keys BLOB,
-        top BLOB, bottom BLOB, about TEXT, batch INT, start INT, lengths BLOB);
+        id INTEGER PRIMARY KEY AUTOINCREMENT, entry INT, length INT, has_notes INT, is_found INT,
+        keys BLOB, top BLOB, bottom BLOB, about TEXT, batch INT, start INT, lengths BLOB);
     CREATE INDEX documents_by_entry ON documents (entry);
     CREATE TABLE pages (document INTEGER PRIMARY KEY, text BLOB, outline BLOB);
 
@@ -108,11 +108,14 @@ class Database:
         folder = os.path.dirname(os.path.realpath(self.path))  # The journal goes there.
         return os.access(self.path, os.W_OK) and os.access(folder, os.W_OK)
 
+    def read_only(self) -> ValueError:
+        remedy = "update it as a user who may write it and its folder"
+        return ValueError(f"the index {self.path} is out of date, and read-only; {remedy}")
+
     def start_writing(self) -> None:
         """Wait to be alone, and stay so through every commit. Others would do the same work."""
         if not self.may_write():
-            remedy = "update it as a user who may write it and its folder"
-            raise ValueError(f"the index {self.path} is out of date, and read-only; {remedy}")
+            raise self.read_only()
         self.release()
         self.run("BEGIN EXCLUSIVE")
         self.run("PRAGMA locking_mode = EXCLUSIVE")
@@ -137,6 +140,14 @@ class Database:
             self.run("COMMIT")
             self.run("BEGIN")
             self.committed = time.monotonic()
+
+    @contextlib.contextmanager
+    def writing_briefly(self) -> Iterator[None]:
+        was_locked = self.connection.in_transaction
+        if not self.is_writing:
+            self.start_writing()
+        yield
+        self.commit() if was_locked else self.release()
 
     def release(self) -> None:
         """Commit, and let go of the lock. From here on each statement takes it anew."""
@@ -242,7 +253,13 @@ def opened(path: str, waiting: Callable[[], bool]) -> Iterator[Database]:
         finally:
             connection.close()
             _in_use.pop(database, None)
-    except (sqlite3.DatabaseError, zlib.error, json.JSONDecodeError, UnicodeError, Damaged) as error:
+    except (
+        sqlite3.DatabaseError,
+        zlib.error,
+        json.JSONDecodeError,
+        UnicodeError,
+        Damaged,
+    ) as error:
         raise _failure(path, error) from None
 
 

@@ -4,18 +4,18 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 
-from ..choosing.documents import Documents, place_of
+from ..choosing.documents import Documents
 from ..core import BM25, Chunk, Corpus, Page, Settings, make_page
 from ..document import Document
 from ..folder.changes import Report
 from ..reading import saved
-from .database import POSITIONS, Database, packed, to_bytes, to_text, unpacked
+from .corpus import hash_of
+from .database import POSITIONS, Database, packed, slot_type, to_bytes, to_text, unpacked
 
 _BATCH_SLOTS = 2_000  # Removing a text costs about so many slots' postings.
 _MAX_SMALL_BATCHES = 50  # Each costs every question a look-up for each term.
@@ -24,28 +24,31 @@ _MAX_SMALL_BATCHES = 50  # Each costs every question a look-up for each term.
 def store(database: Database, entry: int, document: Document, settings: Settings) -> None:
     """Store all but the postings."""
     page = make_page(0, document, settings.max_page_chars)
-    has_text = bool(page.text.strip())
-    chunks = Documents(settings).chunks([page] if has_text else [])
-    corpus = Corpus([page], list(chunks), dedupe=False)
-    about = [page.url, page.title, document.path, document.file, document.is_found, len(page.text)]
+    size, overlap = settings.chunk_size, settings.chunk_overlap
+    chunks = Documents(settings).cut([page], size, size // 10 if overlap is None else overlap)
+    corpus = Corpus([page], chunks if page.text.strip() else [], dedupe=False)
+    about = [page.url, page.title, document.path, document.file, len(page.text)]
     row = (
         entry,
         corpus.length,
         any(page.notes()),
+        document.is_found,
         _hashes(chunk.copy_key for chunk in corpus.chunks),
         *map(_hashes, page.edges()),
         json.dumps([*about, document.source]),
     )
-    sql = "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)"
+    sql = "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)"
     number = database.run(sql, *row).lastrowid
     rest = saved.write(with_text(document, ""), document.source, "")
-    database.run("INSERT INTO pages VALUES (?, ?, ?)", number, *map(packed, [page.raw_content, rest]))
+    database.run(
+        "INSERT INTO pages VALUES (?, ?, ?)", number, *map(packed, [page.raw_content, rest])
+    )
     rows = [(number * POSITIONS + n, *slot) for n, slot in enumerate(_slots(page, corpus))]
     database.run_each("INSERT INTO slots VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def _slots(page: Page, corpus: Corpus) -> Iterator[tuple[bool, bytes, bytes, bytes]]:
-    records = [_record(chunk, place_of(chunk)) for chunk in corpus.chunks]
+    records = [_record(chunk) for chunk in corpus.chunks]
     seen = [*(chunk.seen for chunk in corpus.chunks), page.names]
     for record, text, unseen in zip([*records, b""], seen, corpus.unseen()):
         both = text + unseen  # LIKE folds only ASCII letters, as `bytes` do, and stops at a NUL.
@@ -53,16 +56,18 @@ def _slots(page: Page, corpus: Corpus) -> Iterator[tuple[bool, bytes, bytes, byt
         yield is_plain, record, to_bytes(text), to_bytes(unseen)
 
 
-def _record(chunk: Chunk, place: str) -> bytes:
+def _record(chunk: Chunk) -> bytes:
     """Deflate a chunk's fields against what a scorer sees. That has most, and so gets a checksum."""
     fields = chunk.start, chunk.end, chunk.title, chunk.section, chunk.header, chunk.pdf_page
-    data = json.dumps([*fields, place, chunk.line], ensure_ascii=False, separators=(",", ":"))
+    data = json.dumps(
+        [*fields, chunk.anchor, chunk.line], ensure_ascii=False, separators=(",", ":")
+    )
     packer = zlib.compressobj(memLevel=4, zdict=to_bytes(chunk.seen))
     return packer.compress(to_bytes(data)) + packer.flush()
 
 
 def _hashes(texts: Iterable[str]) -> bytes:
-    return b"".join(hashlib.blake2b(to_bytes(text), digest_size=8).digest() for text in texts)
+    return b"".join(map(hash_of, texts))
 
 
 def with_text(document: Document, text: str) -> Document:
@@ -106,7 +111,9 @@ def drop_batches(database: Database, must_be_clean: bool) -> None:
     database.run("UPDATE documents SET batch = NULL WHERE batch NOT IN (SELECT id FROM batches)")
 
 
-def add_postings(database: Database, documents: list[int], tokenize: object, report: Report) -> None:
+def add_postings(
+    database: Database, documents: list[int], tokenize: object, report: Report
+) -> None:
     """Each batch is one commit."""
     sql = "SELECT seen, unseen FROM slots WHERE id BETWEEN ? AND ? ORDER BY id"
     batch: dict[int, list[tuple[bytes, bytes]]] = {}

@@ -1,68 +1,214 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""A folder that is kept in an index file.
-
-update:    files -> documents -> chunks and their terms
-question:  postings -> candidates -> excerpts -> the usual steps
-"""
+"""Answer from an index file. The usual steps run on all of it, and load what they touch."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from ..core import MAX_CHARS, Ranker, Selection, Settings, asked_mode, choose, ranker_for
+from ..choosing.documents import DocumentIndex, Documents
+from ..core import (
+    MAX_CHARS,
+    Index,
+    Selection,
+    Settings,
+    ask,
+    asked_mode,
+    make_page,
+    prepare,
+    ranker_for,
+)
 from ..document import Document
+from ..folder.changes import Listing, Overtaken, Report, renamed
+from ..folder.memory import Question
+from ..folder.vectors import FromStore, Vectors, uses_vectors
+from ..reading.globs import files_within
 from ..reading.skipped import Skipped
-from .catalogue import Catalogue, Row
-from .changes import Listing
-from .database import opened
-from .memory import Answer, prepared
-from .questions import Question
-from .shortlist import Shortlist
-from .steps import Steps
-from .updating import bring_up_to_date
+from ..reading.sources import Source, remarks
+from .corpus import Row, StoredCorpus
+from .database import SIDE_FILES, Database, opened, to_bytes, to_text, waiter
+from .updating import Trust, Update
+
+_SHORTLIST = 100  # A folder may have far more chunks than a model can read, or you would pay for.
 
 
 class OnDisk:
-    def __init__(self, path: str, settings: Settings, steps: Steps) -> None:
-        self.path, self.settings, self.steps = path, settings, steps
-        self.model: Ranker | None = None  # One serves all questions, since it may keep vectors.
+    def __init__(self, path: str, settings: Settings, report: Report) -> None:
+        self.path, self.settings, self.report, self.trust = path, settings, report, Trust()
 
     @contextlib.contextmanager
-    def updated(self, listing: Listing) -> Iterator[OnDisk]:
+    def updated(self, listing: Listing) -> Iterator[_Opened]:
         """Bring it up to date, and give what can then be asked."""
-        with opened(self.path) as database:
-            files = bring_up_to_date(database, listing, self.settings, self.steps)
-            self.catalogue = Catalogue(files, listing)
-            yield self
+        real = os.path.realpath(self.path)
+        own = {real, *(real + ending for ending in SIDE_FILES)}  # These may lie in the folder.
+        names = os.path.basename(self.path), *map(os.path.basename, own)  # only to save time
+        listing.files = [
+            x
+            for x in listing.files
+            if not (x.path.endswith(names) and os.path.realpath(x.name) in own)
+        ]
+        patience = listing.options.convert_timeout if listing.options.convert else 0
+        with opened(
+            self.path, waiter(self.path, patience, lambda: self.report("waiting", 0, 0))
+        ) as database:
+            update = Update(database, listing, self.settings, self.trust)
+            update.run(self.report)
+            yield _Opened(update, self.report)
 
-    def notes(self) -> list[Skipped]:
-        return self.catalogue.file_notes()
+
+class _Opened:
+    """The documents of one listing. A document's number is its place in `rows`."""
+
+    def __init__(self, update: Update, report: Report) -> None:
+        self.update, self.report = update, report
+        self.database, self.settings, self.files = (
+            update.database,
+            update.settings,
+            update.listing.files,
+        )
+        self.turns = {entry.id: n for n, entry in enumerate(update.own)}  # in the list of files
+        rows = map(Row._make, self.database.run("SELECT * FROM documents"))
+        own = (row for row in rows if row.entry in self.turns)
+        self.rows = sorted(own, key=lambda row: (self.turns[row.entry], row.id))
+        self.remarks = functools.cache(self.remarks_in)
+
+    def skipped(self) -> list[Skipped]:
+        each = zip(self.update.own, self.files)
+        of_files = [
+            renamed(map(Skipped._make, entry.skipped), file.name)
+            for entry, file in each
+            if entry.skipped
+        ]
+        return sum(of_files, self.update.skipped)
 
     def sources(self) -> list[dict[str, str]]:
-        return [dict(self.catalogue.about(row.id)[1]) for row in self.catalogue.rows]
+        return [dict(self.describe(number)[0]) for number in range(len(self.rows))]
+
+    def describe(self, number: int) -> tuple[Document, int]:
+        """Return a document without its text, named as its file is spelt now, and its cap."""
+        row = self.rows[number]
+        url, title, path, file, cap, source = json.loads(row.about)
+        turn = self.turns[row.entry]
+        if file == self.update.own[turn].name:
+            url, file = self.files[turn].name + url[len(file) :], self.files[turn].name
+        document = Document(url=url, title=title)
+        document.path, document.file, document.is_found = path, file, bool(row.is_found)
+        document.remark = self.remarks(row.entry)[_source(source)] if source else ""
+        return document, cap
+
+    def remarks_in(self, entry: int) -> dict[Source, str]:
+        """Saved pages say if their own files have changed, which may be at any time."""
+        sources = [json.loads(row.about)[-1] for row in self.rows if row.entry == entry]
+        return remarks(map(_source, filter(None, sources)))
 
     def document(self, number: int) -> Document:
-        return self.catalogue.whole(self.catalogue.rows[number])
+        from .documents import load
 
-    def answer(self, question: Question) -> Callable[[], Selection]:
-        """Return the rest of the work, which may call a model and needs no lock."""
-        rows, mode = self.catalogue.within(question.within), asked_mode(self.settings)
-        length = sum(row.length for row in rows)
-        if length < max(1, self.settings.passthrough_chars) or mode == "none":
+        document, now = load(self.database, self.rows[number].id), self.describe(number)[0]
+        document["url"], document.file, document.remark = now["url"], now.file, now.remark
+        return document
+
+    def prepare(self, within: tuple[str, ...]) -> Index:
+        settings, mode = self.settings, asked_mode(self.settings)
+        turns = (
+            files_within(within, dict(enumerate(self.files))) if within else range(len(self.files))
+        )
+        rows = {n: row for n, row in enumerate(self.rows) if self.turns[row.entry] in turns}
+        length = sum(row.length for row in rows.values())
+        if length < max(1, settings.passthrough_chars) or mode == "none":
             if length > MAX_CHARS:
                 raise ValueError(f"no more than {MAX_CHARS:,} characters can pass whole")
-            return functools.partial(self.whole(rows), question)
-        with contextlib.closing(Shortlist(question, self.catalogue, rows, self.settings)) as some:
-            if mode in ("keyword", "contextual"):
-                selection = some.choose_offline()
-                return lambda: selection
-            query = some.for_a_model()
-            self.model = self.model or ranker_for(query.index, self.steps.scoring)
-            return functools.partial(choose, query, self.model, question.budget)
+            return prepare(
+                [make_page(n, self.document(n), settings.max_page_chars) for n in rows], settings
+            )
+        if any(row.batch is None for row in rows.values()):
+            raise self.database.read_only()
+        corpus = StoredCorpus(self.database, rows, self.describe, settings.dedupe)
+        odd = (corpus.pages[n] for n, row in enumerate(rows.values()) if row.has_notes)
+        notes = [note for page in odd for note in page.notes()]
+        return DocumentIndex(corpus, mode, settings, Documents(settings), notes)
 
-    def whole(self, rows: list[Row]) -> Answer:
-        documents = [(self.catalogue.numbers[row.id], self.catalogue.whole(row)) for row in rows]
-        return prepared(documents, self.settings, self.steps.scoring)
+    def ranker(self, index: Index) -> Any:
+        scoring = functools.partial(self.report, "scoring")
+        if uses_vectors(index.mode) and isinstance(index.corpus, StoredCorpus):
+            keys = [index.corpus.keys[at] for at in index.corpus.first]
+            return FromStore(index, keys, _StoredVectors(index.corpus), scoring)
+        rank = ranker_for(index, scoring)
+        if index.mode in ("jev", "custom"):
+            rank.usual_shortlist = _SHORTLIST
+        return rank
+
+    def answer(self, question: Question) -> Selection:
+        index = self.prepare(question.within)
+        with self.unlocked(index):
+            selection = ask(index, self.ranker(index), *question[:3])
+            if isinstance(index.corpus, StoredCorpus):
+                index.corpus.keep_for_later(selection)
+        return selection
+
+    def embed_all(self) -> None:
+        index = self.prepare(())
+        if isinstance(rank := self.ranker(index), FromStore):
+            with self.unlocked(index):
+                rank.embed_all(self.report)
+
+    @contextlib.contextmanager
+    def unlocked(self, index: Index) -> Iterator[None]:
+        """Let no model hold up the lock, unless that has led to `Overtaken` already."""
+        removals = self.database.fact("removals")
+        if index.mode not in ("keyword", "contextual") and not self.update.listing.is_retry:
+            self.database.release()
+        try:
+            yield
+        except Exception:
+            if self.database.fact("removals") == removals:
+                raise
+        if self.database.fact("removals") != removals:
+            raise Overtaken
+
+
+def _source(stored: Any) -> Source:
+    name, stat, sha256 = stored
+    return Source(name, tuple(stat), sha256)
+
+
+class _StoredVectors(Vectors):
+    def __init__(self, corpus: StoredCorpus) -> None:
+        self.corpus, self.database = corpus, corpus.database
+        self.positions: dict[int, int] = {}  # of a chunk with each key
+
+    def models(self) -> list[tuple[str, bytes]]:
+        sql = """SELECT prefix, probe FROM models
+            ORDER BY id = (SELECT model FROM vectors ORDER BY rowid DESC LIMIT 1)"""
+        return [(to_text(prefix), probe) for prefix, probe in self.database.run(sql).fetchall()]
+
+    def id_of(self, model: tuple[str, bytes]) -> Any:
+        sql = "SELECT id FROM models WHERE prefix = ? AND probe = ?"
+        return self.database.one(sql, to_bytes(model[0]), model[1])
+
+    def of(self, model: tuple[str, bytes]) -> Iterable[tuple[Any, bytes]]:
+        """A later vector for a key takes the place of a refusal."""
+        sql = "SELECT key, vector FROM vectors WHERE model = ? ORDER BY rowid"
+        rows: Iterable[tuple[Any, bytes]] = self.database.run(sql, self.id_of(model))
+        return rows
+
+    def add(self, model: tuple[str, bytes], vectors: Mapping[Any, bytes]) -> None:
+        """Store a vector only while its text is there, since it tells something of that text."""
+        database: Database = self.database
+        if not (vectors and database.may_write()):
+            return
+        self.positions = self.positions or {key: at for at, key in enumerate(self.corpus.keys)}
+        with database.writing_briefly():
+            if not self.id_of(model):
+                database.run("INSERT INTO models VALUES (NULL, ?, ?)", to_bytes(model[0]), model[1])
+            number, sql = (
+                self.id_of(model),
+                "INSERT INTO vectors SELECT ?, ?, ? FROM slots WHERE id = ?",
+            )
+            for key, vector in vectors.items():
+                database.run(sql, number, key, vector, self.corpus.slot_id(self.positions[key]))

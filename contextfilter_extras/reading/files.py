@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..core import MAX_CHARS, log, log_notes, printable
+from ..core import MAX_CHARS, log, printable
 from .formats import MAX_CHARS_READ, Contents, Conversion, read_file
 from .options import Options, Recall, from_arguments, recipe_of
 from .skipped import Skipped, note_causes, note_each
@@ -29,7 +29,8 @@ def read_pages(paths: Iterable[Any], *arguments: Any) -> list[dict[str, str]]:
     read, skipped = read_all(paths, from_arguments(*arguments))
     for note in note_causes(skipped, in_python=True):
         log.warning("%s: %s", note.code, printable(note.message))
-    log_notes(note_each(skipped, in_python=True))
+    for note in note_each(skipped, in_python=True):
+        log.info("%s: %s", note.code, printable(note.message))
     return [document for contents in read for document in contents.documents]
 
 
@@ -37,7 +38,7 @@ def read_all(
     paths: Iterable[Any], options: Options, progress: Callable[[int, int], None] | None = None
 ) -> tuple[list[Contents], list[Skipped]]:
     """Return what each file holds, and all that was skipped."""
-    files, skipped, _, _ = list_files(paths, options)
+    files, skipped = list_files(paths, options)
     read: list[Contents] = []
     kept = with_markup = 0
     with contextlib.closing(read_files(files, options)) as each_file:

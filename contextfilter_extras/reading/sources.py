@@ -35,11 +35,16 @@ def source_of(name: str, when_read: os.stat_result) -> Source | None:
     """Mark a file that has just been read. If it has been edited since, no content will match."""
     if name == "-" or not stat.S_ISREG(when_read.st_mode):
         return None
-    digest = ""
+    return Source(absolute(name), stamp_of(when_read), digest_of(name, when_read))
+
+
+def digest_of(name: str, when_listed: os.stat_result) -> str:
+    """Return "" for a file that cannot be read, or is no longer as it was."""
     with contextlib.suppress(OSError):
-        found = _digest(name)
-        digest = found if stamp_of(os.stat(name)) == stamp_of(when_read) else ""
-    return Source(absolute(name), stamp_of(when_read), digest)
+        digest = _digest(name)
+        if stamp_of(os.stat(name)) == stamp_of(when_listed):
+            return digest
+    return ""
 
 
 def absolute(name: str) -> str:

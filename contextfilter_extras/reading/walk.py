@@ -33,9 +33,6 @@ class File(NamedTuple):
 class Found(NamedTuple):
     files: list[File]
     skipped: list[Skipped]
-    # The folders that the walk came to, each as its root and its path: "", or such as "old/2030/".
-    entered: list[tuple[str, str]]
-    out_of_sight: list[tuple[str, str]]  # unreadable, or as empty as where a drive is not mounted
 
 
 def list_files(paths: Iterable[str | os.PathLike[str]], options: Options) -> Found:
@@ -44,7 +41,7 @@ def list_files(paths: Iterable[str | os.PathLike[str]], options: Options) -> Fou
     The paths keep their order. A folder gives its own files by name, and then its folders.
     A path that is not there raises ValueError.
     """
-    found = Found([], [], [], [])
+    found = Found([], [])
     for path in paths:
         try:
             name = os.fsdecode(path)
@@ -115,7 +112,6 @@ class _Walk:
         if cause and not self.leads_to_named(prefix):
             self.skip(folder, cause, prefix)
             return
-        (self.found.entered if entries else self.found.out_of_sight).append((self.root, prefix))
         for name, entry in sorted(entries.items()):
             try:
                 name += "/" * entry.is_dir(follow_symlinks=False)

@@ -338,17 +338,11 @@ class Steps(FilesCase):
                 [(x, converter, text) for x, text in zip(digests, ["a", "old", "c"])],
             )
 
-    def test_an_empty_folder_is_told_from_one_that_lost_its_files(self):
-        self.file("a/b.txt", "b"), (self.folder / "mount").mkdir()
-        found = list_files([self.folder], Options())
-        self.assertEqual([path for _, path in found.entered], ["", "a/"])
-        self.assertEqual([path for _, path in found.out_of_sight], ["mount/"])
-
     def test_files_are_listed_in_order_without_being_opened(self):
         for name in "b/z.txt", "b/a/y.txt", "c.pdf", "a.txt", "node_modules/x.txt":
             self.file(name, name)
         with mock.patch("builtins.open", side_effect=AssertionError):
-            files, notes, _, _ = list_files([self.folder], Options())
+            files, notes = list_files([self.folder], Options())
         paths = ["a.txt", "c.pdf", "b/z.txt", "b/a/y.txt"]
         self.assertEqual([(x.path, x.stat.st_size) for x in files], [(x, len(x)) for x in paths])
         self.assertEqual(len(notes), 1)
