@@ -55,7 +55,7 @@ class Damaged(Exception):
 
 
 class Database:
-    """One connection, for one thread. Until `release`, it sees no other's changes."""
+    """One connection. Until `release`, it sees no other's changes."""
 
     def __init__(self, connection: Any, path: str, waiting: Callable[[], bool]) -> None:
         self.connection, self.path, self.waiting = connection, path, waiting
@@ -239,7 +239,8 @@ def opened(path: str, waiting: Callable[[], bool]) -> Iterator[Database]:
         with _opening:
             _make_if_absent(path)
             # No name, such as ":memory:", means anything special once it is absolute.
-            connection = sqlite3.connect(os.path.abspath(path), timeout=0.5, isolation_level=None)
+            options: Any = {"timeout": 0.5, "isolation_level": None, "check_same_thread": False}
+            connection = sqlite3.connect(os.path.abspath(path), **options)
             database = Database(connection, path, waiting)
             _in_use[database] = threading.get_ident()
         try:

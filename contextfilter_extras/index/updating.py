@@ -182,7 +182,8 @@ class Update:
         except GeneratorExit:  # Storing has failed, so an entry may be half written.
             raise
         except BaseException:
-            self.database.commit()
+            with self.lock:
+                self.database.commit()
             raise
 
     def adopt(self, n: int) -> bool:
