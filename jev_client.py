@@ -981,14 +981,14 @@ class _Host:
         return n * soon / max(t, soon / 8)
 
     def patience(self, call: _Call) -> float:
-        """Return 3 times the slowest recent answer's seconds, and more for a call larger than any.
+        """Return 10 times the slowest recent answer's seconds, or more for a call larger than any.
 
-        A server that has answered nothing may be merely slow, and a repeat would double its work.
+        The margin is wide because Chinese or code has several times the tokens of as much English.
         """
-        if not self.recent:
+        if not self.recent:  # It may be merely slow, and a repeat would double its work.
             return math.inf
         slowest, largest = map(max, zip(*self.recent))
-        return float(3 * slowest * max(1, call.size / largest))
+        return float(10 * slowest * max(1, call.size / largest))
 
     def finish(self, call: _Call, reply: _Reply) -> None:
         """Hand a call its reply, and fit the limit to what that shows of the server.

@@ -414,6 +414,21 @@ class OwnServers(shared.ClientsCase):
         client.score("q", ["a" * 500]), client.score("q", ["a" * 10_000])
         self.assertEqual(len(self.server.requests), 2)
 
+    def test_a_text_that_is_no_longer_but_has_more_tokens_does_not_seem_lost(self):
+        clock = self.enter(mock.patch("time.monotonic", return_value=0))
+        seconds = {"the cat sat": 4, "a[i]^=b>>3;": 20, "猫坐在垫子上晒着太阳。": 28}
+
+        def respond(request):
+            for _ in range(8):  # The client gets time to look at the clock.
+                clock.return_value += seconds[request.json["state"]] / 8
+                time.sleep(0.05)
+            return answer(2)
+
+        for dense in list(seconds)[1:]:
+            client = self.client(respond)
+            client.score("q", ["the cat sat"]), client.score("q", [dense])
+            self.assertEqual(len(self.server.requests), 2)
+
     def test_the_queue_stays_shorter_than_an_explicit_timeout(self):
         with self.running(1, 0.0625) as model:
             self.jev(model, timeout=0.5).score("q", self.MANY[:40])
