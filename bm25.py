@@ -116,7 +116,7 @@ class BM25:
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
         """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
-        return dict(self._index.matches(query))
+        return self._index.matches(query)
 
     def postings_of(self, terms: Iterable[str], query: str) -> dict[str, Mapping[int, int]]:
         """For contextfilter.py and its package: `postings`, of terms that another index chose."""
@@ -259,6 +259,7 @@ _BROKEN_LINE = re.compile(  # ther-(newline)mocouple
     """,
     re.VERBOSE,
 )
+_SLICE = re.compile("(?s).{1,40}[^ ]{0,1960}")  # a few whole words, and at most 2,000 characters
 _NOT_IN_PHRASES = re.compile("[%,:/_-]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
 # Hebrew points, Arabic vowels and tatweel, variation selectors.
@@ -394,10 +395,8 @@ def _normalise(text: str) -> str:
 
 
 def _unicode_form(form: Literal["NFC", "NFKC"], text: str) -> str:
-    # Python sorts a run of combining marks in quadratic time, so a long text goes in slices.
-    # A slice has up to 2,000 characters, and ends before a space if it can.
-    slices = [text] if len(text) <= 2000 else re.findall("(?s).{1,2000}(?= )|.{1,2000}", text)
-    return "".join([unicodedata.normalize(form, part) for part in slices])
+    # Python sorts a run of combining marks in quadratic time, and one mark slows all of a text.
+    return "".join([unicodedata.normalize(form, part) for part in _SLICE.findall(text)])
 
 
 @functools.lru_cache(4096)  # Like the cache of `_bare_letter`, it holds single characters only.
@@ -820,7 +819,6 @@ class _SearchIndex(_WordIndex):
     all_text: _Haystack | None = None
     all_words: tuple[_Haystack, list[list[int]]] | None = None
     room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
-    latest: tuple[str, _Matches] = "", {}  # a query and its matches
     shared: tuple[object, dict[str, float]] = None, {}  # a query with its idfs, and their shares
 
     def __init__(self, passages: Iterable[str]) -> None:
@@ -831,13 +829,9 @@ class _SearchIndex(_WordIndex):
         self.phrase_texts: dict[int, str] = {}
 
     def matches(self, query: str) -> _Matches:
-        asked, found = self.latest  # One selection asks for these several times.
-        if asked != query:
-            # Ten queries this long must fit, at up to three terms and phrases for each character.
-            self.room = max(self.room, 30 * len(query))
-            found = super().matches(query)
-            self.latest = query, found
-        return found
+        # Ten queries this long must fit, at up to three terms and phrases for each character.
+        self.room = max(self.room, 30 * len(query))
+        return super().matches(query)
 
     def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
         asked, shares = self.shared
@@ -866,15 +860,11 @@ class _SearchIndex(_WordIndex):
         if self.searches <= 70:
             self.all_text = self.all_text or _Haystack(self.texts)
             return Counter(self.all_text.find(term))
-        haystack, places = self.all_words = self.all_words or self.list_words()
-        passages = []  # once for each occurrence
-        for word in haystack.find(term):
-            passages += places[word]
-        return Counter(passages)
-
-    def list_words(self) -> tuple[_Haystack, list[list[int]]]:
-        places = self.words()
-        return _Haystack(list(places)), list(places.values())
+        if not self.all_words:
+            words = self.words()
+            self.all_words = _Haystack(list(words)), list(words.values())
+        haystack, places = self.all_words
+        return Counter(chain.from_iterable(places[word] for word in haystack.find(term)))
 
     def text(self, passage: int) -> str:
         return _normalise_quickly(self.source[passage]) if self.source else self.texts[passage]
@@ -960,7 +950,7 @@ def _word_ends(probe: str, bare: str, text: str) -> set[int]:
     [10, 17]
     """
     ends, position = set(), 0
-    lone = len(probe) == 1 and probe.isascii()
+    lone = len(probe) == 1 and probe < "\u0e00"  # Hangul may meet a small letter.
     kind = str.isdecimal if lone and probe.isdecimal() else str.islower
     continues = _INDIC.__contains__ if probe[0] in _INDIC else kind
     while (hit := bare.find(probe, position)) >= 0:
