@@ -145,8 +145,8 @@ class BM25:
         return self._index.phrases(query, set(range(len(self.lengths)) if among is None else among))
 
     def holds(self, word: str) -> bool:
-        """Say whether some passage has this word, in any form. A stop word counts as held."""
-        return self._index.holds(word)
+        """Say whether a word would score, as a query of its own. A stop word counts as held."""
+        return self._index.is_empty(word) or any(map(self._index.has, self.terms(word)))
 
 
 def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:
@@ -245,8 +245,8 @@ class _InvertedIndex:
                 found[pair].add(passage)
         return list(found.values())
 
-    def holds(self, word: str) -> bool:
-        return all(map(self.has, self.terms(word)))
+    def is_empty(self, word: str) -> bool:
+        return not self.terms(word)
 
 
 # ---- The tokenizer: normalise, cut into words, spell each word, stem ----------------------------
@@ -307,6 +307,7 @@ _JOINT = re.compile(  # where a word comes apart without punctuation
         | (?<=[A-Z])     (?=[A-Z][a-z]{2})  # HTTP|Server, but not UR|Ls
         | (?<=[^\d.]{2}) (?=\d)             # python|3.9. It takes two letters, so H1N1 stays whole.
         | (?<=\d)        (?=[^\d.+]{2})     # 500|mg
+        | (?<=\d)        (?=[^\d.+]$)       # 37|m
         | (?<=^[vV])     (?=\d)             # v|2
     """,
     re.VERBOSE,
@@ -358,6 +359,18 @@ _CLITIC = re.compile(
     r"""  \b \w+ n['\u2019]t \b                        # all of "doesn't"
         | (?<=\w) ['\u2019] (?:s|t|d|m|re|ve|ll) \b    # the end of "otter's" or "we've"
     """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_FRAME = re.compile(  # Most of these words can be a subject, as in "git show", so it takes a phrase.
+    r"""(?<![^\s,]) (?! (?<=\w[ ]) (?-i:[A-Z][a-z]) )  # A capital inside a sentence starts a name.
+        (?: please | kindly | thank[ ]you | (?:hi|hello|hey)(?=[,!]) | thanks(?![ ]\w)
+          | how [ ] (?:much|many)
+          | (?:tell|show|give|remind|help|let|explain[ ]to) [ ] (?:me|us) (?:[ ](?&KNOW))?
+          | (?:can|could|would|do|does) [ ] (?:you|anyone|someone) (?:[ ]please)? [ ] (?&KNOW)
+          | (?:i|we) (?:['\u2019]d|[ ]would)? [ ] (?:like|want|need) (?:[ ]to[ ](?&KNOW))?
+          | i (?:['\u2019]m|[ ]am|[ ]was)? [ ] (?:wonder|wondering|curious|looking[ ]for)
+        ) (?= [.,:;?!]* (?:\s|$) )
+    """.replace("(?&KNOW)", "(?:know|understand|find[ ]out|explain|describe|remember|ask)"),
     re.VERBOSE | re.IGNORECASE,
 )
 _BESIDE_NUMBER = re.compile(  # In a query, a number in groups is a word of its own.
@@ -593,9 +606,14 @@ def _unaccented(form: str) -> list[str]:
     return [_stem(bare)] if bare.isascii() and not form.isascii() and len(form) > 2 else []
 
 
+def subject(query: str) -> str:
+    """Drop the words that only frame a question, such as "can you please tell me how much"."""
+    return _FRAME.sub("", query)
+
+
 def _query_text(query: str) -> str:
     """Normalise a query: "Bob's 7,200-rpm disk" becomes "Bob 7,200 rpm disk"."""
-    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", query)))
+    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", subject(query))))
 
 
 def _query_forms(query: str) -> list[str]:
@@ -743,7 +761,7 @@ class _WordIndex(_InvertedIndex):
 
     def phrases(self, query: str, among: set[int]) -> list[set[int]]:
         """Leave out pairs of two stop words. Without spaces, take 3 characters, or 6 of Thai."""
-        text = _NOT_IN_PHRASES.sub(" ", _normalise(query))
+        text = _NOT_IN_PHRASES.sub(" ", _normalise(subject(query)))
         words = [word.rstrip(".") for word in text.split()]
         found = {}
         for first, second in zip(words, words[1:]):
@@ -758,29 +776,8 @@ class _WordIndex(_InvertedIndex):
                 found[gram] = {passage for passage in likely if gram in self.text(passage)}
         return list(found.values())
 
-    def holds(self, word: str) -> bool:
-        """Outside ASCII, where we know few endings, a start or a pair of characters will do."""
-        stems = [] if word.lower() in _STOP_WORDS else list(map(_stem, _query_forms(word)))
-        if "".join(stems).isascii():
-            return self.holds_whole_or_parts(word, stems)
-        return any(map(self.has, [t for t in self.terms(word) if len(t) > 1] or stems))
-
-    def holds_whole_or_parts(self, word: str, stems: list[str]) -> bool:
-        """Say whether the word is held closed, or each part is. An identifier must be held whole.
-
-        >>> index = _WordIndex(["sea level", "wifi"])
-        >>> [index.holds(word) for word in ["sea-level", "Wi-Fi", "sea_level", "--level"]]
-        [True, True, False, False]
-        """
-        closed = [_stem(form) for form in _compounds(_query_text(word), runs=())]
-        if closed and ("_" in word or word[0] in "-%"):
-            return self.spelt(closed[0])
-        parts = [stem for stem in stems if stem not in closed]
-        return all(map(self.spelt, parts)) or any(map(self.spelt, closed or stems[:1]))
-
-    def spelt(self, stem: str) -> bool:
-        """Say whether some passage has an ASCII stem, with or without accents."""
-        return self.has(stem) or (not _start(stem) and self.has(stem + "*"))
+    def is_empty(self, word: str) -> bool:
+        return word.lower() in _STOP_WORDS or not _query_forms(word)
 
     def side_by_side(self, first: str, second: str, among: set[int]) -> set[int]:
         """Of the passages that hold both words, return those where the second follows the first."""
