@@ -31,6 +31,13 @@ __all__ = ["BM25", "TermScore", "above_threshold", "tokenize"]
 
 # ---- The formula and the threshold --------------------------------------------------------------
 
+K1 = 1.5
+
+
+def worth(idf: float, f: int, length_factor: float, k1: float = K1) -> float:
+    """Return what one term adds to one passage's score. `BM25` explains the symbols."""
+    return idf * f * (k1 + 1) / (f + k1 * length_factor)
+
 
 class BM25:
     """An index of passages that any number of threads may query.
@@ -55,7 +62,7 @@ class BM25:
         self,
         passages: Iterable[str] | Source,
         *,
-        k1: float = 1.5,
+        k1: float = K1,
         b: float = 0.75,
         tokenize: Callable[[str], Iterable[str]] | None = None,
     ) -> None:
@@ -84,7 +91,11 @@ class BM25:
     def contributions(self, query: str) -> dict[str, dict[int, float]]:
         """Return what each term adds to each passage that holds it."""
         found = self.postings(query)
-        return {t: self._worth(idf, found[t]) for t, idf in self.idfs(query, found).items()}
+        k1, factor, dl = self._k1, self._length_factors, self.lengths
+        return {
+            term: {i: worth(idf, f, factor[dl[i]], k1) for i, f in found[term].items()}
+            for term, idf in self.idfs(query, found).items()
+        }
 
     def idfs(self, query: str, found: _Matches) -> dict[str, float]:
         """Return the idf of each term that some passage holds, times the term's share."""
@@ -92,10 +103,6 @@ class BM25:
         idfs = {term: math.log(1 + (N - n + 0.5) / (n + 0.5)) for term, n in ns.items() if n}
         shares = self._index.shares(query, idfs)
         return {term: idf * shares.get(term, 1) for term, idf in idfs.items()}
-
-    def _worth(self, idf: float, postings: _Postings) -> dict[int, float]:
-        k1, factor, dl = self._k1, self._length_factors, self.lengths
-        return {i: idf * f * (k1 + 1) / (f + k1 * factor[dl[i]]) for i, f in postings.items()}
 
     def total(self, contributions: Iterable[Mapping[int, float]]) -> list[float]:
         parts = defaultdict(list)
@@ -116,7 +123,7 @@ class BM25:
 
     def postings(self, query: str) -> dict[str, Mapping[int, int]]:
         """Return {term: {passage: f}} for the query's terms and the passages that hold them."""
-        return self._index.matches(query)
+        return self._index.postings_of(self.terms(query), query)
 
     def postings_of(self, terms: Iterable[str], query: str) -> dict[str, Mapping[int, int]]:
         """For contextfilter.py and its package: `postings`, of terms that another index chose."""
@@ -132,12 +139,10 @@ class BM25:
         parts: list[list[TermScore]] = [[] for _ in passages]
         found = self.postings(query)
         for term, idf in self.idfs(query, found).items():
-            fs = {i: found[term][i] for i in passages if i in found[term]}
-            worth = self._worth(idf, fs)
             for own, i in zip(parts, passages):
-                if i in fs:
+                if f := found[term].get(i):
                     factor = self._length_factors[self.lengths[i]]
-                    own.append(TermScore(term, fs[i], idf, factor, worth[i]))
+                    own.append(TermScore(term, f, idf, factor, worth(idf, f, factor, self._k1)))
         return parts
 
     def phrases(self, query: str, among: Iterable[int] | None = None) -> list[set[int]]:
@@ -146,7 +151,7 @@ class BM25:
 
     def holds(self, word: str) -> bool:
         """Say whether a word would score, as a query of its own. A stop word counts as held."""
-        return self._index.is_empty(word) or any(map(self._index.has, self.terms(word)))
+        return self._index.is_empty(word) or any(map(self._index.postings, self.terms(word)))
 
 
 def above_threshold(scores: Sequence[float], fraction: float = 0.5) -> list[int]:
@@ -214,26 +219,11 @@ class _InvertedIndex:
     def occurrences(self) -> Mapping[str, list[int]]:
         return {term: list(Counter(own).elements()) for term, own in self.inverted.items()}
 
-    def has(self, term: str) -> bool:
-        return bool(self.postings(term))
-
     def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
         return {}
 
-    def counted(self, query: str, terms: Iterable[str]) -> dict[str, set[str]]:
-        """Return, for each term, the terms that count toward its f."""
-        return {term: {term} for term in terms}
-
-    def matches(self, query: str) -> _Matches:
-        return self.postings_of(self.terms(query), query)
-
     def postings_of(self, terms: Iterable[str], query: str) -> _Matches:
-        found = {}
-        for term, counted in self.counted(query, terms).items():
-            found[term] = self.postings(term)
-            for whole in sorted(counted - {term}):
-                found[term] = Counter(found[term]) | Counter(self.postings(whole))  # the larger f
-        return found
+        return {term: self.postings(term) for term in terms}
 
     def phrases(self, query: str, among: set[int]) -> list[set[int]]:
         asked = self.terms(query)
@@ -253,12 +243,8 @@ class _InvertedIndex:
 
 _IN_WORDS = ".+#%,:/_-"  # Other punctuation ends a word. 3.9, C++, %j and Wi-Fi need these.
 _RUN = re.compile(f"[^ {_IN_WORDS}]+")
-_BROKEN_LINE = re.compile(  # ther-(newline)mocouple
-    r"""[-\xad\u2010] (?<=\w.)  # a hyphen, soft or not, that follows a letter or digit
-        [ \t]* \r?\n [ \t]*     # the end of the line, with the spaces around it
-    """,
-    re.VERBOSE,
-)
+_LINE_END = r"(?<=\w.)[ \t]*\r?\n[ \t]*"  # with the spaces around it, after a letter and a hyphen
+BROKEN_LINE = re.compile(f"[-\xad\u2010]{_LINE_END}")  # ther-(newline)mocouple, soft hyphen or not
 _SLICE = re.compile("(?s).{1,40}[^ ]{0,1960}")  # a few whole words, and at most 2,000 characters
 _NOT_IN_PHRASES = re.compile("[%,:/_-]")
 # Marks that writers may leave out: accents that no letter absorbed (as for Russian stress),
@@ -275,11 +261,13 @@ _SAME_LETTER = dict(
 
 _CJK = "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _THAI = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # with Lao, Myanmar and Khmer
+UNSPACED = _CJK + _THAI  # the scripts that put no space between words
 _HANGUL = "\uac00-\ud7a3"
-_OTHER = f"[^{_CJK}{_THAI}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
-_UNSPACED = re.compile(f"[{_CJK}{_THAI}]+")
+_OTHER = f"[^{UNSPACED}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 # It ends at a space, a long dash or CJK punctuation. A run of the three scripts may be many words.
-_TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{_CJK}{_THAI}{_HANGUL}]+")
+_TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{UNSPACED}{_HANGUL}]+")
+_PLAIN_WORD = re.compile("[A-Z]?[a-z]+")  # It has one spelling.
 _SCRIPT_RUN = re.compile(
     rf"""([{_CJK}]+) | ([{_THAI}]+) | ([{_HANGUL}]+)
     | ( {_OTHER}+                            # or letters and digits of any other script,
@@ -306,8 +294,7 @@ _JOINT = re.compile(  # where a word comes apart without punctuation
     r"""  (?<=[a-z])     (?=[A-Z])          # max|Age
         | (?<=[A-Z])     (?=[A-Z][a-z]{2})  # HTTP|Server, but not UR|Ls
         | (?<=[^\d.]{2}) (?=\d)             # python|3.9. It takes two letters, so H1N1 stays whole.
-        | (?<=\d)        (?=[^\d.+]{2})     # 500|mg
-        | (?<=\d)        (?=[^\d.+]$)       # 37|m
+        | (?<=\d)   (?=[^\d.+] (?![\d.+]))  # 500|mg, 37|m
         | (?<=^[vV])     (?=\d)             # v|2
     """,
     re.VERBOSE,
@@ -361,16 +348,17 @@ _CLITIC = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_FRAME = re.compile(  # Most of these words can be a subject, as in "git show", so it takes a phrase.
-    r"""(?<![^\s,]) (?! (?<=\w[ ]) (?-i:[A-Z][a-z]) )  # A capital inside a sentence starts a name.
-        (?: please | kindly | thank[ ]you | (?:hi|hello|hey)(?=[,!]) | thanks(?![ ]\w)
+_KNOW = "(?: know | understand | find[ ]out | explain | describe | remember | ask )"
+FRAME = re.compile(  # It only frames a question. It takes a phrase, as "show" may be a subject.
+    rf"""(?<![^\s,]) (?! (?<=\w[ ]) (?-i:[A-Z]) \w )  # A capital inside a sentence starts a name.
+        (?: please | kindly | thank[ ]you | thanks(?![ ]\w) | (?:hi|hello|hey)(?=[,!])
           | how [ ] (?:much|many)
-          | (?:tell|show|give|remind|help|let|explain[ ]to) [ ] (?:me|us) (?:[ ](?&KNOW))?
-          | (?:can|could|would|do|does) [ ] (?:you|anyone|someone) (?:[ ]please)? [ ] (?&KNOW)
-          | (?:i|we) (?:['\u2019]d|[ ]would)? [ ] (?:like|want|need) (?:[ ]to[ ](?&KNOW))?
-          | i (?:['\u2019]m|[ ]am|[ ]was)? [ ] (?:wonder|wondering|curious|looking[ ]for)
+          | (?:tell|show|give|remind|help|let|explain[ ]to) [ ] (?-i:me|us) (?:[ ]{_KNOW})?
+          | (?:can|could|would|do|does) [ ] (?:you|anyone|someone) (?:[ ]please)? [ ] {_KNOW}
+          | (?:like|want|need|trying) [ ]to[ ] {_KNOW}
+          | (?:{_KNOW}|wonder|wondering|curious) (?= [ ] (?:how|wh[aeioy]\w*|if) \b )
         ) (?= [.,:;?!]* (?:\s|$) )
-    """.replace("(?&KNOW)", "(?:know|understand|find[ ]out|explain|describe|remember|ask)"),
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
 _BESIDE_NUMBER = re.compile(  # In a query, a number in groups is a word of its own.
@@ -402,7 +390,7 @@ def _normalise(text: str) -> str:
     >>> _normalise("Straße, oﬃce (３.９)")
     'Strasse, office  3.9 '
     """
-    text = _BROKEN_LINE.sub("-", text)
+    text = BROKEN_LINE.sub("-", text)
     text = _unicode_form("NFKC", text)  # unites composed, decomposed, full-width, ligature forms
     return text.translate({ord(char): _usual_form(char) for char in set(text)})
 
@@ -606,14 +594,9 @@ def _unaccented(form: str) -> list[str]:
     return [_stem(bare)] if bare.isascii() and not form.isascii() and len(form) > 2 else []
 
 
-def subject(query: str) -> str:
-    """Drop the words that only frame a question, such as "can you please tell me how much"."""
-    return _FRAME.sub("", query)
-
-
 def _query_text(query: str) -> str:
     """Normalise a query: "Bob's 7,200-rpm disk" becomes "Bob 7,200 rpm disk"."""
-    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", subject(query))))
+    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", FRAME.sub("", query))))
 
 
 def _query_forms(query: str) -> list[str]:
@@ -647,36 +630,23 @@ def _length(text: str) -> int:
     >>> _length("Set maxAge to 3.9 seconds."), _length("大桥 GPU")  # 3 and 9 are two runs
     (6, 4)
     """
-    return len(_RUN.findall(text)) + sum(map(len, _UNSPACED.findall(text)))
-
-
-def _count(term: str, text: str) -> int:
-    """Count as `str.count` does, but with overlaps: "aaa" holds "aa" twice."""
-    if len(term) == 1:
-        return text.count(term)
-    count, start = 0, -1
-    while (start := text.find(term, start + 1)) >= 0:
-        count += 1
-    return count
+    return len(_RUN.findall(text)) + sum(map(len, _UNSPACED_RUN.findall(text)))
 
 
 class _WordIndex(_InvertedIndex):
     """The inverted index with our tokenizer, which tells a query from a passage."""
 
-    typed_forms = staticmethod(_query_forms)
-
     def __init__(self, passages: Iterable[str]) -> None:
-        passages = list(passages)
-        super().__init__(passages, tokenize)
         self.texts = [_normalise(passage) for passage in passages]
         self.lengths = [_length(text) for text in self.texts]
+        self.inverted = {term: Counter(own) for term, own in self.occurrences().items()}
 
     def terms(self, query: str, starts: bool = True) -> list[str]:
         forms = _query_forms(query)
         asked = self.with_stand_ins(forms) if starts else list(map(_stem, forms))
         return asked or [term for term in tokenize(query) if term[-1] != "*"]
 
-    def with_stand_ins(self, forms: list[str]) -> list[str]:
+    def with_stand_ins(self, forms: Iterable[str]) -> list[str]:
         """Ask for each word as typed, and if no passage has it, also for what may stand in for it.
 
         So "internet" finds "internal", "cafe" finds "café" and "Zoë" finds "Zoe", but only then.
@@ -686,9 +656,9 @@ class _WordIndex(_InvertedIndex):
         for form in forms:
             terms.append(stem := _stem(form))
             start = _start(stem)
-            if (start and not stem.isascii()) or not self.has(stem):
+            if (start and not stem.isascii()) or not self.postings(stem):
                 stand_ins = start or ([stem + "*"] if stem.isascii() else _unaccented(form))
-                terms += [term for term in stand_ins if term not in _STOP_WORDS and self.has(term)]
+                terms += [t for t in stand_ins if t not in _STOP_WORDS and self.postings(t)]
         return terms
 
     def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
@@ -698,9 +668,11 @@ class _WordIndex(_InvertedIndex):
         ASCII are shared out apart, since any word there earns twice. "cual" gets half a share for
         "cuál", as it may be another word. A term of several words takes its largest share.
         """
-        shares: dict[str, float] = {}
-        for word in set(_TYPED_WORD.findall(_unicode_form("NFKC", _BROKEN_LINE.sub("-", query)))):
-            forms = self.typed_forms(word)
+        words = set(_TYPED_WORD.findall(_unicode_form("NFKC", BROKEN_LINE.sub("-", query))))
+        plain = {word for word in words if _PLAIN_WORD.fullmatch(word)}
+        shares = dict.fromkeys(self.with_stand_ins(set(map(_fold, plain)) - _STOP_WORDS), 1.0)
+        for word in words - plain:
+            forms = _query_forms(word)
             held = idfs.keys() & self.with_stand_ins(forms)
             starts = {term for term in held if term[-1] == "*" and not term.isascii()}
             halved = set(chain(*map(_unaccented, forms)))
@@ -711,37 +683,32 @@ class _WordIndex(_InvertedIndex):
                     shares[term] = max(shares.get(term, 0), share / 2 if term in halved else share)
         return shares
 
-    def counted(self, query: str, terms: Iterable[str]) -> dict[str, set[str]]:
+    def postings_of(self, terms: Iterable[str], query: str) -> _Matches:
         """Count a passage that holds a query's word whole as holding each of its pieces too.
 
         Otherwise two pieces would outscore one whole. The pieces alone still earn their own terms,
-        so "sea-level" finds "sea level".
+        so "sea-level" finds "sea level". A passage with both spellings takes the larger f.
 
-        >>> matches = _WordIndex(["7200 rpm", "7,200 rpm", "7 of 200"]).matches("7,200")
+        >>> matches = BM25(["7200 rpm", "7,200 rpm", "7 of 200"]).postings("7,200")
         >>> {term: sorted(postings) for term, postings in matches.items()}
         {'7': [0, 1, 2], '200': [0, 1, 2], '7200': [0, 1]}
         """
-        found = super().counted(query, terms)
+        found = super().postings_of(terms, query)
         for _sign, word in _COMPOUND.findall(_query_text(query)):
             pieces = _BETWEEN_PIECES.split(word)
             if len(pieces) > 1 or _JOINT.search(word):
                 # Only what is asked for: a stop word is not, nor a short number such as 1-5 closed.
-                wholes = found.keys() & map(_stem, _close(pieces))
-                for piece in found.keys() & map(_stem, _spellings(word)):
-                    found[piece] |= wholes
+                for whole in sorted(found.keys() & map(_stem, _close(pieces))):
+                    for piece in found.keys() & map(_stem, _spellings(word)):
+                        found[piece] = Counter(found[piece]) | Counter(self.postings(whole))
         return found
-
-    def postings(self, term: str) -> _Postings:
-        if self.source or not _UNSPACED.match(term):
-            return super().postings(term)
-        # A term without spaces counts wherever it starts, even if it is shorter than a gram.
-        return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
 
     def occurrences(self) -> Mapping[str, list[int]]:
         found: dict[str, list[int]] = defaultdict(list)
         for word, passages in self.words().items():
-            terms = [term for term in tokenize(word) if not _UNSPACED.match(term)]
-            for run in _UNSPACED.findall(word):  # Each piece that a query may ask for.
+            terms = [term for term in tokenize(word) if not _UNSPACED_RUN.match(term)]
+            # A term without spaces counts wherever it starts, even if it is shorter than a gram.
+            for run in _UNSPACED_RUN.findall(word):
                 for n in range(1, 5 if min(run) < "\u3000" else 3):
                     terms += [run[i : i + n] for i in range(len(run) - n + 1)]
             for term in terms:
@@ -761,14 +728,19 @@ class _WordIndex(_InvertedIndex):
 
     def phrases(self, query: str, among: set[int]) -> list[set[int]]:
         """Leave out pairs of two stop words. Without spaces, take 3 characters, or 6 of Thai."""
-        text = _NOT_IN_PHRASES.sub(" ", _normalise(subject(query)))
+        text = _NOT_IN_PHRASES.sub(" ", _normalise(FRAME.sub("", query)))
         words = [word.rstrip(".") for word in text.split()]
         found = {}
         for first, second in zip(words, words[1:]):
             pair = _bare(f"{first} {second}")
-            if first and second and set(pair.split()) - _STOP_WORDS and not _UNSPACED.search(pair):
+            if (
+                first
+                and second
+                and set(pair.split()) - _STOP_WORDS
+                and not _UNSPACED_RUN.search(pair)
+            ):
                 found[pair] = self.side_by_side(first, second, among)
-        for run in _UNSPACED.findall(text):
+        for run in _UNSPACED_RUN.findall(text):
             size = 6 if run < "\u3000" else 3
             for i in range(len(run) - size + 1):
                 gram = run[i : i + size]
@@ -789,8 +761,7 @@ class _WordIndex(_InvertedIndex):
         phrase = f" {_bare(first)} {_bare(second)[:5]}"  # five letters, so that endings may differ
         if len(second) <= 3:
             phrase += " "  # A short word must end there: "vitamin d" is not "vitamin dose".
-        both = among.intersection(*holders) if holders else set()
-        return {passage for passage in both if phrase in self.phrase_text(passage)}
+        return {i for i in among.intersection(*holders) if phrase in self.phrase_text(i)}
 
     def phrase_text(self, passage: int) -> str:
         return f" {_bare(_NOT_IN_PHRASES.sub(' ', self.text(passage)))} ".replace(". ", "  ")
@@ -815,7 +786,6 @@ class _SearchIndex(_WordIndex):
     # Made when first needed. `cached_property` would hold a lock, which a fork could leave shut.
     all_text: _Haystack | None = None
     all_words: tuple[_Haystack, list[list[int]]] | None = None
-    room = 10_000  # for terms in `found`. A filter may live long, and be asked anything.
     shared: tuple[object, dict[str, float]] = None, {}  # a query with its idfs, and their shares
 
     def __init__(self, passages: Iterable[str]) -> None:
@@ -825,11 +795,6 @@ class _SearchIndex(_WordIndex):
         self.found: _Matches = {}
         self.phrase_texts: dict[int, str] = {}
 
-    def matches(self, query: str) -> _Matches:
-        # Ten queries this long must fit, at up to three terms and phrases for each character.
-        self.room = max(self.room, 30 * len(query))
-        return super().matches(query)
-
     def shares(self, query: str, idfs: dict[str, float]) -> dict[str, float]:
         asked, shares = self.shared
         if asked != (query, idfs):
@@ -837,22 +802,18 @@ class _SearchIndex(_WordIndex):
             self.shared = (query, idfs), shares
         return shares
 
-    @staticmethod
-    def typed_forms(query: str) -> list[str]:
-        forms = _one_spelling(query) if query.isascii() else []
-        return [] if forms and forms[0] in _STOP_WORDS else forms or _query_forms(query)
-
     def postings(self, term: str) -> _Postings:
         postings = self.found.get(term)
         if postings is None:
-            if len(self.found) > self.room:
+            if len(self.found) > 30_000:  # A filter may live long, and be asked anything.
                 self.found.clear()
-            is_word = not (self.source or _UNSPACED.match(term))
-            postings = self.search(term) if is_word else super().postings(term)
+            postings = self.source.postings(term) if self.source else self.search(term)
             self.found[term] = postings
         return postings
 
-    def search(self, term: str) -> Counter[int]:
+    def search(self, term: str) -> _Postings:
+        if _UNSPACED_RUN.match(term):
+            return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
         self.searches += 1
         if self.searches <= 70:
             self.all_text = self.all_text or _Haystack(self.texts)
@@ -926,6 +887,16 @@ class _Haystack:
         return _terms([form for form in self.forms[word] if _bare(form[:2]) == first]).count(term)
 
 
+def _count(term: str, text: str) -> int:
+    """Count as `str.count` does, but with overlaps: "aaa" holds "aa" twice."""
+    if len(term) == 1:
+        return text.count(term)
+    count, start = 0, -1
+    while (start := text.find(term, start + 1)) >= 0:
+        count += 1
+    return count
+
+
 def _one_spelling(word: str) -> list[str]:
     """Return a word's spelling if it plainly has just one, as most do."""
     core = word.rstrip(".,:?")
@@ -977,8 +948,8 @@ _COMPOUND_TAIL = re.compile(
     """,
     re.VERBOSE,
 )
-# `_BROKEN_LINE` for "-" alone. A pattern that starts with one fixed character is found far sooner.
-_ASCII_BROKEN_LINE = re.compile(r"-(?<=\w.)[ \t]*\r?\n[ \t]*")
+# `BROKEN_LINE` for "-" alone. A pattern that starts with one fixed character is found far sooner.
+_ASCII_BROKEN_LINE = re.compile(f"-{_LINE_END}")
 # All but the common letters that normalising leaves alone.
 _UNSETTLED = re.compile(
     "[^\0-\x7f"  # ASCII
@@ -999,7 +970,7 @@ _compatible_letter = functools.partial(unicodedata.normalize, "NFKC")
 def _normalise_quickly(text: str) -> str:
     """Return `_normalise(text)`, and look only at the characters that might change."""
     rare_hyphen = "\xad" in text or "\u2010" in text
-    text = (_BROKEN_LINE if rare_hyphen else _ASCII_BROKEN_LINE).sub("-", text)
+    text = (BROKEN_LINE if rare_hyphen else _ASCII_BROKEN_LINE).sub("-", text)
     if not text.isascii():
         for mark in "‘’“”–—\xa0":  # Without these, most English text is ASCII after all.
             text = text.replace(mark, " ")
@@ -1036,7 +1007,7 @@ def _length_quickly(text: str) -> int:
     runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
     if text.isascii() or not _THAI_OR_LATER.search(text):
         return runs
-    return runs + sum(map(len, _UNSPACED.findall(text)))
+    return runs + sum(map(len, _UNSPACED_RUN.findall(text)))
 
 
 _OurIndex = _SearchIndex

@@ -31,7 +31,7 @@ import time
 import unicodedata
 import unittest
 import warnings
-from collections import Counter
+from collections import Counter, UserList
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -186,7 +186,7 @@ class Tokenizer(Case):
             "getHTTPServer URLs iPhone": "gethttpserv get http server url iphon i phone",
             "C++17 g++ C# page#top a+b": "c++ 17 g++ c# page top a b",
             "3.9. v2 python3.11 1.2.3": "3.9 v2 v 2 python3.11 python 3.11 1.2.3 1.2",
-            "500mg H1N1 1234567890": "500mg 500 mg h1n1 1234567890",
+            "500mg 37m H1N1 1234567890": "500mg 500 mg 37m 37 m h1n1 1234567890",
             "WHO Who NASA A": "who WHO who nasa a A",
             "カメは亀 の": "カメ メは は亀 亀 の",
             "ぁヾ一": "ぁヾ ヾ一 一",
@@ -275,6 +275,7 @@ class Tokenizer(Case):
             ("60000", "60,000"),
             ("1234567.5", "1,234,567.5"),
             ("UK", "U.K."),
+            *((f"{n}{unit}", f"{n} {unit}") for n, unit in [(37, "m"), (1.5, "V"), (5, "л")]),
             ("080027", "08:00:27"),
             ("tcpip", "TCP/IP"),
             ("Wärmepumpe", "Wärmepumpen"),
@@ -377,6 +378,35 @@ class Tokenizer(Case):
         }.items():
             self.assertEqual(bm25.BM25([]).terms(query), terms.split(), query)
 
+    def test_words_that_only_frame_a_question_change_no_score(self):
+        frames = [
+            "Can you please tell me how much {} is?",
+            "Hi, I would like to know {}. Thanks!",
+            "Could you explain {}, please?",
+            "Does anyone know {}? Thank you.",
+            "I was wondering what {} is",
+            "Explain how {} is",
+            "Kindly help us find out {}",
+        ]
+        index = bm25.BM25(["The rent is 940.", *frames])
+        for frame in frames:
+            self.assertEqual(index.scores(frame.format("the rent")), index.scores("rent"), frame)
+            self.assertFalse(any(index.phrases(frame.format("the rent"), range(1, 8))), frame)
+
+    def test_such_words_count_where_they_are_the_subject(self):
+        for query, term in {
+            "What does git show do?": "show",
+            "How do I read EXPLAIN output?": "explain",
+            "How does tell differ from seek?": "tell",
+            "Who sang Tell me why?": "tell",
+            "How is release-please set up?": "pleas",
+            "Which grants help US farms?": "help",
+            "Do I need a visa?": "need",
+            "hello world in Go": "hello",
+            "please": "pleas",
+        }.items():
+            self.assertIn(term, bm25.BM25([]).terms(query), query)
+
     def test_every_character_is_indexed_alike_with_and_without_the_faster_index(self):
         assigned = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) != "Cn"]
         passages = [f"a{char}b word{char}" for char in assigned]
@@ -402,6 +432,19 @@ def plain_bm25():
     module = ModuleType("plain_bm25")
     exec(source, vars(module))
     return module
+
+
+def source_of(module, passages, index):
+    """Return a `Source` that has only what the index hands over to be stored."""
+    stored = dict(index.occurrences())
+
+    class Stored(UserList, module.Source):
+        lengths = index.lengths
+
+        def postings(self, term):
+            return Counter(stored.get(term, []))
+
+    return Stored(passages)
 
 
 def scores_by_hand(query, passages):
@@ -524,25 +567,21 @@ class Scoring(Case):
         expected = {"internet": {}, "wi": {1: 1}, "fi": {1: 1}, "wifi": {1: 1}}
         self.assertEqual(titles.postings_of(terms, query), expected)
 
-    def test_a_shortlist_with_the_collections_statistics_scores_as_the_whole_does(self):
+    def test_a_source_scores_as_its_passages_do(self):
         rng = random.Random(2)
-        words = """internet internal cafe café Zoë Zoe Wi-Fi wifi fi 7,200 7200 200 HAProxy haproxy
-            proxy max_age max книгою гипертиреоз гипертензия 大桥 桥 otter""".split()
         for module, own in [(bm25, None), (plain_bm25(), None), (bm25, str.split)] * 100:
-            passages = [" ".join(rng.choices(words, k=rng.randint(1, 5))) for _ in range(8)]
-            stored = [set((own or bm25.tokenize)(passage)) for passage in passages]
-
-            def n(terms, stored=stored):
-                return sum(bool(terms & held) for held in stored)
-
+            passages = [random_text(rng, SCRIPTS, 25) for _ in range(4)]
             whole = module.BM25(passages, tokenize=own)
-            collection = 8, sum(whole.lengths) / 8, n
-            short = module.BM25(passages[:2], tokenize=own, collection=collection)
-            query = " ".join(rng.sample(words, 4))
-            self.assertEqual(short.terms(query), whole.terms(query))
-            self.assertEqual(short.explain(query), whole.explain(query)[:2])
-            self.assertEqual(short.scores(query), whole.scores(query)[:2])
-            self.assertEqual(list(map(short.holds, words)), list(map(whole.holds, words)))
+            stored = module.BM25(source_of(module, passages, whole), tokenize=own)
+            for query in random_text(rng, SCRIPTS, 8), passages[0][:30]:
+                for method in "terms", "scores", "explain", "phrases", "holds":
+                    found, expected = (getattr(index, method)(query) for index in (stored, whole))
+                    self.assertEqual(found, expected, ascii((method, query, passages)))
+
+    def test_a_word_is_held_just_if_it_scores(self):
+        index = bm25.BM25(["16 GB of memory for Python 3.11", "v2 of the config", "pool size"])
+        for word in "16GB python3.11 V2 2 configure pool_size 32GB heron 3.12 --heron".split():
+            self.assertEqual(index.holds(word), any(index.scores(word)), word)
 
     def test_lengths(self):
         passages = [
@@ -1390,7 +1429,7 @@ class Unmatched(Case):
         for query, words in {
             "How do I configure a Kubernetes ingress? Kubernetes!": ["Kubernetes", "ingress"],
             "Why doesn't configuring Postgres's wifi pools work, x?": ["work"],
-            "WHO pool-size pool_size (--size) configx": ["pool_size", "--size", "configx"],
+            "WHO pool-size pool_size (--size) configx --heron": ["--heron"],
             "книга собака 3.9 4.2": ["собака", "4.2"],
             "pool,heron 60,000": ["heron", "60,000"],
             "水獭的Kubernetes大桥": ["Kubernetes", "大桥"],
