@@ -264,10 +264,10 @@ _THAI = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # with Lao, Myanmar and Khmer
 UNSPACED = _CJK + _THAI  # the scripts that put no space between words
 _HANGUL = "\uac00-\ud7a3"
 _OTHER = f"[^{UNSPACED}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}][{UNSPACED}]*")  # It is found sooner than with "+".
 # It ends at a space, a long dash or CJK punctuation. A run of the three scripts may be many words.
 _TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{UNSPACED}{_HANGUL}]+")
-_PLAIN_WORD = re.compile("[A-Z]?[a-z]+")  # It has one spelling.
+_PLAIN_WORD = re.compile("[A-Z]?[a-z]+|[0-9]+")  # It has one spelling.
 _SCRIPT_RUN = re.compile(
     rf"""([{_CJK}]+) | ([{_THAI}]+) | ([{_HANGUL}]+)
     | ( {_OTHER}+                            # or letters and digits of any other script,
@@ -961,7 +961,6 @@ _UNSETTLED = re.compile(
 )
 _SETTLED_WITH_ACCENT = "άέήίόύώςй"  # the only ones of those that `_bare` changes in lower case
 _INDIC = frozenset(map(chr, range(0x900, 0xE00)))
-_THAI_OR_LATER = re.compile("[^\0-\u0dff]")
 # A word with no `_JOINT`, no punctuation and no script from Thai on: "Otter", "выдра" or "2024".
 _ONE_SPELLING = re.compile("[A-Z]?[a-z\xe0-\u0dff]+|[0-9]+")
 _compatible_letter = functools.partial(unicodedata.normalize, "NFKC")
@@ -1005,9 +1004,7 @@ def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str
 def _length_quickly(text: str) -> int:
     """Return `_length(text)`. "to 3.9" becomes " xx x x", where each run starts with " x"."""
     runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
-    if text.isascii() or not _THAI_OR_LATER.search(text):
-        return runs
-    return runs + sum(map(len, _UNSPACED_RUN.findall(text)))
+    return runs if text.isascii() else runs + sum(map(len, _UNSPACED_RUN.findall(text)))
 
 
 _OurIndex = _SearchIndex
