@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""JSON and JSON Lines. A record is read whole; only what was fetched is reduced to its text."""
+"""JSON and JSON Lines. A record is read whole; only what was fetched loses anything."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, page_fields, plain_key, shorten
+from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, is_html, page_fields, plain_key, shorten
 from ..document import Document
 from ..outline import Outline
+from .formats import read_html
 from .parts import Part, Refused, document_of
 
 
@@ -21,13 +22,20 @@ def read(text: str, file: str, stem: str) -> list[Document]:
     room = MAX_CHARS
     for line, value in values_in(text):
         pages, records = _divide(value)
-        for content, url, title in map(page_fields, pages):
+        for page in pages:
+            content, url, title = page_fields(page)
+            if _is_scraped(page) and (facts := _facts(page, (content, url, title), _MAX_DEPTH)):
+                # They go first, where none of the page's headings can claim them.
+                text_only = read_html(content)["raw_content"] if is_html(content) else content
+                facts = write_record(facts, room)
+                content, room = f"{facts}\n\n{text_only}", room - len(facts)
             documents.append(document_of(Part(content, title=title), url or file))
         for record in records:
             content = write_record(record, room)
             room -= len(content)
             outline = Outline(places=((0, f":{line}"),) if file else ())
-            part = Part(content, title=_title(record), outline=outline)
+            title = _fields(record).get("title", "")
+            part = Part(content, title=title if isinstance(title, str) else "", outline=outline)
             documents.append(document_of(part, file, stem))
     return documents
 
@@ -39,6 +47,22 @@ _QUERY = re.compile(r"quer(?:y|ies)(?:context)?|search(?:parameters|id|time)|\w*
 _WRAPPERS = {"results", "pages", "data", "web"}
 _plain_key = functools.lru_cache(maxsize=1024)(plain_key)  # Records repeat their keys.
 _MAX_DEPTH = 3  # of a page in a reply, as in {"web": {"results": [page]}}
+# What a scraper adds: the page in other forms, its furniture, and how the fetch went
+_OF_THE_FETCH = re.compile(
+    r"\w*(?:html|markdown|headers)\w*|links|media|images|screenshot|favicon|viewport|robots|success"
+    r"|statuscode|contenttype|scrapeid|(?:og|twitter)(?:title|description|image|url|card|type)\w*"
+)
+
+
+def _facts(value: Any, known: tuple[str, ...], depth: int) -> Any:
+    """Return what a scraped page says besides its text, URL and title."""
+    if isinstance(value, list) and depth:
+        return [_facts(item, known, depth - 1) for item in value]
+    if not (isinstance(value, dict) and depth):
+        return value
+    own = (key for key in value if not _OF_THE_FETCH.fullmatch(_plain_key(key)))
+    facts = {key: _facts(value[key], known, depth - 1) for key in own}
+    return {key: x for key, x in facts.items() if x not in (*known, "", None, [], {}, [{}])}
 
 
 def _divide(value: object) -> tuple[list[Any], list[Any]]:
@@ -135,11 +159,6 @@ def _scalars(values: list[Any]) -> Iterator[object]:
             yield value
 
 
-def _title(record: object) -> str:
-    title = _fields(record).get("title")
-    return title if isinstance(title, str) else ""
-
-
 _MAX_LABEL_CHARS = 120
 _BLANK_LINE = "", ""
 
@@ -194,7 +213,7 @@ def _show(value: object) -> str:
     if isinstance(value, list) and value:
         return ", ".join(map(_show, value))
     if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
+        return json.dumps(value)
     return value if isinstance(value, str) else repr(value)
 
 
@@ -218,23 +237,17 @@ def values_in(text: str) -> Iterator[tuple[int, Any]]:
     >>> list(values_in('[{"a": 1.10},\n "b"]\n[1, 2]'))
     [(1, {'a': 1.10}), (2, 'b'), (3, [1, 2])]
     """
-    line, counted = 1, 0
-    for start, value in _starts(text):
-        line, counted = line + text.count("\n", counted, start), start
-        yield line, value
-
-
-def _starts(text: str) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(
         parse_float=_Fraction, parse_constant=_Fraction, object_pairs_hook=_as_dict
     )
-    end = 0
+    line, counted, end = 1, 0, 0
     while found := _VALUE_START.search(text, end):
         value, end = _decode(decoder, text, found.start())
-        if isinstance(value, list) and all(map(_can_stand_alone, value)):
-            yield from zip(_item_starts(text, found.start()), value)
-        else:
-            yield found.start(), value
+        is_list = isinstance(value, list) and all(map(_can_stand_alone, value))
+        starts = _item_starts(text, found.start()) if is_list else [found.start()]
+        for start, item in zip(starts, value if is_list else [value]):
+            line, counted = line + text.count("\n", counted, start), start
+            yield line, item
 
 
 def _decode(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]:
