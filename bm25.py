@@ -261,12 +261,12 @@ _SAME_LETTER = dict(
 
 _CJK = "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _THAI = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # with Lao, Myanmar and Khmer
-UNSPACED = _CJK + _THAI  # the scripts that put no space between words
+UNSPACED_CHARS = _CJK + _THAI  # for a character class: scripts with no space between words
 _HANGUL = "\uac00-\ud7a3"
-_OTHER = f"[^{UNSPACED}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}][{UNSPACED}]*")  # It is found sooner than with "+".
+_OTHER = f"[^{UNSPACED_CHARS}{_HANGUL} {_IN_WORDS}]"  # not \w, which leaves out Indic vowel signs
+_UNSPACED = re.compile(f"[{UNSPACED_CHARS}][{UNSPACED_CHARS}]*")  # quicker than with "+"
 # It ends at a space, a long dash or CJK punctuation. A run of the three scripts may be many words.
-_TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{UNSPACED}{_HANGUL}]+")
+_TYPED_WORD = re.compile(rf"[^\s\u2014\u3001-\u303f{UNSPACED_CHARS}{_HANGUL}]+")
 _PLAIN_WORD = re.compile("[A-Z]?[a-z]+|[0-9]+")  # It has one spelling.
 _SCRIPT_RUN = re.compile(
     rf"""([{_CJK}]+) | ([{_THAI}]+) | ([{_HANGUL}]+)
@@ -630,7 +630,7 @@ def _length(text: str) -> int:
     >>> _length("Set maxAge to 3.9 seconds."), _length("大桥 GPU")  # 3 and 9 are two runs
     (6, 4)
     """
-    return len(_RUN.findall(text)) + sum(map(len, _UNSPACED_RUN.findall(text)))
+    return len(_RUN.findall(text)) + sum(map(len, _UNSPACED.findall(text)))
 
 
 class _WordIndex(_InvertedIndex):
@@ -668,7 +668,8 @@ class _WordIndex(_InvertedIndex):
         ASCII are shared out apart, since any word there earns twice. "cual" gets half a share for
         "cuál", as it may be another word. A term of several words takes its largest share.
         """
-        words = set(_TYPED_WORD.findall(_unicode_form("NFKC", BROKEN_LINE.sub("-", query))))
+        typed = BROKEN_LINE.sub("-", FRAME.sub("", query))
+        words = set(_TYPED_WORD.findall(_unicode_form("NFKC", typed)))
         plain = {word for word in words if _PLAIN_WORD.fullmatch(word)}
         shares = dict.fromkeys(self.with_stand_ins(set(map(_fold, plain)) - _STOP_WORDS), 1.0)
         for word in words - plain:
@@ -706,9 +707,9 @@ class _WordIndex(_InvertedIndex):
     def occurrences(self) -> Mapping[str, list[int]]:
         found: dict[str, list[int]] = defaultdict(list)
         for word, passages in self.words().items():
-            terms = [term for term in tokenize(word) if not _UNSPACED_RUN.match(term)]
+            terms = [term for term in tokenize(word) if not _UNSPACED.match(term)]
             # A term without spaces counts wherever it starts, even if it is shorter than a gram.
-            for run in _UNSPACED_RUN.findall(word):
+            for run in _UNSPACED.findall(word):
                 for n in range(1, 5 if min(run) < "\u3000" else 3):
                     terms += [run[i : i + n] for i in range(len(run) - n + 1)]
             for term in terms:
@@ -733,14 +734,9 @@ class _WordIndex(_InvertedIndex):
         found = {}
         for first, second in zip(words, words[1:]):
             pair = _bare(f"{first} {second}")
-            if (
-                first
-                and second
-                and set(pair.split()) - _STOP_WORDS
-                and not _UNSPACED_RUN.search(pair)
-            ):
+            if first and second and set(pair.split()) - _STOP_WORDS and not _UNSPACED.search(pair):
                 found[pair] = self.side_by_side(first, second, among)
-        for run in _UNSPACED_RUN.findall(text):
+        for run in _UNSPACED.findall(text):
             size = 6 if run < "\u3000" else 3
             for i in range(len(run) - size + 1):
                 gram = run[i : i + size]
@@ -812,7 +808,7 @@ class _SearchIndex(_WordIndex):
         return postings
 
     def search(self, term: str) -> _Postings:
-        if _UNSPACED_RUN.match(term):
+        if _UNSPACED.match(term):
             return {i: _count(term, text) for i, text in enumerate(self.texts) if term in text}
         self.searches += 1
         if self.searches <= 70:
@@ -1004,7 +1000,7 @@ def _replace_each(text: str, chars: set[str], form: Callable[[str], str]) -> str
 def _length_quickly(text: str) -> int:
     """Return `_length(text)`. "to 3.9" becomes " xx x x", where each run starts with " x"."""
     runs = f" {text}".encode("ascii", "replace").translate(_RUN_BYTES).count(b" x")
-    return runs if text.isascii() else runs + sum(map(len, _UNSPACED_RUN.findall(text)))
+    return runs if text.isascii() else runs + sum(map(len, _UNSPACED.findall(text)))
 
 
 _OurIndex = _SearchIndex
