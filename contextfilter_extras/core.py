@@ -18,6 +18,12 @@ log = logging.getLogger(__name__.removesuffix("_extras.core"))
 
 Progress = Callable[[int, int], None]  # takes the work done, and its total
 
+# Words and their worth
+K1 = bm25.K1
+worth = bm25.worth
+BROKEN_LINE = bm25.BROKEN_LINE
+UNSPACED_CHARS = bm25.UNSPACED_CHARS
+
 # What users have too
 BM25 = bm25.BM25
 TermScore = bm25.TermScore

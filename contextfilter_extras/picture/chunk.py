@@ -8,14 +8,13 @@ import math
 import re
 from itertools import chain
 
-from ..core import Passage, Selection, TermScore
+from ..core import K1, Passage, Selection, TermScore, worth
 from .axis import figure
 from .bars import Bar
 from .marks import Marker, merged
 from .markup import Markup, join, link, tag
 
 _MAX_CHARS = 10_000  # In mode none, a chunk is a whole page.
-_K1 = 1.5
 _SIGNALS = {
     "match": "BM25 over the best BM25, squared",
     "nearby": "how well the chunks around it match",
@@ -75,7 +74,7 @@ def _working(bar: Bar, selection: Selection, only_around: set[str]) -> list[Mark
     if not chunk.terms:
         return [tag("p.aside", "It has no term of the question that counts, so it scores 0.")]
     rows = [_term(part, part.term in only_around) for part in chunk.terms]
-    formula = f"idf × f × {_K1 + 1} / (f + {_K1} × L)"
+    formula = f"idf × f × {K1 + 1} / (f + {K1} × L)"
     table = _table(["term", formula], rows, chunk.score)
     return [table, tag("p.aside", " ".join(_legend(bar, selection)))]
 
@@ -83,8 +82,8 @@ def _working(bar: Bar, selection: Selection, only_around: set[str]) -> list[Mark
 def _term(part: TermScore, only_around: bool) -> tuple[Markup, str, float]:
     """Write BM25's formula with the numbers in. What is left over is the wordings' weight."""
     idf, f, length = part.idf, part.count, part.length_factor
-    points = idf * f * (_K1 + 1) / (f + _K1 * length)
-    working = f"{figure(idf)} × {f} × {_K1 + 1} / ({f} + {_K1} × {figure(length)})"
+    points = worth(idf, f, length)
+    working = f"{figure(idf)} × {f} × {K1 + 1} / ({f} + {K1} × {figure(length)})"
     if not math.isclose(points, part.contribution):
         working += f" × {part.contribution / points:.3g}"
     where = [tag("small", "only in a title, heading or name")] if only_around else []

@@ -11,21 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
 
 from ..choosing.literals import count_in, literals_in
+from ..core import BROKEN_LINE, UNSPACED_CHARS
 
 Span = tuple[int, int]
 
-# Scripts that put no space between words: Thai to Khmer, kana and ideographs.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30ff\u3400-\u9fff"
-    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
-)
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_WORD = re.compile(
-    rf"""(?: (?<=\w) [-\xad\u2010] [ \t]* \n [ \t]*   # A word goes on after a hyphen and line end.
-           | [^\s{_UNSPACED}] )+
-    """,
-    re.VERBOSE,
-)
+_IS_UNSPACED = re.compile(f"[{UNSPACED_CHARS}]")
+# A word goes on after a broken line. Half-width kana are unspaced too, once normalised.
+_WORD = re.compile(rf"(?:{BROKEN_LINE.pattern}|[^\s{UNSPACED_CHARS}\uff66-\uff9f])+")
 
 
 class Marker:
