@@ -688,7 +688,7 @@ def number_around(text: str, position: int) -> range:
 
 # ---- Copies: dropping them may cost a repeat, never an answer -----------------------------------
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
+_UNSPACED = bm25.UNSPACED_CHARS
 _WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\n(?=[{_UNSPACED}])")
 _SPACES = " \t\r\n\f\v\xa0\u3000"
 _SPACE_RUN = re.compile(f"[{_SPACES}]+")
