@@ -360,11 +360,14 @@ class Query:
         note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
         return Ranking(mode, self.scores, None, wanted, notes=[note], why="opening")
 
+    def words(self) -> list[str]:
+        """Return the words as typed, but for lone letters and those that frame the question."""
+        typed = _TYPED_WORD.findall(bm25.FRAME.sub("", self.text))
+        words = [word.rstrip(".:?!'`*’”»؟।") for word in typed]
+        return [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
+
     def unscored_words(self) -> list[str]:
-        """Return the words, as typed, that no scorer could see. Lone letters are passed over."""
-        words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(self.text)]
-        words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
-        return [word for word in words if not self.index.search.holds(word)]
+        return [word for word in self.words() if not self.index.search.holds(word)]
 
 
 @dataclass(frozen=True)

@@ -1430,6 +1430,7 @@ class Unmatched(Case):
             "How do I configure a Kubernetes ingress? Kubernetes!": ["Kubernetes", "ingress"],
             "Why doesn't configuring Postgres's wifi pools work, x?": ["work"],
             "WHO pool-size pool_size (--size) configx --heron": ["--heron"],
+            "Could you explain how much heron 水獭 eat, please?": ["heron", "eat"],
             "книга собака 3.9 4.2": ["собака", "4.2"],
             "pool,heron 60,000": ["heron", "60,000"],
             "水獭的Kubernetes大桥": ["Kubernetes", "大桥"],

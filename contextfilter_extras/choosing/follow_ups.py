@@ -35,7 +35,7 @@ def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
 def _for_unscored_words(ranking: Ranking, query: Query) -> tuple[list[Pick], list[Note]]:
     """An address can be the answer. If only unscored text has a word, send the first of that."""
     index, corpus = query.index, query.index.corpus
-    hidden = [word for word in query.unscored_words() if index.unscored().holds(word)]
+    hidden = [word for word in query.words() if _is_only_unscored(word, query)]
     if not hidden:
         return [], []
     picks = []
@@ -47,6 +47,12 @@ def _for_unscored_words(ranking: Ranking, query: Query) -> tuple[list[Pick], lis
     where = "link addresses, contents lists or text past the page cap"
     held = f"only {where}, which earn no score, hold: {', '.join(hidden)}"
     return picks, [Note("unscored_words", held)]
+
+
+def _is_only_unscored(word: str, query: Query) -> bool:
+    """Go by the pieces, since CVE-2031-4471 scores by "CVE" even where no scorer sees the rest."""
+    index, pieces = query.index, re.split("[-_.:/@]", word)
+    return not all(map(index.search.holds, pieces)) and all(map(index.unscored().holds, pieces))
 
 
 def _with_every_term(postings: Mapping[str, Mapping[int, int]]) -> set[int]:

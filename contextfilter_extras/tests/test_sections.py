@@ -67,6 +67,11 @@ class Sections(Case):
         for query, place in ("zebra", 0), ("download zebra", 1):
             self.assertIn("/zebra", texts(select(query, [text], sections=True))[place])
 
+    def test_an_address_is_sent_though_a_piece_of_the_word_scores_elsewhere(self):
+        text = f"# A\n{filler(1)}\n# B\nSee https://a.example/bug-4471\n# C\nReport each bug."
+        self.assertIn("/bug-4471", select("bug-4471", [text], sections=True).context)
+        self.assertEqual(codes(select("bug-4472", [text], sections=True)), [])
+
     def test_a_definition_ends_where_its_indentation_does(self):
         text = "# A\na\n\n-f\n--force\n: f\n\n  run()\n  : r\n\n  more f\n\nafter"
         found = [path for path, _ in self.paths(text)]
