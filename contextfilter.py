@@ -378,11 +378,14 @@ class Query:
         note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
         return Ranking(mode, self.scores, None, wanted, notes=[note], why="opening")
 
+    def words(self) -> list[str]:
+        """Return the words as typed, but for lone letters and those that frame the question."""
+        typed = _TYPED_WORD.findall(bm25.FRAME.sub("", self.text))
+        words = [word.rstrip(".:?!'`*’”»؟।") for word in typed]
+        return [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
+
     def unscored_words(self) -> list[str]:
-        """Return the words, as typed, that no scorer could see. Lone letters are passed over."""
-        words = [word.rstrip(".:?!'`*’”»؟।") for word in _TYPED_WORD.findall(self.text)]
-        words = [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
-        return [word for word in words if not self.index.search.holds(word)]
+        return [word for word in self.words() if not self.index.search.holds(word)]
 
 
 @dataclass(frozen=True)
@@ -713,7 +716,7 @@ def number_around(text: str, position: int) -> range:
 
 # ---- Copies: dropping them may cost a repeat, never an answer -----------------------------------
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u9fff"  # Thai to Chinese
+_UNSPACED = bm25.UNSPACED_CHARS
 _WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\n(?=[{_UNSPACED}])")
 _SPACES = " \t\r\n\f\v\xa0\u3000"
 _SPACE_RUN = re.compile(f"[{_SPACES}]+")
