@@ -7,7 +7,7 @@ from __future__ import annotations
 import re
 from itertools import accumulate
 
-from ..outline import TERM_LEVEL, Heading, Outline, Table
+from ..outline import TERM_LEVEL, Heading, Outline
 from .code import blank, code_blocks, rewrite
 from .headings import HeadingLines, marked_headings
 from .kinds import CODE_FILES, NEVER_UNDERLINED, is_markdown, suffix_of
@@ -32,7 +32,7 @@ def guess_outline(text: str, url: str) -> Outline:
     headings = [_in_text(x, text, starts) for x in _heading_lines(lines, markdown, suffix)]
     return Outline(
         headings=tuple(headings),
-        tables=tuple(Table(*table) for table in pipe_tables(prose)),
+        tables=tuple(pipe_tables(prose)),
         blocks=tuple(sorted([*code, *sentences_over(breaks, prose)])),
         menus=tuple(menu_lines(prose, headings)),
     )

@@ -11,8 +11,8 @@ from collections import Counter
 from itertools import accumulate
 
 from ..outline import Outline, Table
+from .headers import has_names, header_height, row_of
 from .kinds import suffix_of
-from .tables import header_height, names_columns
 
 # In quotes from the start of a cell, with "" for a quote inside.
 _QUOTED_CELL = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"')
@@ -32,9 +32,9 @@ def csv_outline(text: str) -> Outline:
     if first is None:
         return Outline(tables=(Table(0, len(text), ""),), blocks=cells)
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
-    end = starts[first + header_height(rows[first:])] - 1
+    end = starts[first + header_height([*map(row_of, rows[first:])])] - 1
     later = _AFTER_A_BLANK.finditer(one_a_line, end + 1)
-    others = (line.start() for line in later if names_columns(line[1].split(separator)))
+    others = (line.start() for line in later if has_names(row_of(line[1].split(separator))))
     table = Table(end, next(others, len(text)), text[starts[first] : end].rstrip(" "))
     return Outline(tables=(table,), blocks=cells)
 
@@ -56,24 +56,20 @@ def _first_lines(text: str) -> list[str]:
 
 
 def _csv_header(rows: list[list[str]]) -> int | None:
-    """Return the header's place, if just one of the first ten rows is like a header.
+    """Return where the table starts, if just one of the first ten rows can start a header.
 
-    It reaches as far as most rows do, and holds no number. It is the first such row or follows a
-    blank line. The row above it is no header with an unnamed last column.
+    It reaches as far as most rows do. It is the first such row or follows a blank line. The row
+    above it is no header with an unnamed last column.
     """
-    reach = list(map(_reach, rows))
+    cells = list(map(row_of, rows))
+    reach = [max(row, default=-1) + 1 for row in cells]
     usual = max(filter(None, reach), key=reach.count, default=1)
-    full = [n for n, cells in enumerate(reach[:10]) if cells >= usual]
-    found = [n for n in full if (n == full[0] or not reach[n - 1]) and names_columns(rows[n])]
+    full = [n for n, width in enumerate(reach[:10]) if width >= usual]
+    found = [n for n in full if (n == full[0] or not reach[n - 1]) and header_height(cells[n:])]
     if len(found) != 1:
         return None
     n = found[0]
     return None if n and reach[n - 1] > 1 and len(rows[n - 1]) >= usual else n
-
-
-def _reach(row: list[str]) -> int:
-    """Count the cells up to the last one that is not blank."""
-    return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 def _separate(lines: list[str]) -> tuple[str, list[list[str]]]:

@@ -10,16 +10,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core import shorten
+from ...guessing.headers import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
 from ..parts import Refused
 from .lines import Line, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
 
 MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
 _MAX_COLUMNS = 250  # Spans reach no further, so that time stays linear.
-_MAX_HEADER_ROWS = 4
 _SHORT, _LONG = 200, 2_000  # characters in a cell that is a name, and in one that is a page
-_FIGURE = re.compile(r"[-+−$€£<>~ ]*\d[\d.,:/% -]*(?:[^\W\d]{1,3}|[$€£])?")
-_YEAR = re.compile(r"(?:19|20)\d\d")  # which may name a column
 _BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
 
 
@@ -94,7 +92,7 @@ class Tables:
         while n < len(rows):
             if _starts_anew(rows, n):
                 yield Run(header.copy(), rows[start:n])
-                start = n + _header_height(rows[n : n + _MAX_HEADER_ROWS + 1])
+                start = n + _header_height(rows[n : n + ROWS_SEEN])
                 header[:] = rows[n:start]
                 n = start
             n += 1
@@ -212,65 +210,30 @@ def _is_marked(row: Row) -> bool:
 
 def _has_no_values(rows: list[Row]) -> bool:
     """If every row is marked as a header, the marks are only for looks."""
-    return len(rows) > _MAX_HEADER_ROWS and all(map(_is_marked, rows))
+    return len(rows) > MAX_HEADER_ROWS and all(map(_is_marked, rows))
 
 
 def _starts_anew(rows: list[Row], n: int) -> bool:
     """Below the top, a header is told from a subtitle or a total by its words and its rows."""
-    if n + 1 >= len(rows) or len(rows[n].cells) < 2:
+    if n + 1 >= len(rows) or len(rows[n].cells) < 2 or not _is_marked(rows[n]):
         return False
-    return _is_marked(rows[n]) and _has_names(rows[n]) and len(set(rows[n].values) - {""}) > 1
+    return has_names(row_of(rows[n].values)) and len(set(rows[n].values) - {""}) > 1
 
 
 def _header_height(rows: list[Row]) -> int:
     """Count the rows of the header that these start with. A title above it is a part of it."""
-    height = 0
-    for n, row in enumerate(rows[:_MAX_HEADER_ROWS]):
+    cells = [row_of(row.values, all(map(_is_bold, row.cells))) for row in rows[:ROWS_SEEN]]
+    declared = 0
+    for n, row in enumerate(rows[:MAX_HEADER_ROWS]):
         is_title = len(row.values) == 1
-        if _is_marked(row) and not is_title and (not height or _names_more(rows[n - 1], row)):
-            height = n + 1
-        elif height or not is_title:
-            return height or _unmarked_height(rows, n)
-    return height
-
-
-def _names_more(above: Row, row: Row) -> bool:
-    """Say whether a marked row goes on with a header, and is no row of totals."""
-    return row.group == "thead" or _has_spans(above) or _has_names(row)
-
-
-def _has_spans(row: Row) -> bool:
-    return len(row.cells) < len(row.values)
-
-
-def _unmarked_height(rows: list[Row], n: int) -> int:
-    """Row n is a header if it is bold and others are not, or is words above a column of figures."""
-    first, below = rows[n], rows[n + 1 : n + 21]
-    if not below or any(cell.tag == "th" for cell in first.cells):
-        return 0
-    extra = len(below) > 1 and _has_spans(first) and _has_names(below[0])  # a row of subheadings
-    if _is_bold_row(first) and not _is_bold_row(below[len(below) // 2]):
-        return n + 1 + (extra and _is_bold_row(below[0]))
-    return (n + 1 + extra) * (_has_names(first) and _is_above_figures(first, below[extra:]))
-
-
-def _is_above_figures(header: Row, rows: list[Row]) -> bool:
-    for column, name in enumerate(header.values[:_MAX_COLUMNS]):
-        values = [value for row in rows for value in row.values[column : column + 1] if value]
-        figures = sum(bool(_FIGURE.fullmatch(value)) for value in values)
-        if name and values and figures >= 0.8 * len(values):
-            return True
-    return False
-
-
-def _has_names(row: Row) -> bool:
-    """Say whether a row has no figure. Years name columns only if there are several."""
-    figures = [value for value in row.values if _FIGURE.fullmatch(value)]
-    return not figures or (len(figures) > 1 and all(map(_YEAR.fullmatch, figures)))
-
-
-def _is_bold_row(row: Row) -> bool:
-    return all(map(_is_bold, row.cells))
+        is_total = declared and row.group != "thead" and not has_names(cells[n])
+        if _is_marked(row) and not (is_title or is_total):
+            declared = n + 1
+        elif declared or not is_title:
+            if not declared and any(cell.tag == "th" for cell in row.cells):
+                return 0  # The markup says that it is the rows which have names.
+            break
+    return header_height(cells, declared)
 
 
 def _is_bold(node: Node | str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from ...guessing.headers import header_height, row_of
 from .roff import Line
 
 _COLUMN = re.compile(r"([lrcnas^_=-])((?:\([^()]*\)|f\(..|f\[[^][]*\]|f.|[^lrcnas^_=-])*)", re.I)
@@ -40,13 +41,8 @@ def read(lines: Iterator[Line], text_of: Callable[[Line], str]) -> tuple[list[Ro
             cells = _cells(line, lines, tab, text_of)
             _fill_spans(cells, columns, rows[-1].cells if rows else [])
             rows.append(Row(line.number, cells, _is_bold(line, columns)))
-    return _parted(rows, ruled)
-
-
-def _parted(rows: list[Row], ruled: list[int]) -> tuple[list[Row], list[Row]]:
-    """The first row is a header if it is bold or ruled off, and others are not."""
-    is_bold = len(rows) > 1 and rows[0].is_bold and not rows[-1].is_bold
-    height = int(is_bold or (1 in ruled and 2 not in ruled and len(rows) > 1))
+    is_ruled_off = 1 in ruled and 2 not in ruled and len(rows) > 1
+    height = header_height([row_of(row.cells, row.is_bold) for row in rows], int(is_ruled_off))
     return rows[:height], [row for row in rows[height:] if any(row.cells)]
 
 

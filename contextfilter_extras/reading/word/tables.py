@@ -10,8 +10,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ...core import shorten
+from ...guessing.headers import Cell, Row, header_height, is_bold
 from ..office.package import Package, is_on, value
-from ..office.tables import Cell, Row, header_height, is_bold
 from ..parts import Refused
 from .blocks import Block, Grid, Paragraph, find, kind_of, one_line
 from .styles import Properties, properties
@@ -69,11 +69,11 @@ class Tables:
             return marked, True
         if not rows or _is_frame(rows[0], False):
             return 0, False
-        cells = [row.cells for row in rows[:5]]
+        cells = [row.cells for row in rows]
         look = self.first_row_look(table)
         if look is False and not is_bold(cells[0]):
             return 0, False
-        return header_height(cells, bool(look)), bool(look)
+        return header_height(cells, 1 if look else 0), bool(look)
 
     def first_row_look(self, table: Element) -> bool | None:
         """Word switches it on in every new table, so it counts only where the style shows it."""

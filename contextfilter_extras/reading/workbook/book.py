@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
+from ...guessing.headers import Cell, is_title
 from ..office.package import Allowance, Links, Package
-from ..office.tables import Cell, is_title
 from ..parts import Part, Refused
 from ..writer import Writer
 from . import notes as workbook_notes

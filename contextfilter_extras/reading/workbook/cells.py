@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from ...guessing.headers import Cell, Row
 from ..office.package import Package, is_on, value
-from ..office.tables import Cell, Row
 from ..office.text import Run, in_font, join
 from ..parts import Refused
 from .numbers import BUILT_IN, show

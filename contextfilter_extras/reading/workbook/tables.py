@@ -4,14 +4,13 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect
 from itertools import groupby
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from ...guessing.headers import Row, has_names, header_height, is_bold, is_title
 from ..office.package import Allowance
-from ..office.tables import Cell, Row, header_height, is_bold, is_title
 from .cells import Area, Rows, area, within
 
 
@@ -102,21 +101,14 @@ def _is_prose(rows: Rows) -> bool:
 
 
 def _starts_table(block: list[Row], columns: set[int]) -> bool:
-    """A header is a row over others that is bold, or is words over numbers or over new columns."""
+    """After a spacer, words over words in the same columns are only more rows."""
     rows = block[_count_titles(block) :]
-    if len(rows) < 2:
+    if len(rows) < 2 or not has_names(rows[0]):  # It may be a subtotal.
         return False
     first, second = rows[:2]
-    if any(map(_is_data, first.values())):  # It may be a subtotal.
-        return False
-    if is_bold(first) and not is_bold(second):
-        return True
-    return any(n not in columns or (n in second and second[n].is_number) for n in first)
-
-
-def _is_data(cell: Cell) -> bool:
-    """A number is data, unless it is a bold year or date."""
-    return cell.is_number and not (cell.is_bold and re.search(r"\b(19|20)\d\d\b", cell.text))
+    has_numbers = any(second[n].is_number for n in first if n in second)
+    stands_out = has_numbers or (is_bold(first) and not is_bold(second))
+    return not first.keys() <= columns or (stands_out and header_height(rows) > 0)
 
 
 def _count_titles(rows: list[Row]) -> int:
