@@ -60,7 +60,9 @@ def sections_of(text: str, headings: Iterable[Heading]) -> list[Section]:
 
 def _heading_name(line: str) -> str:
     words = " ".join(ADDRESS.sub("]", line[:1000]).split())
-    name: str = shorten(re.sub(r" #+$| ?¶", "", words), _MAX_HEADING_CHARS)  # less anchor marks
+    name: str = shorten(
+        re.sub(r" #+$| ?¶| ?\{$", "", words), _MAX_HEADING_CHARS
+    )  # less anchor marks
     return name
 
 

@@ -12,13 +12,16 @@ from itertools import chain
 from ..core import Chunk, Layout, Page, Settings, number_around, shorten
 from ..guessing.code import rewrite
 from ..guessing.guess import guess_outline
-from ..guessing.menus import ADDRESS
+from ..guessing.kinds import CODE_FILES, suffix_of
+from ..guessing.menus import ADDRESS, pointers
+from ..guessing.owners import defined_names
 from ..guessing.page_breaks import SENTENCE_END
 from ..guessing.separated import is_tabbed
-from ..outline import Outline, Span
+from ..outline import Outline
 from .paths import Section, sections_of, title_of
 
 _MAX_HEADER_CHARS = 1_000  # Every record of a table repeats it.
+_DEFINITION_WEIGHT = 8  # A caller may say a name on every line, and its definition only once.
 
 
 def has_sections(page: Page, settings: Settings) -> bool:
@@ -27,21 +30,24 @@ def has_sections(page: Page, settings: Settings) -> bool:
 
 def chunk_sections(page: Page, size: int, overlap: int) -> Iterator[Chunk]:
     """Cut each section on its own. A scorer sees the path, the table's header and the prose."""
-    outline = page.document and page.document.outline or guess_outline(page.text, page.url)
-    to_cut = _text_to_cut(page, outline, size)
-    is_index = _is_menu(_menu_lines(outline, 0, len(page.text)), len(page.text), 0.7)
+    outline = page.document and page.document.outline or guess_outline(page.text, page.url, size)
+    to_cut, unscored = _text_to_cut(page, outline, size), pointers(page, outline)
+    # The text, offset for offset, with a \0 for each character that only points elsewhere.
+    own = rewrite(page.text, unscored, lambda pointer: "\0" * len(pointer))
+    menu_chars = sum(end - start for start, end in outline.menus)
+    is_index = len(outline.menus) >= 3 and menu_chars >= 0.7 * len(page.text)
+    is_code = suffix_of(page.url) in CODE_FILES
     feeds = [match.start() for match in re.finditer("\f", page.text)]
     for start, end, path in _spans(page, outline, to_cut, size, overlap):
         title, header = title_of(page.title, path), _header(outline, to_cut, start)
-        text = page.text[start:end]
-        lines = [*filter(None, [title, header]), text]
-        if is_index:
-            lines = []
-        elif _is_menu(menu := _menu_lines(outline, start, end), len(text), 0.5):
-            lines = [rewrite(text, menu, lambda line: "")]  # Only its own prose earns a score.
-        seen = ADDRESS.sub("]", "\n".join(lines)).strip() or "..."
+        prose = own[start:end].replace("\0", "") if unscored else own[start:end]
+        # A chunk that mostly points elsewhere is not about its headings.
+        lines = [title, header, prose] if 2 * len(prose) > end - start else [prose]
+        if is_code:
+            lines += [" ".join([name] * _DEFINITION_WEIGHT) for name in defined_names(prose)]
+        seen = "" if is_index else ADDRESS.sub("]", "\n".join(filter(None, lines))).strip()
         pdf_page = bisect(feeds, start) + 1 if feeds else None
-        yield Chunk(page, start, end, seen, title, path, header, pdf_page)
+        yield Chunk(page, start, end, seen or "...", title, path, header, pdf_page)
 
 
 def _text_to_cut(page: Page, outline: Outline, size: int) -> str:
@@ -53,17 +59,6 @@ def _text_to_cut(page: Page, outline: Outline, size: int) -> str:
     text = rewrite(page.text.replace("\r\n", " \n"), outline.blocks, hide_line_ends)
     # A tab is white space, so an empty first cell would be stripped from its chunk.
     return text.replace("\t", ",") if is_tabbed(page.text, page.url) else text
-
-
-def _menu_lines(outline: Outline, start: int, end: int) -> list[Span]:
-    """Return the lines that start in this stretch and only point elsewhere, counted from it."""
-    menus = outline.menus[bisect(outline.menus, (start,)) : bisect(outline.menus, (end,))]
-    return [(first - start, min(last, end) - start) for first, last in menus]
-
-
-def _is_menu(lines: list[Span], length: int, share: float) -> bool:
-    """A contents list has every word, and no answer. It takes three lines and this share."""
-    return len(lines) >= 3 and sum(end - start for start, end in lines) >= share * length
 
 
 def _header(outline: Outline, to_cut: str, start: int) -> str:

@@ -10,21 +10,26 @@ from itertools import accumulate
 from ..outline import TERM_LEVEL, Heading, Outline
 from .code import blank, code_blocks, rewrite
 from .headings import HeadingLines, marked_headings
-from .kinds import CODE_FILES, NEVER_UNDERLINED, is_markdown, suffix_of
+from .kinds import CODE_FILES, INI_FILES, NEVER_UNDERLINED, is_markdown, suffix_of
 from .menus import menu_lines
+from .owners import owners_outline
 from .page_breaks import blank_page_break, page_breaks, sentences_over
 from .separated import csv_outline
 from .tables import pipe_tables
 from .unmarked import unmarked_headings
 
+_HEADING_MARKS = {".org": re.compile(r"(\*{1,20}) (.+)"), ".adoc": re.compile("(={1,6}) (.+)")}
 
-def guess_outline(text: str, url: str) -> Outline:
+
+def guess_outline(text: str, url: str, size: int) -> Outline:
     """Invariant: each form of the text here has its offsets, so characters are only replaced."""
     suffix = suffix_of(url)
     markdown = is_markdown(text, url)
     text = text.replace("\r\n", " \n")
     if suffix in (".csv", ".tsv"):
         return csv_outline(text)
+    if suffix in CODE_FILES:
+        return owners_outline(text, size, suffix in INI_FILES)
     code, breaks = list(code_blocks(text, markdown)), page_breaks(text)
     prose = rewrite(rewrite(text, code, blank), breaks, blank_page_break)
     lines = prose.split("\n")
@@ -39,10 +44,10 @@ def guess_outline(text: str, url: str) -> Outline:
 
 
 def _heading_lines(lines: list[str], markdown: bool, suffix: str) -> list[HeadingLines]:
-    if suffix in CODE_FILES:
-        return []
-    has_marks = markdown or suffix not in NEVER_UNDERLINED
-    marked = marked_headings(lines, markdown) if has_marks else []
+    if mark := _HEADING_MARKS.get(suffix):
+        marked_lines = ((n, x) for n, line in enumerate(lines) if (x := mark.match(line)))
+        return [HeadingLines(n, n, len(x[1]), x[2]) for n, x in marked_lines]
+    marked = marked_headings(lines, markdown) if markdown or suffix not in NEVER_UNDERLINED else []
     return sorted(marked + unmarked_headings(lines, markdown, marked))
 
 

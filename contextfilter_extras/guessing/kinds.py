@@ -8,12 +8,17 @@ import os
 import re
 
 _MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
-CODE_FILES = """.conf .cfg .cnf .ini .env .properties .toml .yaml .yml .service .allow .deny .tf
-    .sh .bash .zsh .ps1 .bat .py .rb .pl .php .js .ts .c .h .go .rs .java .sql .log""".split()
-NEVER_UNDERLINED = ".pdf", ".eml", ".adoc"  # There a rule is a table's, a quotation's or code's.
+INI_FILES = """.conf .cfg .cnf .ini .env .properties .toml .service .timer .socket .desktop .repo
+    .allow .deny""".split()  # There a line in brackets starts a section.
+CODE_FILES = (
+    INI_FILES
+    + """.yaml .yml .xml .tf .hcl .sh .bash .zsh .ps1 .bat .py .pyi .rb .pl .php
+    .lua .js .jsx .ts .tsx .css .c .h .cc .cpp .cs .go .rs .java .kt .swift .sql .log""".split()
+)
+NEVER_UNDERLINED = ".pdf", ".eml"  # There a rule is a table's or a quotation's.
 
 _AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")
-_SETTINGS_NAME = re.compile(r"(?:_config|rc|dockerfile|makefile|tab|sudoers)$|(?:^|/)etc/")
+_SETTINGS_NAME = re.compile(r"(?:config|rc|(?:docker|make)file|tab|sudoers)$|(?:^|/)(?:etc|nginx)/")
 
 
 def suffix_of(url: str) -> str:
@@ -45,7 +50,7 @@ def is_markdown(text: str, url: str) -> bool:
     have one of the second level.
     """
     suffix = suffix_of(url)
-    if suffix in _MARKDOWN_FILES or suffix in CODE_FILES or "#" not in text:
+    if suffix in (*_MARKDOWN_FILES, *CODE_FILES, ".org", ".adoc") or "#" not in text:
         return suffix in _MARKDOWN_FILES
     text = _ANY_FENCE.sub("\n", "\n" + text)
     is_file = "\f" in text or (url and "://" not in url)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
+from ...guessing.menus import ONLY_LINKS
 from ..writer import fenced
 from .math import formula
 from .tree import BREAKS, CELLS, CODE, Node
@@ -18,9 +19,7 @@ _WHOLE = {*"img input select svg math m:math mml:math".split()}  # Their childre
 _SPACE = re.compile("[ \t\r\f]{2,}|[\t\r\f]")
 _SELF_LINK = {*"¶§#🔗↩", "↩\ufe0e", "\uf0c1"}  # what a link to a heading, or back to a note, shows
 _ADDRESS = re.compile(r"://|www\.|@")
-# What a line that points elsewhere has besides its links, each of which is a \0 here.
-_CONTENTS_ENTRY = re.compile(r"[\s\d.]{0,12}[^\w\0]*\0\W*")
-_INDEX_ENTRY = re.compile(r"[^\0]{1,80},\s*\0\W*")
+_INDEX_ENTRY = re.compile(r"[^\0]{1,80},\s*\0\W*")  # with a \0 for each link
 
 
 class Line:
@@ -51,7 +50,7 @@ class Line:
         for start, end in self.links:
             pieces[start:end] = ["\0"] * (end - start)
         rest = "".join(pieces).strip()
-        return bool(_CONTENTS_ENTRY.fullmatch(rest) or (is_item and _INDEX_ENTRY.fullmatch(rest)))
+        return bool(ONLY_LINKS.fullmatch(rest) or (is_item and _INDEX_ENTRY.fullmatch(rest)))
 
     def walk(self, parent: Node) -> None:
         children = _without_copies(parent) if "math" in parent.holds else parent.children

@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""In configuration and code, a line owns the more indented lines below it, as does a [section]."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..outline import TERM_LEVEL, Heading, Outline, Span
+from .code import rewrite
+
+_LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")  # Its lines may have any margin.
+_LINE = re.compile(r"(?m)^([ \t]*)(\S.*)")
+_PREFACE = re.compile(r"[#;*]|//|/\*|--(?!-)|<!--|@[\w.]+(?:\(|\s*$)")  # a comment or a decorator
+_SECTION = re.compile(r"\[\[?[^][,]+\]\]?\s*(?:[#;].*)?$")
+# A list's item, a bracket or an "end" may stand right under its owner. "} else {" is a new owner.
+_HANGS = re.compile(r"- |[)\]]|</|\}(?!.*\{\s*$)|(?:\{|end|fi|done|esac)\s*$")
+# One of many "server {" or "[[user]]" is told from the others by a name inside.
+_OWN_NAME = re.compile(r"(?i)(?:server_?)?name\b")
+_DEFINITION = re.compile(
+    r"""
+    ^[ \t]* (?: (?:\w+[ ]){0,3}? (?:def|class|func|function|fn|sub|struct|interface)[ ]
+                (?:\([^()\n]*\)[ ])? (\w+)                                  # after a keyword,
+              | (?!if|for|while) (?:[\w<>]+[ ]\**){0,5} (\w+)\([^()]*\)\s*\{ )  # or as in C
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+def owners_outline(text: str, size: int, has_brackets: bool) -> Outline:
+    """Divide what a chunk cannot hold among its owners. A small one stays whole among others."""
+    headings: list[Heading] = []
+    blocks: list[Span] = []
+    whole = 0  # where the last owner that fits a chunk ends
+    for start, body, level, name, end in sorted(_owners(text, has_brackets)):
+        if start >= whole and end:
+            if end - start > size / 5:
+                headings.append(Heading(start, body, level, name, end))
+            else:
+                blocks.append((start, end))
+            whole = end if end - start <= size else whole
+    return Outline(headings=tuple(headings), blocks=tuple(blocks))
+
+
+def _owners(text: str, has_brackets: bool) -> Iterator[Heading]:
+    """Yield each line that owns others. It starts with the comments right above it."""
+    above: list[tuple[float, Heading]] = []  # the lines that are open, each with its margin
+    end = 0  # of the last line that is no comment
+    for start, line in _statements(text):
+        margin: float = len(line[1].expandtabs()) + (0.5 if _HANGS.match(line[2]) else 0)
+        if has_brackets and _SECTION.match(line[2]):
+            margin = -1
+        while above and above[-1][0] >= margin:
+            if (owner := above.pop()[1]).body < end:
+                yield owner._replace(end=end)
+        if above and _OWN_NAME.match(line[2]) and above[-1][1].name.endswith(("{", "]]", ">")):
+            outer, owner = above.pop()
+            above.append((outer, owner._replace(name=f"{owner.name} {line[2].strip()}")))
+        end = line.end()
+        above.append((margin, Heading(start, end, TERM_LEVEL + len(above), line[2].strip())))
+    yield from (owner._replace(end=end) for _, owner in above if owner.body < end)
+
+
+def _statements(text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Yield each line that is no comment, after where the comments that touch it start."""
+    strings = (string.span() for string in _LONG_STRING.finditer(text))
+    start = follows = 0
+    for line in _LINE.finditer(rewrite(text, strings, lambda string: string.replace("\n", " "))):
+        if line.start() != follows:
+            start = line.start()
+        follows = line.end() + 1
+        if not _PREFACE.match(line[2]):
+            yield start, line
+            start = follows
+
+
+def defined_names(code: str) -> list[str]:
+    return [after_keyword or as_in_c for after_keyword, as_in_c in _DEFINITION.findall(code)]
