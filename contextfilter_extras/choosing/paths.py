@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..core import MAX_CHUNKS, shorten, too_many_chunks
+from ..guessing.headings import NUMBERED
 from ..guessing.menus import ADDRESS
-from ..guessing.unmarked import NUMBERED
 from ..outline import Heading
 
 _MAX_HEADINGS, _MAX_HEADING_CHARS = 12, 120  # Every record repeats its path.

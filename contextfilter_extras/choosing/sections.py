@@ -16,7 +16,7 @@ from ..guessing.kinds import CODE_FILES, suffix_of
 from ..guessing.menus import ADDRESS, pointers
 from ..guessing.owners import defined_names
 from ..guessing.page_breaks import SENTENCE_END
-from ..guessing.separated import is_tabbed
+from ..guessing.tables import is_tabbed
 from ..outline import Outline
 from .paths import Section, sections_of, title_of
 
@@ -31,7 +31,7 @@ def has_sections(page: Page, settings: Settings) -> bool:
 def chunk_sections(page: Page, size: int, overlap: int) -> Iterator[Chunk]:
     """Cut each section on its own. A scorer sees the path, the table's header and the prose."""
     outline = page.document and page.document.outline or guess_outline(page.text, page.url, size)
-    to_cut, unscored = _text_to_cut(page, outline, size), pointers(page, outline)
+    to_cut, unscored = _text_to_cut(page, outline, size), pointers(page.text, page.url, outline)
     # The text, offset for offset, with a \0 for each character that only points elsewhere.
     own = rewrite(page.text, unscored, lambda pointer: "\0" * len(pointer))
     menu_chars = sum(end - start for start, end in outline.menus)

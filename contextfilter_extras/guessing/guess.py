@@ -9,14 +9,12 @@ from itertools import accumulate
 
 from ..outline import TERM_LEVEL, Heading, Outline
 from .code import blank, code_blocks, rewrite
-from .headings import HeadingLines, marked_headings
+from .headings import HeadingLines, marked_headings, unmarked_headings
 from .kinds import CODE_FILES, INI_FILES, NEVER_UNDERLINED, is_markdown, suffix_of
 from .menus import menu_lines
 from .owners import owners_outline
 from .page_breaks import blank_page_break, page_breaks, sentences_over
-from .separated import csv_outline
-from .tables import pipe_tables
-from .unmarked import unmarked_headings
+from .tables import csv_outline, pipe_tables
 
 _HEADING_MARKS = {".org": re.compile(r"(\*{1,20}) (.+)"), ".adoc": re.compile("(={1,6}) (.+)")}
 

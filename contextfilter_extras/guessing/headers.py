@@ -107,7 +107,7 @@ def _is_like(cell: Cell, column: list[Cell]) -> bool:
     """Say whether a cell is one more of its column: a date over dates, or "A-1" over "A-2"."""
     if _is_figure(cell):
         return bool(column) and all(_PERIOD.search(below.text) for below in column)
-    shape, *others = (re.sub(r"\d[\d.,]*", "0", x.text) for x in [cell, *column])
+    shape, *others = (re.sub(r"\b\d[\d.,]*", "0", x.text) for x in [cell, *column])
     return shape in others
 
 

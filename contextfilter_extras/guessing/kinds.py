@@ -10,11 +10,9 @@ import re
 _MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # as we read them
 INI_FILES = """.conf .cfg .cnf .ini .env .properties .toml .service .timer .socket .desktop .repo
     .allow .deny""".split()  # There a line in brackets starts a section.
-CODE_FILES = (
-    INI_FILES
-    + """.yaml .yml .xml .tf .hcl .sh .bash .zsh .ps1 .bat .py .pyi .rb .pl .php
-    .lua .js .jsx .ts .tsx .css .c .h .cc .cpp .cs .go .rs .java .kt .swift .sql .log""".split()
-)
+_INDENTED = """.yaml .yml .xml .tf .hcl .sh .bash .zsh .ps1 .bat .py .pyi .rb .pl .php .lua .js .jsx
+    .ts .tsx .css .c .h .cc .cpp .cs .go .rs .java .kt .swift .sql .log""".split()
+CODE_FILES = INI_FILES + _INDENTED
 NEVER_UNDERLINED = ".pdf", ".eml"  # There a rule is a table's or a quotation's.
 
 _AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")

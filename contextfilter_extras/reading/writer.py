@@ -166,13 +166,8 @@ class Writer:
         return "\n".join([mark + first, *((margin + line).rstrip() for line in rest)])
 
     def finish(self, title: str = "") -> Part:
-        outline = Outline(
-            tuple(self.headings),
-            tuple(self.tables),
-            tuple(self.blocks),
-            tuple(self.menus),
-            tuple(self.places),
-        )
+        structure = tuple(self.headings), tuple(self.tables), tuple(self.blocks)
+        outline = Outline(*structure, tuple(self.menus), tuple(self.places))
         return Part("".join(self.pieces), title=title, outline=outline)
 
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...guessing.headings import BOXES
 from ..writer import Writer
-from .furniture import BOXES
 from .lines import Code, Line
 from .tables import Run, Tables
 from .tree import BLOCKS, CELLS, CODE, HEADINGS, Node

@@ -11,9 +11,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...guessing.headings import BOXES
 from .tree import CELLS, HEADINGS, Node
-
-BOXES = {*"note tip warning caution important danger admonition".split()}  # They title no section.
 
 # By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}

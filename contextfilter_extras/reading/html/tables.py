@@ -12,13 +12,15 @@ from typing import NamedTuple
 from ...core import shorten
 from ...guessing.headers import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
 from ..parts import Refused
-from .lines import Line, integer
+from .lines import Code, Line, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
 
 MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
 _MAX_COLUMNS = 250  # Spans reach no further, so that time stays linear.
 _SHORT, _LONG = 200, 2_000  # characters in a cell that is a name, and in one that is a page
 _BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
+# For each column, the value that a cell above puts there, and for how many rows more.
+_Reaching = dict[int, tuple[str, float]]
 
 
 class Row(NamedTuple):
@@ -47,7 +49,7 @@ class Tables:
         is_grid = any(len(_cells(row)) > 1 for _, row in found)
         header: list[Row] = []
         rows: list[Row] = []
-        reaching: dict[int, tuple[str, float]] = {}
+        reaching: _Reaching = {}
         for n, (group, node) in enumerate(found):
             if n and group is not found[n - 1][0]:
                 reaching.clear()  # No span crosses into another group.
@@ -60,7 +62,7 @@ class Tables:
                 rows.append(row)
         yield from self.runs(header, rows)
 
-    def row(self, node: Node, group: Node, reaching: dict[int, tuple[str, float]]) -> Row:
+    def row(self, node: Node, group: Node, reaching: _Reaching) -> Row:
         cells = _cells(node)
         lines = [Line() for _ in cells]
         for cell, line in zip(cells, lines):
@@ -80,7 +82,7 @@ class Tables:
 
     def runs(self, header: list[Row], rows: list[Row]) -> Iterator[Run]:
         """Cut rows at each header. `header` is the one in force, and is kept up to date."""
-        if _has_no_values(rows):
+        if len(rows) > MAX_HEADER_ROWS and all(map(_is_marked, rows)):  # only for the look of it
             yield Run([], rows)
             return
         start = 0 if header and not _starts_anew(rows, 0) else _header_height(rows)
@@ -138,7 +140,8 @@ def _holds_a_page(cells: list[Node]) -> bool:
     """Say whether cells hold long text, lines of code, or the columns of a list."""
     code = (block for cell in cells if cell.holds & CODE for block in cell.find("pre"))
     has_lists = {"li" in cell.holds for cell in cells if cell.size} == {True}
-    return has_lists or any(cell.size > _LONG for cell in cells) or any(map(_has_lines, code))
+    has_lines = any("\n" in Code(block).text().strip() for block in code)
+    return has_lists or has_lines or any(cell.size > _LONG for cell in cells)
 
 
 def _has_sections(cells: list[Node], has_header: bool) -> bool:
@@ -149,11 +152,6 @@ def _has_sections(cells: list[Node], has_header: bool) -> bool:
     if sum(cell.size > 0 for cell in cells) == 1:
         return titled[0].tag == "td" if titled else False
     return len(titled) == 1 and not has_header
-
-
-def _has_lines(code: Node) -> bool:
-    text = "".join(piece for piece in code.descendants() if isinstance(piece, str))
-    return "\n" in text.strip()
 
 
 def _value(cell: Node, line: Line) -> str:
@@ -169,11 +167,8 @@ def _name_of_icon(cell: Node) -> str:
     return next(filter(None, names), "")
 
 
-def _place(row: list[tuple[Node, str]], reaching: dict[int, tuple[str, float]]) -> list[str]:
-    """Return a row's value in each column. One that spans columns or rows is repeated in each.
-
-    `reaching` maps a column to the value that a cell above puts there, and for how many rows more.
-    """
+def _place(row: list[tuple[Node, str]], reaching: _Reaching) -> list[str]:
+    """Return a row's value in each column. One that spans columns or rows is repeated in each."""
     values = {column: text for column, (text, rows) in reaching.items() if rows}
     reaching.update({column: (text, reaching[column][1] - 1) for column, text in values.items()})
     is_title = len(row) == 1 and not values  # Said once, it is in no column's way.
@@ -182,23 +177,13 @@ def _place(row: list[tuple[Node, str]], reaching: dict[int, tuple[str, float]]) 
         while column in values:
             column += 1
         if cell.attrs.keys() & {"colspan", "rowspan"}:
-            _spread(cell, text, column, values, reaching)
+            width = integer(cell.attrs.get("colspan", ""))
+            height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
+            for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
+                values[other] = shorten(text, _SHORT)
+                reaching[other] = values[other], max(height - 1, 0)
         values[column] = text
     return [values.get(i, "") for i in range(1 if is_title else max(values, default=-1) + 1)]
-
-
-def _spread(
-    cell: Node,
-    text: str,
-    column: int,
-    values: dict[int, str],
-    reaching: dict[int, tuple[str, float]],
-) -> None:
-    width = integer(cell.attrs.get("colspan", ""))
-    height = integer(cell.attrs.get("rowspan", "")) or math.inf  # 0 means all that are left
-    for other in range(column, min(column + max(width, 1), _MAX_COLUMNS)):
-        values[other] = shorten(text, _SHORT)
-        reaching[other] = values[other], max(height - 1, 0)
 
 
 def _is_marked(row: Row) -> bool:
@@ -206,11 +191,6 @@ def _is_marked(row: Row) -> bool:
     cells = row.cells[1:] or row.cells
     kinds = {cell.tag == "th" or bool(cell.holds & HEADINGS) for cell in cells if cell.size}
     return row.group == "thead" or (kinds == {True} and row.group != "tfoot")
-
-
-def _has_no_values(rows: list[Row]) -> bool:
-    """If every row is marked as a header, the marks are only for looks."""
-    return len(rows) > MAX_HEADER_ROWS and all(map(_is_marked, rows))
 
 
 def _starts_anew(rows: list[Row], n: int) -> bool:

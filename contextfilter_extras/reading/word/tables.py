@@ -30,16 +30,12 @@ class _Row(NamedTuple):
     is_marked: bool  # as a header
 
 
-class Tables:
+class Tables(NamedTuple):
     """Reads a document's tables. `read_cell` takes a cell, and whether it may hold headings."""
 
-    def __init__(
-        self,
-        package: Package,
-        styles: dict[str | None, Properties],
-        read_cell: Callable[[Element, bool], list[Block]],
-    ) -> None:
-        self.package, self.styles, self.read_cell = package, styles, read_cell
+    package: Package
+    styles: dict[str | None, Properties]
+    read_cell: Callable[[Element, bool], list[Block]]
 
     def blocks(self, table: Element, headings: bool) -> list[Block]:
         rows = self.rows(table, headings)
@@ -69,11 +65,10 @@ class Tables:
             return marked, True
         if not rows or _is_frame(rows[0], False):
             return 0, False
-        cells = [row.cells for row in rows]
         look = self.first_row_look(table)
-        if look is False and not is_bold(cells[0]):
+        if look is False and not is_bold(rows[0].cells):
             return 0, False
-        return header_height(cells, 1 if look else 0), bool(look)
+        return header_height([row.cells for row in rows], 1 if look else 0), bool(look)
 
     def first_row_look(self, table: Element) -> bool | None:
         """Word switches it on in every new table, so it counts only where the style shows it."""

@@ -30,7 +30,9 @@ def regions(rows: Rows, declared: list[Element], cells: Allowance) -> list[Regio
     found = []
     for declaration, place, table in zip(declared, areas, tables):
         _take_adjoining(rows, place, table)
-        found.append(_declared(table, place.top + int(declaration.get("headerRowCount", 1))))
+        first = place.top + int(declaration.get("headerRowCount", 1))  # of the body
+        body = {n: row for n, row in table.items() if row and n >= first}
+        found.append(Region({}, {n: row for n, row in table.items() if row and n < first}, body))
 
     # No other table runs on past a declared one, unless it stands beside it.
     cuts = sorted(place.top for place in areas if not rows.get(place.top))
@@ -45,11 +47,6 @@ def _corner(region: Region) -> tuple[int, int]:
 
 
 # ---- Declared tables ----------------------------------------------------------------------------
-
-
-def _declared(table: Rows, first_of_body: int) -> Region:
-    header = {n: row for n, row in table.items() if row and n < first_of_body}
-    return Region({}, header, {n: row for n, row in table.items() if row and n >= first_of_body})
 
 
 def _take(rows: Rows, numbers: list[int], place: Area, cells: Allowance) -> Rows:
