@@ -132,7 +132,9 @@ def unmarked_headings(
     It is bold. Or, in plain text with no marks but a title's, it has a number or is in capitals:
     whichever of the three the page has most of.
     """
-    lone = _lone_lines(lines)
+    padded = ["", *map(str.strip, lines), ""]
+    around = enumerate(zip(padded, padded[1:], padded[2:]))
+    lone = {n: (line, after) for n, (before, line, after) in around if line and not before}
     for heading in marked:
         lone.pop(heading.first, None)
     names = {n: bold[2] for n in lone if (bold := _BOLD_LINE.fullmatch(lines[n]))}
@@ -171,12 +173,6 @@ def _in_doubt(lone: _Lone, lines: list[str], names: dict[int, str]) -> list[int]
 def _counts_on(names: dict[int, str], pair: list[int]) -> bool:
     numbers = [_heading_number(names[n], "") for n in pair]
     return len(pair) == 2 and all(numbers) and numbers[1] in _next_numbers(numbers[0])
-
-
-def _lone_lines(lines: list[str]) -> _Lone:
-    padded = ["", *map(str.strip, lines), ""]
-    around = enumerate(zip(padded, padded[1:], padded[2:]))
-    return {n: (line, after) for n, (before, line, after) in around if line and not before}
 
 
 def _in_capitals(lone: _Lone, lines: list[str]) -> dict[int, str]:

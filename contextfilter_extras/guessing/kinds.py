@@ -16,7 +16,7 @@ CODE_FILES = INI_FILES + _INDENTED
 NEVER_UNDERLINED = ".pdf", ".eml"  # There a rule is a table's or a quotation's.
 
 _AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")
-_SETTINGS_NAME = re.compile(r"(?:config|rc|(?:docker|make)file|tab|sudoers)$|(?:^|/)(?:etc|nginx)/")
+_SETTINGS = re.compile(r"(?:config|rc|dockerfile|makefile|tab|sudoers)$|\b(?:etc|sites-\w+)/")
 
 
 def suffix_of(url: str) -> str:
@@ -26,8 +26,9 @@ def suffix_of(url: str) -> str:
     ['.md', '', '.ini', '.conf']
     """
     path = _AROUND_A_PATH.sub("", url.lower())
-    is_settings = "://" not in url and _SETTINGS_NAME.search(path)
-    return os.path.splitext(path)[1] or (".conf" if is_settings else "")
+    if "://" in url:  # A server sends what a script prints.
+        return os.path.splitext(path.removesuffix(".php"))[1]
+    return os.path.splitext(path)[1] or (".conf" if _SETTINGS.search(path) else "")
 
 
 _ANY_FENCE = re.compile(r"(?s)\n *(```|~~~).*?\n *\1")

@@ -20,9 +20,7 @@ ADDRESS = re.compile(
 # A link in Markdown, in a wiki or Org, and in reStructuredText.
 _LINK = re.compile(r"\[[^][@]*\](?:\((?:[^()]|\([^()]*\))*\)|\[[^][]*\])|\[\[.*?\]\]|`[^`]*>`_")
 # A line with a \0 for each link. It may also have a number, or dots and a page.
-ONLY_LINKS = re.compile(
-    r"(?:[-*+|\s]*(?:Chapter |Part )?\d[\d.]{0,12})?[^\w\0]*\0\W*(?:\.\. ?\d+)?"
-)
+ONLY_LINKS = re.compile(r"(?:[-*+|\s]*(?:Chapter |Part )?\d[\d.]{0,9})?[^\w\0]*\0\W*(?:\.\. ?\d+)?")
 _NUMBERING = re.compile(r"(?:[-*] )?(?:[A-Z][a-z]+\s)?(?:\d+|[A-Z](?=\.))[\d.]*\s+|[-*] ")  # 5.1
 _DOTTED_LINES = re.compile(r"(?m)(?:^.*(?:\. ?){4} {0,30}\w{1,4} *$\s*)+")
 _LINE = re.compile(r"(?m)^(?=.*\S).+")

@@ -119,16 +119,13 @@ class _Page(Line):
         was_in_item, number = self.in_item, self.number(node)
         self.in_item = node.tag in ("li", "dt") or (was_in_item and node.tag != "p")
         self.marker += number
-        self.open_box(node)
+        if not BOXES.isdisjoint(node.attrs.get("class", "").split()) and node.holds & HEADINGS:
+            self.box_start = self.writer.length
         self.walk_list(node)
         self.edge(node)
         self.in_item, self.box_start = was_in_item, -1 if node.size else self.box_start
         if number:
             self.marker = ""
-
-    def open_box(self, node: Node) -> None:
-        if not BOXES.isdisjoint(node.attrs.get("class", "").split()) and node.holds & HEADINGS:
-            self.box_start = self.writer.length
 
     def heading(self, node: Node) -> None:
         # As a heading, a box's "Note" would claim all the text after the box too.
@@ -179,7 +176,7 @@ class _Page(Line):
 
     def layout(self, row: Node) -> None:
         """Read each cell as a part of the page. Headings side by side end with their cells."""
-        cells = [cell for cell in row.elements() if cell.tag in CELLS]
+        cells = row.elements(CELLS)
         tag = "aside" if sum(bool(cell.holds & HEADINGS) for cell in cells) > 1 else "div"
         self.place(row.anchor)
         for cell in cells:
@@ -195,7 +192,7 @@ class _Page(Line):
             elif isinstance(child, Node) and (terms or is_defining) and _is_definition(child):
                 self.define(terms, child)
                 terms, is_defining = [], True
-            elif _is_blank(child):
+            elif not (child.size if isinstance(child, Node) else child.strip()):
                 self.read_plainly([child])
             else:
                 self.read_plainly([*terms, child])
@@ -239,10 +236,6 @@ def _entries(node: Node) -> Iterator[Node | str]:
             yield from _entries(child)
         else:
             yield child
-
-
-def _is_blank(child: Node | str) -> bool:
-    return not child.strip() if isinstance(child, str) else not child.size
 
 
 def _name(term: Node, line: Line) -> str:

@@ -108,7 +108,7 @@ class _Page:
         if node.tag in ("html", "body", "dd") or not node.is_closed or self.has_the_article(node):
             return True
         # Its end tag may be the one that an element above it lacks.
-        if node.tag in unclosed and (2 * node.size > self.size or _has_a_section(node)):
+        if node.tag in unclosed and (2 * node.size > self.size or node.holds & {"p", *HEADINGS}):
             return True
         names = " ".join(node.attrs.get(name, "") for name in ("role", "class", "id"))
         return node.tag != "nav" and bool(_MANUALS_OWN.search(names))
@@ -119,10 +119,6 @@ class _Page:
         has_title = node.tag == "h1" or "h1" in node.holds
         in_article = node.tag == "article" or "article" in node.holds
         return has_title and (self.has_one_title or in_article)
-
-
-def _has_a_section(node: Node) -> bool:
-    return "p" in node.holds or bool(node.holds & HEADINGS)
 
 
 def _is_hidden(node: Node) -> bool:

@@ -67,15 +67,11 @@ def drop_repeated_alt(node: Node) -> list[Node]:
     if not (node.size or node.tag in CELLS or node.tag == "li"):
         return pictures
     if pictures and node.size <= _NEAR:
-        _drop_what_is_said(pictures, _words(node.text(" ")))
+        said = _words(node.text(" "))
+        for picture in pictures:
+            if (words := _words(picture.attrs.get("alt", ""))).strip() and words in said:
+                picture.attrs["alt"] = ""
     return []
-
-
-def _drop_what_is_said(pictures: list[Node], said: str) -> None:
-    for picture in pictures:
-        words = _words(picture.attrs.get("alt", ""))
-        if words.strip() and words in said:
-            picture.attrs["alt"] = ""
 
 
 def _words(text: str) -> str:

@@ -46,7 +46,7 @@ class Tables:
         """Yield runs of rows and, between them, elements to be read as the rest of the page is."""
         yield _strays(table)
         found = list(_rows(table))
-        is_grid = any(len(_cells(row)) > 1 for _, row in found)
+        is_grid = any(len(row.elements(CELLS)) > 1 for _, row in found)
         header: list[Row] = []
         rows: list[Row] = []
         reaching: _Reaching = {}
@@ -54,7 +54,7 @@ class Tables:
             if n and group is not found[n - 1][0]:
                 reaching.clear()  # No span crosses into another group.
             if not is_grid or _lays_out_the_page(node, table):
-                _place([(cell, "") for cell in _cells(node)], reaching)
+                _place([(cell, "") for cell in node.elements(CELLS)], reaching)
                 yield from self.runs(header, rows)
                 rows = []
                 yield node
@@ -63,7 +63,7 @@ class Tables:
         yield from self.runs(header, rows)
 
     def row(self, node: Node, group: Node, reaching: _Reaching) -> Row:
-        cells = _cells(node)
+        cells = node.elements(CELLS)
         lines = [Line() for _ in cells]
         for cell, line in zip(cells, lines):
             line.note_anchor(cell)
@@ -108,11 +108,7 @@ def _rows(table: Node) -> Iterator[tuple[Node, Node]]:
         if child.tag == "tr":
             yield table, child
         elif child.tag in ROW_GROUPS:
-            yield from ((child, row) for row in child.elements() if row.tag == "tr")
-
-
-def _cells(row: Node) -> list[Node]:
-    return [cell for cell in row.elements() if cell.tag in CELLS]
+            yield from ((child, row) for row in child.elements(["tr"]))
 
 
 def _strays(node: Node) -> Node:
@@ -128,7 +124,7 @@ def _strays(node: Node) -> Node:
 
 def _lays_out_the_page(row: Node, table: Node) -> bool:
     """Say whether a row holds more than values. Under headers, code and long text are values."""
-    cells, has_header = _cells(row), "th" in table.holds
+    cells, has_header = row.elements(CELLS), "th" in table.holds
     if "table" in row.holds:
         return not has_header or any(c.size > _SHORT for c in cells if "table" in c.holds)
     if row.holds & HEADINGS:

@@ -57,8 +57,8 @@ class Node:
         self.size = 0  # characters of text inside it, less the space around each piece
         self.is_closed = False  # The markup says where it ends.
 
-    def elements(self) -> list[Node]:
-        return [child for child in self.children if isinstance(child, Node)]
+    def elements(self, tags: Collection[str] = ()) -> list[Node]:
+        return [x for x in self.children if isinstance(x, Node) and (not tags or x.tag in tags)]
 
     def descendants(self) -> Iterator[Node | str]:
         """Yield all that is inside, in the order of the page."""
