@@ -41,8 +41,9 @@ def chunk_sections(page: Page, size: int, overlap: int) -> Iterator[Chunk]:
     for start, end, path in _spans(page, outline, to_cut, size, overlap):
         title, header = title_of(page.title, path), _header(outline, to_cut, start)
         prose = own[start:end].replace("\0", "") if unscored else own[start:end]
-        # A chunk that mostly points elsewhere is not about its headings.
-        lines = [title, header, prose] if 2 * len(prose) > end - start else [prose]
+        # A chunk that mostly points elsewhere, or only closes brackets, is not about its headings.
+        says_more = 2 * len(prose) > end - start and prose.strip(")]}; \t\r\n")
+        lines = [title, header, prose] if says_more else [prose]
         if is_code:
             lines += [" ".join([name] * _DEFINITION_WEIGHT) for name in defined_names(prose)]
         seen = "" if is_index else ADDRESS.sub("]", "\n".join(filter(None, lines))).strip()

@@ -14,8 +14,8 @@ _LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")  # Its lines may have any ma
 _LINE = re.compile(r"(?m)^([ \t]*)(\S.*)")
 _PREFACE = re.compile(r"[#;*]|//|/\*|--(?!-)|<!--|@[\w.]+(?:\(|\s*$)")  # a comment or a decorator
 _SECTION = re.compile(r"\[\[?[^][,]+\]\]?\s*(?:[#;].*)?$")
-# A list's item, a bracket or an "end" may stand right under its owner. "} else {" is a new owner.
-_HANGS = re.compile(r"- |[)\]]|</|\}(?!.*\{\s*$)|(?:\{|end|fi|done|esac)\s*$")
+# A bracket or an "end" goes on with the owner right above it. "} else {" is a new owner.
+_GOES_ON = re.compile(r"[)\]]|</|\}(?!.*\{\s*$)|(?:\{|end|fi|done|esac)\s*$")
 # One of many "server {" or "[[user]]" is told from the others by a name inside.
 _OWN_NAME = re.compile(r"(?i)(?:server_?)?name\b")
 _DEFINITION = re.compile(
@@ -34,7 +34,7 @@ def owners_outline(text: str, size: int, has_brackets: bool) -> Outline:
     blocks: list[Span] = []
     whole = 0  # where the last owner that fits a chunk ends
     for start, body, level, name, end in sorted(_owners(text, has_brackets)):
-        if start >= whole and end:
+        if start >= whole and end is not None:
             if end - start > size / 5:
                 headings.append(Heading(start, body, level, name, end))
             else:
@@ -48,7 +48,8 @@ def _owners(text: str, has_brackets: bool) -> Iterator[Heading]:
     above: list[tuple[float, Heading]] = []  # the lines that are open, each with its margin
     end = 0  # of the last line that is no comment
     for start, line in _statements(text):
-        margin: float = len(line[1].expandtabs()) + (0.5 if _HANGS.match(line[2]) else 0)
+        goes_on = _GOES_ON.match(line[2])  # Like a list's item, it need not be indented.
+        margin = len(line[1].expandtabs()) + (0.5 if goes_on or line[2].startswith("- ") else 0)
         if has_brackets and _SECTION.match(line[2]):
             margin = -1
         while above and above[-1][0] >= margin:
@@ -58,7 +59,8 @@ def _owners(text: str, has_brackets: bool) -> Iterator[Heading]:
             outer, owner = above.pop()
             above.append((outer, owner._replace(name=f"{owner.name} {line[2].strip()}")))
         end = line.end()
-        above.append((margin, Heading(start, end, TERM_LEVEL + len(above), line[2].strip())))
+        if not goes_on:
+            above.append((margin, Heading(start, end, TERM_LEVEL + len(above), line[2].strip())))
     yield from (owner._replace(end=end) for _, owner in above if owner.body < end)
 
 

@@ -5,7 +5,7 @@
 from ..reading.html import page as html
 from . import test_word, test_workbook
 from .outlines import header
-from .support import Case, cf, filler, otter, sections, select
+from .support import Case, FilesCase, cf, filler, otter, sections, select
 
 
 def padding(form):
@@ -54,7 +54,7 @@ class Owners(Case):
             "\t\toption_{} on;",
             {
                 "http {\n\tlocation /den {\n@\n\t\tpet otter;\n\t}\n}": "http > location /den",
-                "server {\n\t\tserver_name den;\n@\n\t\tpet otter;\n}": "server server_name den;",
+                "server {\n\t\tserver_name den;\n@\n\t\tpet otter;\n}": "server { server_name den;",
                 "zone den\n{\n@\n\t\tpet otter;\n}": "zone den",
                 "if (wet) {\n@\n} else {\n@\n\t\tpet otter;\n}": "} else",
                 "<Directory /den>\n@\n</Directory>\npet otter": "",
@@ -94,7 +94,7 @@ class Owners(Case):
             self.assertEqual(otter(text, url).section, ("Den", "Food"))
 
 
-class OneHeader(Case):
+class OneHeader(FilesCase):
     def heights(self, rows):
         """Return how many rows of header each format finds in a table that has no marks."""
 
