@@ -158,21 +158,16 @@ def _in_doubt(lone: _Lone, lines: list[str], names: dict[int, str]) -> list[int]
     gets no name, since no heading is better than a false one. Between 1.2 and 1.3, none is missing.
     """
     margins = {indent_of(lines[n]) for n in names}
-    starts = sorted(names)
-    following = {n: [m] for n, m in zip(starts, starts[1:])}
+    numbers = [(n, _heading_number(names[n], "")) for n in sorted(names)]
+    counts_on = {n for (n, a), (_, b) in zip(numbers, numbers[1:]) if a and b in _next_numbers(a)}
     found, after_a_heading = [], False
     for n, (line, after) in lone.items():
         if n in names:
-            after_a_heading = not _counts_on(names, [n, *following.get(n, [])])
+            after_a_heading = n not in counts_on
         is_placed = indent_of(lines[n]) in margins or indent_of(lines[n]) > 20
         if after_a_heading and n not in names and is_placed and not after and len(line) <= 70:
             found += [n] if _LIKE_A_TITLE.fullmatch(line) else []
     return found
-
-
-def _counts_on(names: dict[int, str], pair: list[int]) -> bool:
-    numbers = [_heading_number(names[n], "") for n in pair]
-    return len(pair) == 2 and all(numbers) and numbers[1] in _next_numbers(numbers[0])
 
 
 def _in_capitals(lone: _Lone, lines: list[str]) -> dict[int, str]:

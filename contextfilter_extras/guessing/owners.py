@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 
 from ..outline import TERM_LEVEL, Heading, Outline, Span
-from .code import rewrite
 
-_LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")  # Its lines may have any margin.
+# The lines of a long string or comment may have any margin.
+_LONG = re.compile(r"(?ms)(\"\"\"|''').*?\1|^[ \t]*(?:/\*|<!--).*?(?:\*/|-->|\Z)")
 _LINE = re.compile(r"(?m)^([ \t]*)(\S.*)")
 _PREFACE = re.compile(r"[#;*]|//|/\*|--(?!-)|<!--|@[\w.]+(?:\(|\s*$)")  # a comment or a decorator
 _SECTION = re.compile(r"\[\[?[^][,]+\]\]?\s*(?:[#;].*)?$")
@@ -66,9 +66,8 @@ def _owners(text: str, has_brackets: bool) -> Iterator[Heading]:
 
 def _statements(text: str) -> Iterator[tuple[int, re.Match[str]]]:
     """Yield each line that is no comment, after where the comments that touch it start."""
-    strings = (string.span() for string in _LONG_STRING.finditer(text))
     start = follows = 0
-    for line in _LINE.finditer(rewrite(text, strings, lambda string: string.replace("\n", " "))):
+    for line in _LINE.finditer(_LONG.sub(lambda long: long[0].replace("\n", " "), text)):
         if line.start() != follows:
             start = line.start()
         follows = line.end() + 1

@@ -55,6 +55,7 @@ class Owners(Case):
             {
                 "http {\n\tlocation /den {\n@\n\t\tpet otter;\n\t}\n}": "http > location /den",
                 "server {\n\t\tserver_name den;\n@\n\t\tpet otter;\n}": "server { server_name den;",
+                "/*\nno\n*/\n@\n\t\tpet otter;": "",
                 "zone den\n{\n@\n\t\tpet otter;\n}": "zone den",
                 "if (wet) {\n@\n} else {\n@\n\t\tpet otter;\n}": "} else",
                 "<Directory /den>\n@\n</Directory>\npet otter": "",
@@ -111,7 +112,7 @@ class OneHeader(FilesCase):
         found.append(cf.read_pages(self.file("a.1", man))[0].outline.tables[0].header)
         found.append(otter(joined("", ",", ""), "a.csv", 30).header)
         found.append(otter(joined("| ", " | ", " |"), "a.md", 30).header)
-        return {len(lines.splitlines()) for lines in found}
+        return {sum(row[-1] in lines for row in rows[:2]) for lines in found}
 
     def test_every_format_agrees(self):
         figures = [[f"eel {x}", "4", "9"] for x in "abcd"] + [["otter", "5", "7"]]
