@@ -21,7 +21,7 @@ _OWN_NAME = re.compile(r"(?i)(?:server_?)?name\b")
 _DEFINITION = re.compile(
     r"""
     ^[ \t]* (?: (?:\w+[ ]){0,3}? (?:def|class|func|function|fn|sub|struct|interface)[ ]
-                (?:\([^()\n]*\)[ ])? (\w+)                                  # after a keyword,
+                (?:\([^()\n]*\)[ ])? (\w+) (?=\s*[(:{<]|[ ]extends)         # after a keyword,
               | (?!if|for|while) (?:[\w<>]+[ ]\**){0,5} (\w+)\([^()]*\)\s*\{ )  # or as in C
     """,
     re.VERBOSE | re.MULTILINE,
