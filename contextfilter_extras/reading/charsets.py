@@ -12,39 +12,48 @@ of that name (WHATWG Encoding Standard, 4.2).
 from __future__ import annotations
 
 import codecs
+import contextlib
 import re
+from functools import partial
+from typing import Any
 
 from .parts import Refused
 
 # Labels that Python does not know, and (by Python's name) codecs that stand for a larger one.
-_MEANS = {
-    label: codec
-    for codec, labels in {
-        "cp1252": "ascii iso8859-1 iso88591 user-defined",
-        "cp1254": "iso8859-9",
-        "cp874": "iso8859-11 tis-620 windows-874 dos-874",
-        "cp932": "shift_jis windows-31j",
-        "cp949": "euc_kr windows-949 ks_c_5601-1989 ksc_5601 cseuckr",
-        "gb18030": "gb2312 gbk gb_2312 gb_2312-80 csgb2312",
-        "big5hkscs": "big5 cn-big5 x-big5",
-        "iso2022_jp_ext": "iso2022_jp",
-        "iso8859-6": "iso-8859-6-i iso-8859-6-e",
-        "iso8859-8": "iso-8859-8-i iso-8859-8-e logical visual",
-        "koi8-r": "koi koi8",
-        "mac-roman": "mac",
-        "utf-7": "unicode-1-1-utf-7",
-        "utf-8": "unicode-1-1-utf-8 unknown unknown-8bit",  # The last two declare nothing.
-    }.items()
-    for label in labels.split()
+_LABELS = {
+    "cp1252": "ascii iso8859-1 user-defined",
+    "cp1254": "iso8859-9",
+    "cp874": "iso8859-11 tis-620 windows-874 dos-874",
+    "cp932": "shift_jis windows-31j",
+    "cp949": "euc_kr windows-949 ks_c_5601-1989 ksc_5601 cseuckr csksc56011987 iso-ir-149",
+    "gb18030": "gb2312 gbk gb_2312 gb_2312-80 csgb2312",
+    "big5hkscs": "big5 cn-big5 x-big5",
+    "euc_jp": "cseucpkdfmtjapanese",
+    "iso2022_jp_ext": "iso2022_jp",
+    "iso8859-7": "sun_eu_greek",
+    "iso8859-8": "logical visual",
+    "iso8859-15": "csisolatin9",
+    "koi8-r": "koi koi8",
+    "koi8-u": "koi8-ru",
+    "mac-roman": "mac csmacintosh",
+    "mac-cyrillic": "mac-ukrainian",
+    "utf-7": "unicode-1-1-utf-7",
+    "utf-8": "unicode-1-1-utf-8 unicode11utf8 unicode20utf8 unknown unknown-8bit",
+    "utf-16": "unicode csunicode unicodefeff ucs-2 iso-10646-ucs-2",
+    "utf-16-be": "unicodefffe",
 }
+_MEANS = {label: name for name, labels in _LABELS.items() for label in labels.split()}
 _NO_CHARSET = re.compile("idna|punycode|undefined|.*escape|base64|hex|uu|zlib|bz2|quopri|rot-13")
-# Python leaves five bytes of windows-1252 undefined. The standard keeps them as Latin-1 has them.
-_WINDOWS_1252 = "".join(bytes([n]).decode("cp1252", "ignore") or chr(n) for n in range(256))
+# Where Python's tables have one character, and the standard's have another.
+_CHANGES = dict.fromkeys(["euc_jp", "iso2022_jp_ext"], str.maketrans("〜‖−¢£¬", "～∥－￠￡￢"))
+_CHANGES["koi8-u"] = str.maketrans("╝╬", "ўЎ")
+_JIS_PAIR = {"euc_jp": rb"[\xa1-\xfe]{2}", "iso2022_jp_ext": rb"[!-~]{2}"}
 
 
 def codec(label: str) -> str:
     """Return Python's name for what a label means, or "" if it names no charset."""
     label = label.strip(" \t\"'").lower().removeprefix("x-")
+    label = re.sub(r"^(?:cs)?iso-?8859-?(\d+)-?[ei]?$", r"iso8859-\1", label)
     try:
         name = codecs.lookup(_MEANS.get(label, label)).name
     except (LookupError, ValueError):
@@ -56,9 +65,32 @@ def decode(data: bytes, label: str, errors: str = "strict") -> str:
     name = codec(label)
     if not name:
         raise Refused(f"it declares an unknown charset: {label[:40]!r}")
-    if name == "cp1252":
-        return data.decode("latin-1").translate(_WINDOWS_1252)
     try:
-        return data.decode(name, errors)
+        text = data.decode(name, f"contextfilter-{errors}")
     except UnicodeError:
         raise Refused(f"its text is not in the charset that it declares: {label[:40]!r}") from None
+    return text.translate(_CHANGES[name]) if name in _CHANGES else text
+
+
+def _missing(errors: str, error: Any) -> tuple[str | bytes, int]:
+    """Give a character that the standard's table has and Python's lacks, and where it ends."""
+    name, start = error.encoding, error.start
+    pair = error.object[start : start + 2]
+    if name == "charmap" and 0x80 <= pair[0] < 0xA0:  # The gaps in Windows' pages are Latin-1's.
+        return chr(pair[0]), start + 1
+    if name == "gb18030" and pair[0] == 0x80:
+        return "€", start + 1
+    with contextlib.suppress(UnicodeError):
+        if name == "big5hkscs":  # The standard joins Hong Kong's additions and Windows'.
+            return pair.decode("cp950"), start + 2
+        if name in _JIS_PAIR and re.fullmatch(_JIS_PAIR[name], pair):
+            # Shift_JIS has the same table, with ① and 髙. It puts two rows of 94 to a lead byte.
+            lead, trail = divmod(94 * (pair[0] % 128 - 33) + pair[1] % 128 - 33, 188)
+            lead += 0x81 if lead < 0x1F else 0xC1
+            trail += 0x40 if trail < 0x3F else 0x41
+            return bytes([lead, trail]).decode("cp932"), start + 2
+    return codecs.lookup_error(errors)(error)
+
+
+codecs.register_error("contextfilter-strict", partial(_missing, "strict"))
+codecs.register_error("contextfilter-replace", partial(_missing, "replace"))

@@ -201,7 +201,7 @@ def parse(text: str, suffix: str, url: str, stem: str) -> list[Document]:
         from .html import page as html
 
         return [document_of(html.read(text), url, stem)]
-    if re.match(r"\s*[.']", text):  # as all roff opens
+    if re.match(r"\s*[.'\\]", text) or suffix[1:2].isdigit():  # as roff opens, or a page's section
         from .man import macros as man
 
         if man.is_man_page(text):

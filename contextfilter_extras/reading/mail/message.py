@@ -4,13 +4,12 @@
 
 from __future__ import annotations
 
-import base64
 import codecs
 import contextlib
 import email.policy
 import re
 from collections.abc import Iterator
-from email import errors
+from email.errors import CloseBoundaryNotFoundDefect
 from email.message import Message
 from typing import Any, Union
 
@@ -20,20 +19,17 @@ from ..html.blocks import write_page
 from ..html.tree import Tree
 from ..parts import Part, Refused
 from ..writer import Writer
-from . import headers as mail_headers
-from . import invitation
+from . import invitation, mime
 
 _Piece = Union[str, Tree, Message]  # of a plain body, of an HTML body, or an attachment
 
+_SHOWN = "Subject From Sender Reply-To To Cc Bcc Newsgroups Date Resent-From Resent-To".split()
+_DECODERS = {"base64": mime.from_base64, "quoted-printable": mime.from_quoted_printable}
 _MAX_LINES, _MAX_PARTS, _MAX_DEPTH, _MAX_HEADER_CHARS = 1_000_000, 1_000, 20, 5_000
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
 _DAMAGED = "it is damaged or cut short"
-_SUFFIXES = {
-    "plain": ".txt",
-    "rfc822-headers": ".txt",
-    "delivery-status": ".txt",
-    "disposition-notification": ".txt",
-    "enriched": ".txt",
+_PLAIN = "plain enriched rfc822-headers delivery-status disposition-notification".split()
+_SUFFIXES = dict.fromkeys(_PLAIN, ".txt") | {
     "calendar": ".ics",
     "markdown": ".md",
     "gzip": ".gz",
@@ -41,6 +37,7 @@ _SUFFIXES = {
     "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
     "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
 }
+_BODIES = "text/plain", "text/html", "text/calendar"
 _NEVER_SHOWN = "css", "javascript", "x-javascript"  # among the parts that an HTML body refers to
 
 
@@ -52,19 +49,24 @@ def read(data: bytes, most: int) -> list[Part]:
     message = _parse(data, most)
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
-    fields = mail_headers.shown(message)
-    head = "\n".join(f"{name}: {value}" for name, value in fields.items())
+    fields = {name: _field(message, name) for name in _SHOWN}
+    head = "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
     pieces = list(_pieces(message))
     files = [piece for piece in pieces if isinstance(piece, Message)]
     # A body comes in several pieces when an attachment was dropped into the middle of it.
     texts = [head, *(piece for piece in pieces if not isinstance(piece, Message))]
-    if _has(message, errors.CloseBoundaryNotFoundDefect):
+    if any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in message.defects):
         # Some writers leave out the last boundary, but none stops in the middle of a line.
         if not data.endswith(b"\n"):
             raise Refused(_DAMAGED)
         texts.append("[The mail lacks its end mark, and may be cut short.]")
     attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
-    return [_joined(texts, fields.get("Subject", "")), *attachments]
+    return [_joined(texts, fields["Subject"]), *attachments]
+
+
+def _field(message: Message, name: str) -> str:
+    values = map(mime.words, message.get_all(name, []))
+    return ", ".join(dict.fromkeys(filter(None, values)))
 
 
 def _joined(texts: list[str | Tree], title: str) -> Part:
@@ -110,62 +112,51 @@ def _parse(data: bytes, most: int) -> Message:
 
 
 def _header(name: str, value: str) -> str:
-    """Leave a header as it was written. The full parser is slow, and fails on odd addresses."""
-    # Splitting a header at its semicolons can take quadratic time.
-    is_split = name.lower().startswith("content-")
-    if is_split and (len(value) > _MAX_HEADER_CHARS or value.count(";") > 50):
+    """Stand in for the full parser of headers, which is slow, and fails on odd addresses."""
+    is_mime = name.lower().startswith("content-")
+    # Splitting a header at its semicolons can take quadratic time, and records repeat the subject.
+    is_long = len(value) > _MAX_HEADER_CHARS or (is_mime and value.count(";") > 50)
+    if is_long and (is_mime or name.lower() == "subject"):
         raise Refused(f"its {name} header is too long")
-    if name.lower() == "subject" and len(value) > _MAX_HEADER_CHARS:  # Every record repeats it.
-        raise Refused(f"its {name} header is too long")
-    return value.strip()
+    return (mime.without_comments(value) if is_mime else value).strip()
 
 
 def _pieces(part: Any) -> Iterator[_Piece]:
     """Yield the pieces of the body and the attachments."""
     kind = part.get_content_type()
-    if kind.startswith("multipart/") and not part.is_multipart():
-        yield _undivided(part)
+    if not kind.startswith("multipart/"):
+        is_file = part.get_filename() or part.get_content_disposition() == "attachment"
+        yield _body(part) if kind in _BODIES and not is_file else part
+    elif not part.is_multipart():  # With no parts it is plain text, unless its boundary is wrong.
+        text = _text(part)
+        if re.search(r"(?im)^--.*\ncontent-", text):
+            raise Refused(_DAMAGED)
+        yield text
     elif kind == "multipart/alternative":
         yield from _best_alternative(part.get_payload())
-    elif kind.startswith("multipart/"):
+    else:
         for child in part.get_payload():
             if kind != "multipart/related" or child.get_content_subtype() not in _NEVER_SHOWN:
                 yield from _pieces(child)
-    else:
-        yield _body(part) if _is_body(part) else part
 
 
 def _best_alternative(children: list[Message]) -> Iterator[_Piece]:
-    """Yield one body, and what no other stands for: an invitation, and files with names."""
+    """Yield one body, and what no other stands for: files with names, and an invitation."""
+    invitations = [child for child in children if child.get_content_type() == "text/calendar"]
     groups, causes = [], []
     for child in children:
         try:
-            groups += [] if _is_invitation(child) else [list(_pieces(child))]
+            groups += [] if child in invitations else [list(_pieces(child))]
         except _Undecodable as cause:
             causes.append(cause)
     chosen = max(groups, key=_preference, default=[])
     if causes and not _preference(chosen):
         raise causes[0]
     for group in groups:
-        yield from group if group is chosen else filter(_is_named, group)
-    for child in filter(_is_invitation, children):
+        files = (piece for piece in group if isinstance(piece, Message) and piece.get_filename())
+        yield from group if group is chosen else files
+    for child in invitations:
         yield from _pieces(child)
-
-
-def _is_invitation(part: Message) -> bool:
-    return part.get_content_type() == "text/calendar"
-
-
-def _is_named(piece: _Piece) -> bool:
-    return isinstance(piece, Message) and bool(piece.get_filename())
-
-
-def _undivided(part: Message) -> str:
-    """Read a multipart that has no parts as plain text, unless another boundary divides it."""
-    text = _text(part)
-    if re.search(r"(?im)^--.*\ncontent-", text):
-        raise Refused(_DAMAGED)
-    return text
 
 
 def _preference(pieces: list[_Piece]) -> int:
@@ -175,11 +166,6 @@ def _preference(pieces: list[_Piece]) -> int:
     if any(isinstance(piece, str) and piece.strip() for piece in pieces):
         return 2
     return any(isinstance(piece, Tree) for piece in pieces)  # Its pictures may have alt text.
-
-
-def _is_body(part: Message) -> bool:
-    is_file = part.get_filename() or part.get_content_disposition() == "attachment"
-    return not is_file and part.get_content_type() in ("text/plain", "text/html", "text/calendar")
 
 
 def _body(part: Message) -> str | Tree:
@@ -224,7 +210,7 @@ def _unflow(text: str, delete_space: bool) -> str:
 
 
 def _attachment(part: Message, number: int) -> Part:
-    name = re.split(r"[/\\]", mail_headers.words(part.get_filename("")))[-1]
+    name = re.split(r"[/\\]", mime.words(part.get_filename("")))[-1]
     name = "".join(filter(str.isprintable, name)) or f"attachment-{number}"
     kind = part.get_content_subtype()
     suffix = _SUFFIXES.get(kind, f".{kind}" if kind.isalnum() else ".bin")
@@ -242,15 +228,15 @@ def _attachment(part: Message, number: int) -> Part:
 
 
 def _content(part: Any) -> bytes:
+    """Return a part's bytes. This can be done only once, as it takes their encoding off."""
+    decode = _DECODERS.get(part.get("Content-Transfer-Encoding", "").lower())
+    if decode:  # The standard library's decoders stop or stumble at padding.
+        del part["Content-Transfer-Encoding"]
     if part.is_multipart():  # an attached message, which the parser has taken apart
         content = b"".join(inner.as_bytes() for inner in part.get_payload())
-        is_base64 = part.get("Content-Transfer-Encoding", "").lower() == "base64"
-        return base64.b64decode(content) if is_base64 else content
-    decoded: bytes = part.get_payload(decode=True) or b""
-    if _has(part, errors.InvalidBase64LengthDefect):  # It is left undecoded.
-        raise Refused(_DAMAGED)
-    return decoded
-
-
-def _has(part: Message, kind: type) -> bool:
-    return any(isinstance(defect, kind) for defect in part.defects)
+        return mime.from_base64(content) if decode is mime.from_base64 else content
+    content = part.get_payload(decode=True) or b""
+    try:
+        return decode(content) if decode else content
+    except ValueError:
+        raise Refused(_DAMAGED) from None

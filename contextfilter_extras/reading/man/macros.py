@@ -20,7 +20,6 @@ from .page import Page
 from .roff import Line, Source, arguments
 
 _TITLE_LINE = re.compile(r"(?m)^\.[ \t]*(?:TH|Dt)[ \t]+\S")
-_OPENS_AS_ROFF = re.compile(r"""\s*(?:[.']|\\["#])""")
 _ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\r?\n\.\\"[^\r\n]*(?![^\r\n]))*\s*""")
 _HEAD_CHARS = 100_000  # in which the title is looked for
 
@@ -29,16 +28,15 @@ _ALTERNATING = {*"BI BR IB IR RB RI".split()}
 _SILENT = set(
     """ad af bd blm bp c2 cc ce char cs cu defcolor di DT ec em eo ev fam fchar fcolor fl fp ft
     ftr gcolor hc hcode hla hlm hw hy hym hys in it itc IX kern lf lg ll ls lt mk mso na ne nh nm
-    nn nr ns pc PD pl pn po ps rchar rm rn rr rs rt schar shift ss ta tc tm tm1 UC AT ul vs warn
+    nn ns pc PD pl pn po ps rchar rm rn rs rt schar shift ss ta tc tm tm1 UC AT ul vs warn
     wh ch da LINKSTYLE PU EQ EN""".split()
 )
 _MAX_TERM_CHARS = 200  # of a paragraph that is a term only because an indent follows
 
 
 def is_man_page(text: str) -> bool:
-    """Say whether a text opens as roff and has a man page's title line, or stands for a page."""
-    head = text[:_HEAD_CHARS].removeprefix("\ufeff")
-    return bool(_OPENS_AS_ROFF.match(head) and (_TITLE_LINE.search(head) or _ALIAS.fullmatch(head)))
+    """Say whether a text has a man page's title line, or only stands for another page."""
+    return bool(_TITLE_LINE.search(text, 0, _HEAD_CHARS) or _ALIAS.fullmatch(text, 0, _HEAD_CHARS))
 
 
 def read(text: str) -> Part:

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""As much of roff as man pages need: comments, strings, a page's own macros, plain conditions.
-
-Registers are not computed. Each counts as 0, but for those that say that this is groff.
-"""
+"""As much of roff as man pages need: comments, strings, registers, macros and conditions."""
 
 from __future__ import annotations
 
+import operator
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import repeat
 from typing import NamedTuple
 
@@ -16,14 +14,14 @@ from ..parts import Refused
 from .escapes import NAME, bare, unescape
 
 _MAX_DEPTH = 20  # of macros, strings and conditions inside one another
+_MAX_NUMBER = 999_999_999
 _BUILT_IN = (
     'R ® Tm ™ lq “ rq ” Lq “ Rq ” q " .T utf8 Lt < Gt > Le ≤ Ge ≥ Ne ≠ Pm ± Am & Ba |'.split()
 )
 _COMMENT = re.compile(r'(\\[^"#])|\\["#].*')
 _REQUEST = re.compile(r"[.'][ \t]*([^\s\\]*)[ \t]*(.*)")
 _ARGUMENT = re.compile(r'"((?:""|[^"])*)"?|((?:\\.?|[^ \t\\])+)')
-_STRING = re.compile(rf"\\(?:\*({NAME})|.)")
-_REGISTER = re.compile(rf"\\n[-+]?({NAME})")
+_VARIABLE = re.compile(rf"\\(?:\*(?P<string>{NAME})|n(?P<sign>[-+]?)(?P<register>{NAME})|.)")
 _CONDITION = re.compile(
     r"""(?P<negated>!?) (?:
         (?P<device>[ntoev]) (?![a-z])
@@ -33,11 +31,16 @@ _CONDITION = re.compile(
     ) \s* (?P<body>.*)""",
     re.VERBOSE,
 )
-_IN_A_MACRO = re.compile(
-    r"\\\$([0-9*@])|\\n(?:\(\.\$|\[\.\$\])"
-)  # an argument, all, or their count
+_IN_A_MACRO = re.compile(r"\\\$([0-9*@])|\\n(?:\(\.\$|\[\.\$\])")  # an argument, all, or a count
 _SHIFT = re.compile(r"\.\s*shift\b\s*([0-9]?)")
-_COMPARISON = re.compile(r"\(*(\d{1,9})[a-z]?(?:([<>=]=?)(\d{1,9})[a-z]?)?\)*")
+_REGISTER = re.compile(rf"\\n[-+]?{NAME}")
+_IN_A_SUM = re.compile(r"(?:(?<![\w)])-)?(?<![.\d])\d{1,9}|[<>=]=?|[-+*/%&:()]")  # less units
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "&": min, ":": max},
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **dict.fromkeys(["=", "=="], operator.eq),
+    **{"/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b},
+}
 
 
 class Line(NamedTuple):
@@ -56,6 +59,8 @@ class Source:
     def __init__(self, text: str, fixed: Collection[str]) -> None:
         self.fixed = fixed
         self.strings = dict(zip(_BUILT_IN[::2], _BUILT_IN[1::2]))
+        self.registers = {".g": 1, ".H": 24, ".V": 40}  # as in groff, on a terminal
+        self.steps: dict[str, int] = {}  # by which \n+ raises a register
         self.macros: dict[str, list[str]] = {}
         self.elses: list[bool] = []  # what each .el that is to come will do
         self.room = 1_000_000 + 10 * len(text)  # for all that macros and strings expand to
@@ -80,6 +85,8 @@ class Source:
             yield from self.run(zip(repeat(number), body_lines), depth + 1)
         elif name in ("de", "de1", "am", "ig", "ds", "ds1", "as", "als"):
             self.define(name, rest, lines)
+        elif name in ("nr", "rr"):
+            self.set_register(*arguments(self.expand(rest))[:3])
         elif name or not request:
             yield Line(number, name, self.expand(rest))
 
@@ -107,12 +114,12 @@ class Source:
         if match["device"]:
             holds = match["device"] in "no"  # A page is read as a terminal shows it.
         elif match["test"]:
-            name = match["name"]
-            holds = match["test"] == "c" or name in self.macros or name in self.strings
+            known = [self.registers] if match["test"] == "r" else [self.macros, self.strings]
+            holds = match["test"] == "c" or any(match["name"] in names for names in known)
         elif match["quote"]:
             holds = unescape(self.expand(match["left"])) == unescape(self.expand(match["right"]))
         else:
-            holds = _is_true(match["sum"])
+            holds = _number(self.expand(match["sum"])) > 0
         return holds != bool(match["negated"]), match["body"]
 
     def define(self, request: str, rest: str, lines: Iterator[tuple[int, str]]) -> None:
@@ -130,6 +137,13 @@ class Source:
             if request != "am":  # which adds to a macro that is not the page's
                 self.macros[name] = body
 
+    def set_register(self, name: str = "", value: str = "", step: str = "") -> None:
+        before = self.registers.pop(name, 0)
+        if value:  # With a sign, it is a change.
+            self.registers[name] = _number(f"{before}{value}" if value[0] in "+-" else value)
+        if step:
+            self.steps[name] = _number(step)
+
     def call(self, name: str, given: list[str]) -> Iterator[str]:
         def argument(match: re.Match[str]) -> str:
             if not match[1]:
@@ -146,11 +160,18 @@ class Source:
 
     def expand(self, text: str, depth: int = 0) -> str:
         def value(match: re.Match[str]) -> str:
-            if not match[1]:
+            if match["string"]:
+                string = self.strings.get(bare(match["string"]), "")
+                return self.expand(self.spend(string), depth + 1)
+            name = bare(match["register"] or " ")
+            if name not in self.registers:  # Printed as 0, it could be a false date or version.
                 return match[0]
-            return self.expand(self.spend(self.strings.get(bare(match[1]), "")), depth + 1)
+            self.registers[name] += {"+": 1, "-": -1, "": 0}[match["sign"]] * self.steps.get(
+                name, 0
+            )
+            return str(self.registers[name])
 
-        return _STRING.sub(value, text) if "\\*" in text and depth < _MAX_DEPTH else text
+        return _VARIABLE.sub(value, text) if depth < _MAX_DEPTH else text
 
     def spend(self, text: str) -> str:
         self.room -= len(text) + 1
@@ -183,13 +204,20 @@ def _until(end: str, lines: Iterator[tuple[int, str]]) -> list[str]:
     return body
 
 
-def _is_true(expression: str) -> bool:
-    """Work out a number, or one comparison. Anything harder is taken as false."""
-    numbers = _REGISTER.sub(
-        lambda m: {".g": "1", ".H": "24", ".V": "40"}.get(bare(m[1]), "0"), expression
-    )
-    match = _COMPARISON.fullmatch(numbers)
-    if not match:
-        return False
-    left, right, operator = int(match[1]), int(match[3] or 0), match[2] or ">"
-    return ("<" if left < right else ">" if left > right else "=") in operator
+def _number(expression: str) -> int:
+    """Work out a sum from left to right, as roff does: 1+2*3 is 9. An unset register is 0."""
+    total, sign = 0, "+"
+    outer = []  # the total and the sign before each bracket that is open
+    for token in _IN_A_SUM.findall(_REGISTER.sub("0", expression)):
+        if token in _OPERATORS:
+            sign = token
+        elif token == "(":
+            outer.append((total, sign))
+            total, sign = 0, "+"
+        elif token != ")":
+            total = _OPERATORS[sign](total, int(token))
+        elif outer:
+            before, sign = outer.pop()
+            total = _OPERATORS[sign](before, total)
+        total = max(-_MAX_NUMBER, min(int(total), _MAX_NUMBER))
+    return total
