@@ -28,15 +28,6 @@ _DECODERS = {"base64": mime.from_base64, "quoted-printable": mime.from_quoted_pr
 _MAX_LINES, _MAX_PARTS, _MAX_DEPTH, _MAX_HEADER_CHARS = 1_000_000, 1_000, 20, 5_000
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
 _DAMAGED = "it is damaged or cut short"
-_PLAIN = "plain enriched rfc822-headers delivery-status disposition-notification".split()
-_SUFFIXES = dict.fromkeys(_PLAIN, ".txt") | {
-    "calendar": ".ics",
-    "markdown": ".md",
-    "gzip": ".gz",
-    "rfc822": ".eml",
-    "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
-    "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
-}
 _BODIES = "text/plain", "text/html", "text/calendar"
 _NEVER_SHOWN = "css", "javascript", "x-javascript"  # among the parts that an HTML body refers to
 
@@ -213,9 +204,8 @@ def _attachment(part: Message, number: int) -> Part:
     name = re.split(r"[/\\]", mime.words(part.get_filename("")))[-1]
     name = "".join(filter(str.isprintable, name)) or f"attachment-{number}"
     kind = part.get_content_subtype()
-    suffix = _SUFFIXES.get(kind, f".{kind}" if kind.isalnum() else ".bin")
     if not re.search(r".\.eml$" if kind == "rfc822" else r".\.\w+$", name.lower()):
-        name += suffix
+        name += mime.SUFFIXES.get(kind, f".{kind}" if kind.isalnum() else ".bin")
     content = _content(part)
     # The mail alone knows the charset. If that is false, the file's own reader will object.
     label = part.get_content_charset()

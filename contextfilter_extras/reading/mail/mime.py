@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Undo MIME's encodings: comments, encoded words (RFC 2047), base64 and quoted-printable."""
+"""MIME's types, comments, encoded words (RFC 2047), base64 and quoted-printable."""
 
 from __future__ import annotations
 
@@ -10,6 +10,14 @@ from itertools import groupby, takewhile
 
 from .. import charsets
 
+_PLAIN = "plain enriched rfc822-headers delivery-status disposition-notification".split()
+SUFFIXES = {  # of files, by the second half of their content type
+    **dict.fromkeys(_PLAIN, ".txt"),
+    **{"html": ".html", "xhtml+xml": ".xhtml", "markdown": ".md", "calendar": ".ics"},
+    **{"gzip": ".gz", "rtf": ".rtf", "rfc822": ".eml", "related": ".eml"},
+    "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+}
 _WORD = r"=\?([^?\s*]+)(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
 _WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
 # Brackets open no comment in quotes, nor in a file's name that lacks them: name=fees (2).pdf

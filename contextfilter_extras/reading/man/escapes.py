@@ -11,9 +11,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-NAME = (
-    r"(?:\(..|\[[^][]*\]|.)"  # after an escape such as \f: one character, two, or any in brackets
-)
+NAME = r"(?:\(..|\[[^][]*\]|.)"  # as after \f: two characters, any in brackets, or one
 _ESCAPE = re.compile(
     rf"""\\(?:
         (?P<glyph> \(.. | \[[^][]*\] | C'[^']*' )

@@ -10,11 +10,9 @@ r"""A man page as `man` prints it, with its sections, and its options as terms.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 from ..parts import Part
-from . import mdoc
-from . import tables as man_tables
+from . import mdoc, tables
 from .escapes import unescape
 from .page import Page
 from .roff import Line, Source, arguments
@@ -23,6 +21,8 @@ _TITLE_LINE = re.compile(r"(?m)^\.[ \t]*(?:TH|Dt)[ \t]+\S")
 _ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\r?\n\.\\"[^\r\n]*(?![^\r\n]))*\s*""")
 _HEAD_CHARS = 100_000  # in which the title is looked for
 
+_STRUCTURE = {*"TH SH SS PP P LP HP SY YS TP TQ IP RS RE TS".split()}
+_LAYOUT = {*"nf fi EX EE br ti sp tr UR UE MT ME".split()}
 _ALTERNATING = {*"BI BR IB IR RB RI".split()}
 # Requests that print nothing. Any request that is not known prints its arguments.
 _SILENT = set(
@@ -53,52 +53,33 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.page = Page()
         self.mdoc = mdoc.Mdoc(self.page)
-        self.is_mdoc = bool(
-            re.search(r"(?m)^\.(?:Dt|Sh) ", text) and not re.search(r"(?m)^\.TH ", text)
-        )
+        self.is_mdoc = re.search(r"(?m)^\.(?:Dt|Sh) ", text) and not re.search(r"(?m)^\.TH ", text)
         self.waiting = ""  # the macro that takes the next line as its words
         self.address = ""  # of the link that is open
         self.swaps: dict[int, str] = {}  # of characters, by .tr
-        self.macros: dict[str, Callable[[Line], None]] = {
-            name: method
-            for names, method in [
-                ("TH", self.title),
-                ("SH SS", self.heading),
-                ("PP P LP HP SY YS", self.paragraph),
-                ("TP TQ IP", self.item),
-                ("RS RE", self.indent),
-                ("nf fi EX EE br ti sp", self.layout),
-                ("UR UE MT ME", self.link),
-                ("TS", self.table),
-                ("tr", self.translate),
-            ]
-            for name in names.split()
-        }
-        self.lines = Source(text, {*self.macros, "TE", "URL", "MTO"}).lines
+        self.lines = Source(text, {*_STRUCTURE, *_LAYOUT, "TE", "URL", "MTO"}).lines
 
     def read(self, line: Line) -> None:
         self.page.number = line.number
-        if line.request in self.macros:
-            self.macros[line.request](line)
+        if line.request in _STRUCTURE:
+            self.structure(line)
+        elif line.request in _LAYOUT or not (line.request or line.rest.strip()):
+            self.layout(line.request or "sp", line.rest)
         elif self.is_mdoc and line.request in mdoc.NAMES:
             self.mdoc.read(line)
-        elif not (line.request or line.rest.strip()):
-            self.layout(line._replace(request="sp"))
         elif text := self.text_of(line):
             if text[0] == " ":
                 self.page.break_line()
             self.add(text, line.rest.rstrip('"').endswith("\\c"))
 
     def text_of(self, line: Line) -> str:
-        if not line.request:
-            text = line.rest
-        elif line.request in _SILENT or (line.request in self.macros and line.request != "IP"):
+        name = line.request
+        if name in _SILENT or name in _LAYOUT or (name in _STRUCTURE and name != "IP"):
             return ""
-        elif self.is_mdoc and line.request in mdoc.NAMES:
-            return self.mdoc.text(line.request, arguments(line.rest))
-        else:
-            text = _printed(line.request, arguments(line.rest))
-        return unescape(text).translate(self.swaps) if self.swaps else unescape(text)
+        if self.is_mdoc and name in mdoc.NAMES:
+            return self.mdoc.text(name, arguments(line.rest))
+        text = unescape(_printed(name, arguments(line.rest)) if name else line.rest)
+        return text.translate(self.swaps) if self.swaps else text
 
     def add(self, text: str, goes_on: bool = False) -> None:
         page = self.page
@@ -111,78 +92,72 @@ class _Reader:
                 page.tag(page.take(), page.start)
             self.waiting = ""
 
-    def title(self, line: Line) -> None:
-        self.page.name([unescape(word) for word in arguments(line.rest)])
-        self.page.end_paragraph()
-
-    def heading(self, line: Line) -> None:
-        self.page.end_section()
-        self.waiting = line.request
-        if words := arguments(line.rest):
-            self.add(self.text_of(Line(0, "", " ".join(words))))
-
-    def paragraph(self, line: Line) -> None:
-        self.page.end_definition()
-        self.waiting = ""
-        if line.request == "SY":
-            self.add(unescape(" ".join(arguments(line.rest))))
-
-    def item(self, line: Line) -> None:
-        tag = self.text_of(line)
-        if line.request == "IP" and not tag.strip():
-            self.page.end_paragraph()  # The definition goes on.
-            return
-        self.page.begin_item()
-        self.waiting = line.request
-        if tag:
-            self.add(tag)
-
-    def indent(self, line: Line) -> None:
-        """DocBook and Asciidoctor write an option as a short paragraph just above an indent."""
-        page = self.page
-        if line.request == "RE":
+    def structure(self, line: Line) -> None:
+        page, name, words = self.page, line.request, arguments(line.rest)
+        if name == "TH":
+            page.name(list(map(unescape, words)))
+            page.end_paragraph()
+        elif name in ("SH", "SS"):
+            page.end_section()
+            self.waiting = name
+            if words:
+                self.add(self.text_of(Line(0, "", " ".join(words))))
+        elif name == "IP" and not self.text_of(line).strip():
+            page.end_paragraph()  # The definition goes on.
+        elif name in ("TP", "TQ", "IP"):
+            page.begin_item()
+            self.waiting = name
+            if name == "IP":
+                self.add(self.text_of(line))
+        elif name == "RS":
+            self.indent()
+        elif name == "RE":
             page.outdent()
-            return
-        text = "".join(page.pieces).strip()
-        is_short = 0 < len(text) <= _MAX_TERM_CHARS and not re.search(r"\w[.:]$", text)
-        is_term = is_short and page.is_filled and not (page.terms or page.bullet)
-        if is_term and not page.indents[-1].is_defining:
-            page.terms += [(page.start, name) for name in page.take().split("\n")]
-            page.indent(holds_definition=True)
+        elif name == "TS":
+            self.table()
         else:
-            page.indent()
+            page.end_definition()
+            self.waiting = ""
+            if name == "SY":
+                self.add(unescape(" ".join(words)))
 
-    def layout(self, line: Line) -> None:
-        if line.request in ("br", "ti"):
+    def layout(self, name: str, rest: str) -> None:
+        if name in ("br", "ti"):
             self.page.break_line()
-        elif line.request != "sp":
-            self.page.set_filled(line.request in ("fi", "EE"))
-        elif self.page.is_filled:
+        elif name in ("nf", "fi", "EX", "EE"):
+            self.page.set_filled(name in ("fi", "EE"))
+        elif name in ("UR", "MT"):
+            self.address = f"<{unescape(' '.join(arguments(rest)))}>"
+        elif name in ("UE", "ME"):
+            self.add(self.address + unescape(" ".join(arguments(rest))))
+            self.address = ""
+        elif name == "tr":
+            pairs = unescape(rest)
+            self.swaps.update(zip(map(ord, pairs[::2]), pairs[1::2] + " "))
+        elif self.page.is_filled:  # What is left is a blank line.
             self.page.end_paragraph()
         elif self.page.pieces:
             self.page.add("")
 
-    def link(self, line: Line) -> None:
-        words = unescape(" ".join(arguments(line.rest)))
-        if line.request in ("UR", "MT"):
-            self.address = f"<{words}>"
-        else:
-            self.add(self.address + words)
-            self.address = ""
+    def indent(self) -> None:
+        """DocBook and Asciidoctor write an option as a short paragraph just above an indent."""
+        page, text = self.page, "".join(self.page.pieces).strip()
+        is_short = 0 < len(text) <= _MAX_TERM_CHARS and not re.search(r"\w[.:]$", text)
+        is_in_item = page.terms or page.bullet or len(page.indents) in page.defining
+        is_term = is_short and page.is_filled and not is_in_item
+        if is_term:
+            page.terms += [(page.start, name) for name in page.take().split("\n")]
+        page.indent(holds_definition=is_term)
 
-    def table(self, line: Line) -> None:
+    def table(self) -> None:
         self.page.end_paragraph()
-        header, rows = man_tables.read(self.lines, self.text_of)
-        self.page.begin_block(line.number)
+        header, rows = tables.read(self.lines, self.text_of)
+        self.page.begin_block(self.page.number)
         if any(row.cells[1:] for row in rows):
             places = (f":{row.line}" for row in rows)
             self.page.writer.table([r.cells for r in header], [r.cells for r in rows], places)
         else:  # a box around a note
             self.page.writer.paragraph("\n".join(" ".join(row.cells) for row in header + rows))
-
-    def translate(self, line: Line) -> None:
-        pairs = unescape(line.rest)
-        self.swaps.update(zip(map(ord, pairs[::2]), pairs[1::2] + " "))
 
 
 def _printed(request: str, words: list[str]) -> str:

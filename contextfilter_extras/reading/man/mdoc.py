@@ -4,75 +4,89 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import re
 
 from .escapes import unescape
-from .mdoc_words import MACROS, Words
 from .page import Page
 from .roff import Line, arguments
 
+# A NUL stands where no space is to be.
+_PAIRS = {"A": "⟨⟩", "B": "[]", "Br": "{}", "D": "“”", "O": "[]", "P": "()", "Q": '""', "S": "‘’"}
+_ENCLOSING = {f"{name}q": pair for name, pair in _PAIRS.items()} | {"Op": "[]", "Ql": "‘’"}
+_SAYS = {
+    **{f"{name}o": pair[0] + "\0" for name, pair in _PAIRS.items()},
+    **{f"{name}c": "\0" + pair[1] for name, pair in _PAIRS.items()},
+    **{"Ns": "\0", "Ap": "\0'\0", "Fc": "\0)", "Nd": "—", "Ta": "\t"},
+    **{"Ux": "UNIX", "At": "AT&T UNIX", "Bx": "BSD", "Bsx": "BSD/OS"},
+    **{"Dx": "DragonFly", "Fx": "FreeBSD", "Nx": "NetBSD", "Ox": "OpenBSD"},
+    # These only choose a font.
+    **dict.fromkeys("Ad An Cd Cm Dv Em Er Ev Fa Fd Ft Ic Lb Li Lk Ms Mt No Pa Sx".split(), ""),
+    **dict.fromkeys("St Sy Tn Va Vt Xo Xc Eo Ec".split(), ""),
+}
+_INLINE = {*_ENCLOSING, *_SAYS, *"Fl Ar Nm Xr Fn Fo In Pf".split()}
+_CLOSING, _OPENING = {*".,:;)]?!"}, {*"(["}
+_MARKS = {*_CLOSING, *_OPENING, "|"}
+_SETTINGS = ("An", "-split"), ("An", "-nosplit")
+_STANDARD = {
+    "Ex": "The {} utility exits 0 on success, and >0 if an error occurs.",
+    "Rv": "The {}() function returns the value 0 if successful; otherwise the value -1 is returned"
+    " and the global variable errno is set to indicate the error.",
+}
 _SILENT = {*"Bk Ek Bf Ef Db Tg".split()}
-_OWN = {*"Dt Dd Os Sh Ss Pp Lp Bl It El Bd Ed Dl D1 Sm Rs Re Ex Rv".split()}
-NAMES = MACROS | _SILENT | _OWN
+NAMES = {*_INLINE, *_SILENT, *"Dt Dd Os Sh Ss Pp Lp Bl It El Bd Ed Dl D1 Sm Rs Re Ex Rv".split()}
 _TAGGED = {*"-tag -hang -ohang -inset -diag".split()}
 
 
-@dataclass
 class _List:
-    options: set[str]
-    count: int = 0
-    rows: list[tuple[int, str]] = field(default_factory=list)  # of columns, each with its line
+    def __init__(self, options: list[str]) -> None:
+        self.options, self.count = set(options), 0
+        self.rows: list[tuple[str, list[str]]] = []  # of a list in columns: a place, and cells
 
 
 class Mdoc:
     def __init__(self, page: Page) -> None:
-        self.page, self.words = page, Words()
+        self.page = page
         self.lists: list[_List] = []
-        self.section = ""
+        self.name = self.section = ""  # what the page is about, and the last heading
+        self.is_spaced = True
         self.in_tag = False  # An item's tag goes on, from .Xo to .Xc.
 
     def read(self, line: Line) -> None:
         name = line.request
         words = arguments(line.rest.replace("\t", " Ta ") if name == "It" else line.rest)
-        if name in ("Dt", "Dd", "Os"):
-            self.title(name, list(map(unescape, words)))
+        if name == "Dt":
+            self.page.name(list(map(unescape, words)))
+        elif name in ("Dd", "Os"):  # The date may be written as $Mdocdate: May 1 2031 $.
+            self.page.add(" ".join(unescape(word) for word in words if "$" not in word))
         elif name in ("Sh", "Ss"):
             self.heading(name, words)
-        elif name in ("Bl", "It", "El"):
-            self.list_part(name, words)
+        elif name == "Bl":
+            self.page.indent()
+            self.lists.append(_List(words))
+        elif name in ("It", "El"):
+            self.item(name, words)
         elif name in ("Bd", "Ed", "Dl", "D1", "Pp", "Lp", "Rs", "Re"):
             self.display(name, words)
         elif name == "Sm":
-            self.words.is_spaced = words == ["on"] or not (words or self.words.is_spaced)
+            self.is_spaced = words == ["on"] or not (words or self.is_spaced)
             self.page.is_glued = False
-        elif name not in _SILENT:
+        elif name not in _SILENT and (name, *words[:1]) not in _SETTINGS:
             self.add(name, words)
 
-    def title(self, macro: str, words: list[str]) -> None:
-        if macro == "Dt":
-            self.page.name(words)
-        else:  # The date may be written as $Mdocdate: May 1 2031 $.
-            self.page.add(" ".join(word for word in words if "$" not in word))
-
-    def text(self, macro: str, words: list[str]) -> str:
-        return unescape(self.words.text(macro, words)).replace("\0", "")
-
     def add(self, macro: str, words: list[str]) -> None:
-        page = self.page
+        page, text = self.page, self.printed(macro, words)
         if macro in ("Nm", "Ft", "In", "Fd") and self.section == "SYNOPSIS":
             page.break_line()
-        if macro == "An" and words[:1] in (["-split"], ["-nosplit"]):
-            return
-        text = unescape(self.words.text(macro, words))
         page.is_glued = page.is_glued or text.startswith("\0")
         page.add(text.replace("\0", "").strip(" "))
-        page.is_glued = text.endswith("\0") or not self.words.is_spaced
+        page.is_glued = text.endswith("\0") or not self.is_spaced
         if self.in_tag and "Xc" in (macro, *words):
-            self.end_tag()
+            self.in_tag = False
+            page.tag(page.take(), page.start)
 
     def heading(self, macro: str, words: list[str]) -> None:
         while self.lists:
-            self.list_part("El", [])
+            self.item("El", [])
         self.page.end_section()
         self.section = self.text("No", words)
         self.page.heading(1 if macro == "Sh" else 2, self.section, self.page.number)
@@ -91,36 +105,67 @@ class Mdoc:
             page.end_paragraph()
             page.set_filled(True)
 
-    def list_part(self, macro: str, words: list[str]) -> None:
-        if macro == "Bl":
-            self.page.indent()
-            self.lists.append(_List(set(words)))
-            return
-        own = self.lists[-1] if self.lists else _List({"-tag"})
-        if "-column" in own.options and self.page.pieces:
-            own.rows.append((self.page.start, "".join(self.page.pieces)))
-            self.page.pieces = []
+    def item(self, macro: str, words: list[str]) -> None:
+        """End an item, and then begin the next or end the list."""
+        page, own = self.page, self.lists[-1] if self.lists else _List(["-tag"])
+        if "-column" in own.options and page.pieces:
+            own.rows.append((f":{page.start}", "".join(page.pieces).split("\t")))
+            page.pieces = []
         if macro == "It":
-            self.item(own, words)
+            page.begin_item()
+            own.count += 1
+            self.in_tag = bool(own.options & _TAGGED)
+            if own.options & {"-enum", "-bullet", "-dash", "-hyphen"}:
+                page.tag(f"{own.count}." if "-enum" in own.options else "•", page.number)
+            self.add("No", words)
+            if self.in_tag and "Xo" not in words:
+                self.in_tag = False
+                page.tag(page.take(), page.start)
         elif self.lists:
-            self.write_columns(self.lists.pop().rows)
-            self.page.outdent()
+            if rows := self.lists.pop().rows:
+                page.writer.table([], (cells for _, cells in rows), (place for place, _ in rows))
+            page.outdent()
 
-    def item(self, own: _List, words: list[str]) -> None:
-        self.page.begin_item()
-        own.count += 1
-        self.in_tag = bool(own.options & _TAGGED)
-        if own.options & {"-enum", "-bullet", "-dash", "-hyphen"}:
-            self.page.tag(f"{own.count}." if "-enum" in own.options else "•", self.page.number)
-        self.add("No", words)
-        if self.in_tag and "Xo" not in words:
-            self.end_tag()
+    def text(self, macro: str, words: list[str]) -> str:
+        return self.printed(macro, words).replace("\0", "")
 
-    def end_tag(self) -> None:
-        self.in_tag = False
-        self.page.tag(self.page.take(), self.page.start)
+    def printed(self, macro: str, words: list[str]) -> str:
+        """Return the text of a line, whose words may be macros in turn: Op Fl o gives [-o]."""
+        if macro in _STANDARD:
+            return unescape(_STANDARD[macro].format(", ".join(words[1:]) or self.name))
+        end = len(words)
+        while end and words[end - 1] in _CLOSING:  # These stay outside any brackets.
+            end -= 1
+        line = [macro, *words[:end]]
+        starts = [n for n, word in enumerate(line) if n == 0 or word in _INLINE]
+        pieces, closers = [], []
+        for start, stop in zip(starts, [*starts[1:], len(line)]):
+            if pair := _ENCLOSING.get(line[start]):
+                pieces.append(pair[0] + "\0")
+                closers.append("\0" + pair[1])
+            pieces += self.phrase(line[start], line[start + 1 : stop])
+        pieces += [*reversed(closers), *map(_spaced, words[end:])]
+        text = (" " if self.is_spaced else "\0").join(filter(None, pieces))
+        return unescape(re.sub(r"(?<=[^\0 ]) ?\0[\0 ]*(?=[^\0 ])", "", text))
 
-    def write_columns(self, rows: list[tuple[int, str]]) -> None:
-        if rows:
-            places = (f":{line}" for line, _ in rows)
-            self.page.writer.table([], (row.split("\t") for _, row in rows), places)
+    def phrase(self, macro: str, words: list[str]) -> list[str]:
+        count = next((n for n, word in enumerate(words) if word in _MARKS), len(words))
+        own, rest = words[:count], words[count:]
+        if macro == "Fl":
+            flags = [_spaced(word) if word in _MARKS else f"-{word}" for word in words]
+            return flags if own else ["-" if rest else "-\0", *flags]
+        if macro == "Pf":
+            return [*words[:1], "\0", *map(_spaced, words[1:])]
+        text = " ".join(own) if self.is_spaced else "".join(own)
+        if macro == "Nm":
+            self.name = self.name or text[:100]
+        elif macro in ("Xr", "Fn") and own:
+            text = f"{own[0]}({', '.join(own[1:])})"
+        text = text or {"Nm": self.name, "Ar": "file ..."}.get(macro, "")
+        forms = {"Fo": f"{text}(\0", "In": f"#include <{text}>"}
+        head = forms.get(macro) or f"{_SAYS.get(macro, '')} {text}".strip(" ")
+        return [head, *map(_spaced, rest)]
+
+
+def _spaced(word: str) -> str:
+    return "\0" + word if word in _CLOSING else word + "\0" if word in _OPENING else word

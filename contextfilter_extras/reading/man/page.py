@@ -5,18 +5,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ..writer import Writer
 
 _MAX_DEPTH = 20
 _BULLET = re.compile(r"\W?|o|[(\[]?\d{1,3}[.)\]]|\(?[a-z]\)")  # which is no term
-
-
-@dataclass
-class _Indent:
-    is_defining: bool = False  # A definition is open at this depth.
-    holds_definition: bool = False  # That of the depth above ends with this one.
 
 
 class Page:
@@ -31,8 +24,8 @@ class Page:
         self.is_glued = False  # The next words follow with no space.
         self.terms: list[tuple[int, str]] = []  # each with its line
         self.bullet = ""
-        self.indents = [_Indent()]
-        self.too_deep = 0  # indents that were not made
+        self.indents: list[bool] = []  # for each, whether the definition around it ends with it
+        self.defining: set[int] = set()  # the depths of indent at which a definition is open
 
     def name(self, words: list[str]) -> None:
         """Take a title line. After the name and the section, it has the date and the version."""
@@ -82,16 +75,19 @@ class Page:
         if self.terms:
             self.writer.place(f":{self.terms[0][0]}")
             self.writer.terms([name for _, name in self.terms])
-            self.writer.open_definition()
-            self.terms, self.indents[-1].is_defining = [], True
+            self.terms = []
+            if len(self.defining) < _MAX_DEPTH:
+                self.writer.open_definition()
+                self.defining.add(len(self.indents))
 
     def end_definition(self) -> None:
         self.end_paragraph()
         self.open_definition()  # Terms that got no definition are still said.
-        if self.indents[-1].is_defining:
+        if len(self.indents) in self.defining:
+            self.defining.remove(len(self.indents))
             self.writer.close()
         self.writer.paragraph(self.bullet)
-        self.indents[-1].is_defining, self.bullet = False, ""
+        self.bullet = ""
 
     def begin_item(self) -> None:
         self.end_paragraph()
@@ -110,23 +106,17 @@ class Page:
     def indent(self, holds_definition: bool = False) -> None:
         self.end_paragraph()
         self.open_definition()
-        if len(self.indents) < _MAX_DEPTH:
-            self.indents.append(_Indent(holds_definition=holds_definition))
-        else:
-            self.too_deep += 1
+        self.indents.append(holds_definition)
 
     def outdent(self) -> None:
         self.end_paragraph()
-        if self.too_deep:
-            self.too_deep -= 1
-        elif self.indents[1:]:
+        if self.indents:
             self.end_definition()
-            if self.indents.pop().holds_definition:
+            if self.indents.pop():
                 self.end_definition()
 
     def end_section(self) -> None:
-        self.too_deep = 0
-        while self.indents[1:]:
+        while self.indents:
             self.outdent()
         self.end_definition()
         self.is_filled = True

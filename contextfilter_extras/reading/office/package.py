@@ -56,9 +56,8 @@ class Package:
     def links(self, name: str) -> Links:
         """Return the parts that a part links to, less those that the file does not hold."""
         folder, file = posixpath.split(name)
-        listing = posixpath.join(folder, "_rels", file + ".rels")
         found = {}
-        for link in self.xml(listing if _key(listing) in self.entries else None):
+        for link in self.xml(posixpath.join(folder, "_rels", file + ".rels")):
             path = posixpath.join("/", folder, link.get("Target", "").replace("\\", "/"))
             target = posixpath.normpath(path).lstrip("/")
             if _key(target) in self.entries and link.get("TargetMode") != "External":
@@ -66,25 +65,17 @@ class Package:
                 found[link.get("Id", kind)] = found[kind] = target
         return found
 
-    def content_types(self) -> dict[str, str]:
-        """Return the types of parts, by their names from "/" on and by their extensions."""
-        name = "[content_types].xml"
-        return {
-            item.get("PartName", item.get("Extension", "")).lower(): item.get("ContentType", "")
-            for item in self.xml(name if name in self.entries else None)
-        }
-
     def title(self) -> str:
         return " ".join(self.xml(self.top.get("core-properties")).findtext("title", "").split())
 
     def xml(
         self, name: str | None, records: Container[str] = (), take: Callable[[Element], object] = id
     ) -> Element:
-        """Return a part's tree, which is empty for no part.
+        """Return a part's tree, which is empty if there is no such part.
 
         Each element named in `records` goes to `take` as it ends, and is emptied to save memory.
         """
-        if name is None:
+        if name is None or _key(name) not in self.entries:
             return Element("")
         data = self.unpack(name)
         self.tags.spend(data.count(b"<"))

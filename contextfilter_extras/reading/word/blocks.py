@@ -73,39 +73,21 @@ def write(blocks: list[Block], writer: Writer) -> None:
     """Word knows lines of code and items, but not listings and lists."""
     last_kind = ""
     for is_code, alike in groupby(blocks, lambda block: kind_of(block) == "code"):
-        group = list(alike)
         if is_code:
-            writer.code("\n".join(line.text for line in group if isinstance(line, Paragraph)))
-        for block in group:
+            writer.code("\n".join(line.text for line in alike if isinstance(line, Paragraph)))
+            last_kind = "code"
+            continue
+        for block in alike:
             if isinstance(block, Grid):
-                _write_grid(block, writer)
+                writer.table(block.header, block.rows, (x and f"#{x}" for x in block.bookmarks))
             elif block.kind == "place":
                 writer.place(f"#{block.text}")
                 continue
-            elif not is_code:
-                _write_paragraph(block, writer, follows_its_kind=block.kind == last_kind)
+            elif block.kind == "heading":
+                if writer.next_place is None and writer.places and writer.places[-1][1]:
+                    writer.place("")  # The bookmark above would lead to another section.
+                writer.heading(block.level, block.text)
+            else:
+                is_item = block.kind == last_kind and block.kind in ("item", "menu")
+                writer.paragraph(_shown(block), is_item=is_item, is_menu=block.kind == "menu")
             last_kind = kind_of(block)
-
-
-def _write_paragraph(paragraph: Paragraph, writer: Writer, follows_its_kind: bool) -> None:
-    text, kind, level = paragraph
-    if kind == "heading":
-        if writer.next_place is None and _last_place(writer):
-            writer.place("")  # The bookmark above would lead to another section.
-        writer.heading(level, text)
-    else:
-        is_item = follows_its_kind and kind in ("item", "menu")
-        writer.paragraph(_shown(paragraph), is_item=is_item, is_menu=kind == "menu")
-
-
-def _write_grid(grid: Grid, writer: Writer) -> None:
-    places = []
-    place = writer.next_place or _last_place(writer)
-    for bookmark in grid.bookmarks:
-        place = f"#{bookmark}" if bookmark else place
-        places.append(place)
-    writer.table(grid.header, grid.rows, places if any(grid.bookmarks) else ())
-
-
-def _last_place(writer: Writer) -> str:
-    return writer.places[-1][1] if writer.places else ""

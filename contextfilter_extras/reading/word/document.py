@@ -8,6 +8,7 @@ import posixpath
 import re
 from xml.etree.ElementTree import Element
 
+from ..mail.mime import SUFFIXES
 from ..office.package import Package
 from ..office.text import aside
 from ..parts import Part, Refused
@@ -16,17 +17,6 @@ from .blocks import one_line, write
 from .text import Document
 
 _MARGINS = {"headerReference": "Page header", "footerReference": "Page footer"}
-# Word goes by a part's content type, whatever its name. A web archive has the form of a mail.
-_SUFFIXES = {
-    "text/html": ".html",
-    "application/xhtml+xml": ".xhtml",
-    "text/plain": ".txt",
-    "application/rtf": ".rtf",
-    "message/rfc822": ".eml",
-    "multipart/related": ".eml",
-    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
-    "application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml": ".docx",
-}
 
 
 def read(data: bytes, most: int) -> list[Part]:
@@ -66,11 +56,15 @@ def _margins(tree: Element, document: Document) -> list[str]:
 
 
 def _merged_in(package: Package, names: list[str]) -> list[Part]:
-    types = package.content_types() if names else {}
+    """Word goes by a part's content type, whatever its name. A web archive has a mail's form."""
+    types = {}  # by the part's name from "/" on, or by its extension
+    for item in package.xml("[Content_Types].xml" if names else None):
+        kind = item.get("ContentType", "").rpartition("/")[2].removesuffix(".main+xml")
+        types[item.get("PartName", item.get("Extension", "")).lower()] = kind
     parts = []
     for name in dict.fromkeys(names):
         stem, suffix = posixpath.splitext(posixpath.basename(name))
         kind = types.get("/" + name.lower()) or types.get(suffix[1:].lower(), "")
-        suffix = _SUFFIXES.get(kind, ".eml" if suffix.lower() in (".mht", ".mhtml") else suffix)
+        suffix = SUFFIXES.get(kind, ".eml" if suffix.lower() in (".mht", ".mhtml") else suffix)
         parts.append(Part(package.unpack(name), attachment=stem + suffix))
     return parts

@@ -13,38 +13,27 @@ from .blocks import UNSEEN
 _AROUND = {"num": "({})", "den": "({})", "sup": "^({})", "sub": "_({})", "lim": "({})"}
 _AROUND |= {"deg": "[{}]", "rad": "√({})", "mr": "[{}]"}
 _BETWEEN = {"mr": ", ", "eqArr": "; ", "oMathPara": "\n", "func": " ", "limLow": "_", "limUpp": "^"}
+# What is drawn before and after the parts of a structure: its setting, and the default.
+_BEFORE = {"d": ("begChr", "("), "nary": ("chr", "∫")}
+_AFTER = {"d": ("endChr", ")"), "acc": ("chr", "\u0302"), "groupChr": ("chr", "⏟")}
 
 
 def equation(element: Element, read_run: Callable[[Element], str]) -> str:
-    if element.tag == "r":
-        return read_run(element)
-    children = (child for child in element if child.tag not in UNSEEN)
-    parts = [text for child in children if (text := equation(child, read_run))]
-    opening, between, closing = _signs(element)
-    text = between.join(parts)
-    if element.tag in ("acc", "bar") and len(text) > 1:
-        text = f"({text})"
-    text = opening + text + closing
-    return _AROUND.get(element.tag, "{}").format(text) if text else ""
-
-
-def _signs(element: Element) -> tuple[str, str, str]:
-    """Return what is drawn before, between and after the parts of a structure."""
-
-    def setting(name: str, default: str) -> str:
-        found = value(element, f"{element.tag}Pr/{name}")
+    def setting(name: str = "", default: str = "") -> str:
+        found = value(element, f"{tag}Pr/{name}")
         return default if found is None else found[:6]
 
-    if element.tag == "d":
-        return setting("begChr", "("), setting("sepChr", ", "), setting("endChr", ")")
-    if element.tag == "f":  # Without a bar it is no division, but a stack, as in n over k.
-        return "", "¦" if setting("type", "") == "noBar" else "/", ""
-    if element.tag == "nary":  # a sum or an integral
-        return setting("chr", "∫"), "", ""
-    if element.tag == "acc":
-        return "", "", setting("chr", "\u0302")
-    if element.tag == "bar":
-        return "", "", "\u0305" if setting("pos", "") == "top" else "\u0332"
-    if element.tag == "groupChr":  # a brace or an arrow
-        return "", "", setting("chr", "⏟")
-    return "", _BETWEEN.get(element.tag, ""), ""
+    tag = element.tag
+    if tag == "r":
+        return read_run(element)
+    between = setting("sepChr", ", ") if tag == "d" else _BETWEEN.get(tag, "")
+    if tag == "f":  # Without a bar it is no division, but a stack, as in n over k.
+        between = "¦" if setting("type") == "noBar" else "/"
+    parts = (equation(child, read_run) for child in element if child.tag not in UNSEEN)
+    text = between.join(filter(None, parts))
+    if tag in ("acc", "bar") and len(text) > 1:
+        text = f"({text})"
+    if tag == "bar":
+        text += "\u0305" if setting("pos") == "top" else "\u0332"
+    text = setting(*_BEFORE.get(tag, ())) + text + setting(*_AFTER.get(tag, ()))
+    return _AROUND.get(tag, "{}").format(text) if text else ""

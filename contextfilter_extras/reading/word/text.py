@@ -5,36 +5,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from ..office import drawings as office_drawings
+from ..office import drawings
 from ..office.package import Links, Package, is_on, value
 from ..office.text import Run, aside, in_font, join, sign
 from ..parts import Refused
 from .blocks import UNSEEN, Block, Paragraph, find, kind_of, one_line
 from .fields import Fields, drawn
 from .math import equation
-from .styles import Lists, Properties, numeral, properties, styles
+from .numerals import numeral
+from .styles import Lists, Properties, properties, styles
 from .tables import Tables
 
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOTES = {"footnoteReference": "decimal", "endnoteReference": "lowerRoman"}
 _EQUATIONS = "oMathPara", "oMath"
-_CHARACTERS = {"t", "sym", *_SIGNS}
-_INSERTS = {"fldChar", "instrText", "bookmarkStart", "commentReference", *_EQUATIONS, *_NOTES}
-_INSERTS |= {"drawing", "pict", "object", "txbxContent", "p", "tbl"}
+_ASIDES = {"drawing", "pict", "object", "txbxContent", "p", "tbl", *_NOTES}
 # Text that some program put outside any paragraph is read as one.
 _BLOCKS = "p", "tbl", "bookmarkStart", "altChunk", "r", "t", *_EQUATIONS
 
 
-@dataclass
 class _Line:
     """What a paragraph has given so far."""
 
-    runs: list[Run] = field(default_factory=list)
-    asides: list[Block] = field(default_factory=list)  # notes, comments and boxes, to follow it
-    bookmarks: list[Block] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.asides: list[Block] = []  # notes, comments and boxes, to follow it
+        self.bookmarks: list[Block] = []
+
+    def rest(self) -> list[Block]:
+        """Return text whose paragraph has lost its end, and has no other to run on into."""
+        text = join(self.runs)
+        return [Paragraph(text), *self.asides] if text.strip() else self.asides
 
 
 class Document:
@@ -42,8 +45,10 @@ class Document:
 
     def __init__(self, package: Package) -> None:
         self.package = package
-        self.styles = styles(package.xml(package.parts.get("styles")))
-        self.lists = Lists(package.xml(package.parts.get("numbering")), self.styles)
+        tree = package.xml(package.parts.get("styles"))
+        self.styles = styles(tree)
+        language = value(tree, "docDefaults/rPrDefault/rPr/lang") or "en"
+        self.lists = Lists(package.xml(package.parts.get("numbering")), self.styles, language)
         self.tables = Tables(package, self.styles, self.blocks)
         self.notes: dict[tuple[str, str | None], tuple[Element, Links]] = {}
         for name in filter(None, map(package.parts.get, ("footnotes", "endnotes", "comments"))):
@@ -54,8 +59,6 @@ class Document:
         self.title = ""
         self.merged_in: list[str] = []  # whole files, which Word merges in when it opens this one
         self.fields, self.links = Fields(), package.parts  # of the story that is being read
-
-    # ---- Blocks ---------------------------------------------------------------------------------
 
     def story(self, root: Element, links: Links, headings: bool = False) -> list[Block]:
         """Read a text that stands by itself: the body, a note, a comment or a page header."""
@@ -77,40 +80,41 @@ class Document:
             elif element.tag == "altChunk":
                 self.merged_in.append(self.links[element.attrib["id"]])
             elif element.tag == "tbl":
-                blocks += self.rest(line) + self.tables.blocks(element, headings)
+                blocks += line.rest() + self.tables.blocks(element, headings)
                 line = _Line()
             else:
                 style = self.styles.get(value(element, "pPr/pStyle"), {})
                 for item in element if element.tag == "p" else [element]:
                     self.inline(item, style, line)
                 if _has_mark(element, style, bool(line.runs)):  # Or it runs on into the next.
-                    blocks += self.paragraph(element, style, line, headings)
+                    blocks += self.paragraph(element, style, line, headings) + line.asides
                     line = _Line()
-        return _without_repeated_alt_text(blocks + self.rest(line))
-
-    def rest(self, line: _Line) -> list[Block]:
-        """Return text whose paragraph has lost its end, and has no other to run on into."""
-        text = join(line.runs) if line.runs else ""
-        return [Paragraph(text), *line.asides] if text.strip() else line.asides
+        blocks += line.rest()
+        return [block for n, block in enumerate(blocks) if not _repeats_caption(blocks, n)]
 
     def paragraph(
-        self, element: Element, style: Properties, line: _Line, headings: bool
+        self, xml: Element, style: Properties, line: _Line, headings: bool
     ) -> list[Block]:
-        own = properties(element)
+        own = properties(xml)
         marker, text = self.lists.count(own, style), join(line.runs)
         self.package.chars.spend(len(marker))
         kind = style.get("kind", "text")
         if kind == "code":
-            return [Paragraph(text, kind), *line.asides]
+            return [Paragraph(text, kind)]
         if not text.strip():
-            return line.asides
+            return []
         if style.get("name") == "title" and not self.title:
             self.title = " ".join("".join(run.text for run in line.runs).split())
         level = int(own.get("outlineLvl", style.get("outlineLvl", 9))) + 1  # 10 is body text
-        paragraph = _paragraph(element, marker, text, kind, level if headings else 10)
-        return [*line.bookmarks[:1], paragraph, *line.asides]
-
-    # ---- Within a paragraph ---------------------------------------------------------------------
+        if kind == "menu":  # Word draws these dots.
+            text = " .... ".join(text.rsplit("\t", 1))
+        elif headings and 0 < level < 10:
+            kind = "heading"
+        elif _only_points_within(xml):
+            kind = "menu"
+        elif marker:
+            kind = "item"
+        return [*line.bookmarks[:1], Paragraph(f"{marker} {text}" if marker else text, kind, level)]
 
     def inline(self, element: Element, look: Properties, line: _Line) -> None:
         """Add an element to a line. One that no rule names gives the text that it holds."""
@@ -118,28 +122,23 @@ class Document:
         if tag == "r":
             look = look | self.styles.get(value(element, "rPr/rStyle") or "", {})
             look |= properties(element)
-        if tag in _CHARACTERS:
+        if tag in ("t", "sym") or tag in _SIGNS:
             self.add(_characters(element, look), look, line)
-        elif tag in _INSERTS:
-            self.insert(element, look, line)
+        elif tag in ("fldChar", "instrText"):
+            self.add(self.fields.step(element), look, line)
         elif tag == "fldSimple" and not len(element):
             self.add(drawn(element.get("instr", "")), look, line)
-        elif tag not in UNSEEN:
-            for child in element:
-                self.inline(child, look, line)
-
-    def insert(self, element: Element, look: Properties, line: _Line) -> None:
-        tag = element.tag
-        if tag in ("fldChar", "instrText"):
-            self.add(self.fields.step(element), look, line)
         elif tag == "bookmarkStart":
             line.bookmarks += _place(element)
         elif tag in _EQUATIONS:
             self.add(equation(element, lambda run: self.text_of(run, look, line)), {}, line)
-        elif tag == "commentReference":  # Old versions of Word hide this mark, but not the comment.
-            self.comment(element, line)
-        elif self.is_seen(look):
-            self.set_aside(element, line)
+        elif tag == "commentReference" or (tag in _NOTES and self.is_seen(look)):
+            self.note(element, line)  # Old versions of Word hide a comment's mark, but show it.
+        elif tag in _ASIDES:
+            line.asides += self.drawing(element) if self.is_seen(look) else []
+        elif tag not in UNSEEN:
+            for child in element:
+                self.inline(child, look, line)
 
     def is_seen(self, look: Properties) -> bool:
         return not (self.fields.in_code or is_on(look.get("vanish")))
@@ -152,39 +151,15 @@ class Document:
             line.runs.append(Run(text, is_struck, look.get("vertAlign", "")))
 
     def text_of(self, run: Element, look: Properties, line: _Line) -> str:
-        own = _Line([], line.asides, line.bookmarks)
-        self.inline(run, look, own)
-        return join(own.runs)
-
-    # ---- What follows its paragraph -------------------------------------------------------------
-
-    def set_aside(self, element: Element, line: _Line) -> None:
-        if element.tag in _NOTES:
-            self.note(element, line)
-            return
-        blocks = self.drawing([element])
-        if not any(kind_of(block) != "place" for block in blocks):
-            blocks = self.plain([office_drawings.description(element)], "picture")
-        line.asides += blocks
-
-    def drawing(self, parent: Iterable[Element]) -> list[Block]:
-        blocks: list[Block] = []
-        for item in find(parent, "txbxContent", "p", "tbl", "textpath", "chart", "relIds"):
-            if item.tag in ("chart", "relIds"):
-                blocks += self.plain(office_drawings.linked(self.package, self.links, item, True))
-            elif item.tag == "textpath":  # WordArt, as in a watermark
-                blocks += self.plain([item.get("string", "")])
-            else:
-                blocks += self.blocks([item])
-        return blocks
-
-    def plain(self, texts: list[str], kind: str = "text") -> list[Block]:
-        self.package.chars.spend(sum(map(len, texts)))
-        return [Paragraph(text, kind) for text in texts if text.strip()]
+        start = len(line.runs)
+        self.inline(run, look, line)
+        own, line.runs[start:] = line.runs[start:], []
+        return join(own)
 
     def note(self, reference: Element, line: _Line) -> None:
-        """Each note is read once, so none can loop."""
-        if found := self.notes.pop((reference.tag, reference.get("id")), None):
+        """Each note and comment is read once, so none can loop."""
+        found = self.notes.pop((reference.tag, reference.get("id")), None)
+        if found and reference.tag in _NOTES:
             self.note_counts[reference.tag] += 1
             label = f"[^{numeral(self.note_counts[reference.tag], _NOTES[reference.tag])}]"
             line.runs.append(Run(label))
@@ -192,11 +167,27 @@ class Document:
             first = blocks.pop(0) if blocks and kind_of(blocks[0]) == "text" else None
             words = first.text if isinstance(first, Paragraph) else ""
             line.asides += [Paragraph(f"{label}: {words}"), *blocks]
-
-    def comment(self, reference: Element, line: _Line) -> None:
-        if found := self.notes.pop((reference.tag, reference.get("id")), None):
+        elif found:
             text = aside("Comment", one_line(self.story(*found)), found[0].get("author", "")[:100])
             line.asides += [Paragraph(text)] if text else []
+
+    def drawing(self, element: Element) -> list[Block]:
+        """Return the words in a drawing, or else its alt text."""
+        blocks: list[Block] = []
+        for item in find([element], "txbxContent", "p", "tbl", "textpath", "chart", "relIds"):
+            if item.tag in ("chart", "relIds"):
+                blocks += self.plain(drawings.linked(self.package, self.links, item, True))
+            elif item.tag == "textpath":  # WordArt, as in a watermark
+                blocks += self.plain([item.get("string", "")])
+            else:
+                blocks += self.blocks([item])
+        if any(kind_of(block) != "place" for block in blocks):
+            return blocks
+        return self.plain([drawings.description(element)], "picture")
+
+    def plain(self, texts: list[str], kind: str = "text") -> list[Block]:
+        self.package.chars.spend(sum(map(len, texts)))
+        return [Paragraph(text, kind) for text in texts if text.strip()]
 
 
 def _characters(item: Element, look: Properties) -> str:
@@ -222,33 +213,17 @@ def _has_mark(paragraph: Element, style: Properties, has_text: bool) -> bool:
     return has_text or not is_on(value(paragraph, "pPr/rPr/vanish") or style.get("vanish"))
 
 
-def _paragraph(element: Element, marker: str, text: str, kind: str, level: int) -> Paragraph:
-    if kind == "menu":  # Word draws these dots.
-        return Paragraph(f"{marker} " + " .... ".join(text.rsplit("\t", 1)), kind)
-    if 0 < level < 10:
-        return Paragraph(f"{marker} {text}", "heading", level)
-    if _only_points_within(element):
-        return Paragraph(f"{marker} {text}", "menu")
-    return Paragraph(f"{marker} {text}", "item") if marker else Paragraph(text, kind)
-
-
 def _only_points_within(paragraph: Element) -> bool:
     """Say whether all of a paragraph is a link to a bookmark, as in a list of contents."""
-    if paragraph.find("hyperlink") is None:
+    with_text = (child for child in paragraph if next(child.iter("t"), None) is not None)
+    is_inward = ("anchor" in child.attrib and "id" not in child.attrib for child in with_text)
+    return paragraph.find("hyperlink") is not None and all(is_inward)
+
+
+def _repeats_caption(blocks: list[Block], n: int) -> bool:
+    """Say whether a block is alt text that a caption, above or below, says too."""
+    block = blocks[n]
+    if not isinstance(block, Paragraph) or block.kind != "picture":
         return False
-    with_text = [child for child in paragraph if next(child.iter("t"), None) is not None]
-    return all("anchor" in child.attrib and "id" not in child.attrib for child in with_text)
-
-
-def _without_repeated_alt_text(blocks: list[Block]) -> list[Block]:
-    """Drop a picture's description where its caption, above or below, says the same."""
-    if "picture" not in map(kind_of, blocks):
-        return blocks
-
-    def is_repeat(n: int, block: Block) -> bool:
-        if not isinstance(block, Paragraph) or block.kind != "picture":
-            return False
-        near = [b for b in blocks[max(0, n - 1) : n + 3] if kind_of(b) not in ("picture", "place")]
-        return any(isinstance(b, Paragraph) and b.text.rstrip().endswith(block.text) for b in near)
-
-    return [block for n, block in enumerate(blocks) if not is_repeat(n, block)]
+    near = [b for b in blocks[max(0, n - 1) : n + 3] if kind_of(b) not in ("picture", "place")]
+    return any(isinstance(b, Paragraph) and b.text.rstrip().endswith(block.text) for b in near)

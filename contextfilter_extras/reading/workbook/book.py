@@ -5,16 +5,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 from xml.etree.ElementTree import Element
 
-from ..office.package import Allowance, Links, Package
+from ..office.package import Allowance, Package
 from ..office.tables import Cell, is_title
 from ..parts import Part, Refused
 from ..writer import Writer
-from . import notes as workbook_notes
+from . import notes
 from .cells import Book, Rows, filled_columns
-from .tables import Region, regions
+from .tables import regions
 
 _MAX_DECLARED_CELLS = 10_000_000  # in the filled rows of declared tables; this bounds time
 
@@ -42,7 +43,7 @@ class _Sheets:
         self.people = {item.get("id"): item.get("displayName", "")[:100] for item in people}
         self.declared_cells = Allowance(_MAX_DECLARED_CELLS, "cells in declared tables")
         self.link = ""  # to the sheet in hand, less the number of a row
-        self.comments: workbook_notes.Comments = {}  # those on it that are yet to be written
+        self.comments: notes.Comments = {}  # those on it that are yet to be written
 
     def write(self, sheet: Element) -> None:
         package, name = self.package, sheet.attrib["name"]
@@ -50,58 +51,47 @@ class _Sheets:
         rows, tree = self.book.sheet(part)
         links = package.links(part)
         self.link = f"#{_quoted(name)}!A"
-        self.comments = workbook_notes.comments(package, links, self.people)
-        margins = workbook_notes.margins(tree)
-        drawings = list(self.counted(workbook_notes.drawings(package, links, tree)))
-        if not (rows or self.comments or margins or drawings):
+        self.comments = notes.comments(package, links, self.people)
+        margins, drawings = notes.margins(tree), notes.drawings(package, links, tree)
+        first_drawing = list(islice(drawings, 1))  # All at once could fill the memory.
+        if not (rows or self.comments or margins or first_drawing):
             return
 
         hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
         package.chars.spend(len(name))
         self.writer.place(self.place(1))
         self.writer.heading(1, name + hidden)
-        self.paragraphs(self.counted((1, line) for line in margins))
-        for region in regions(rows, self.declared(tree, links), self.declared_cells):
-            self.paragraphs(self.counted(self.lines(region.titles)))
-            self.table(region)
-        comments = [(row, " ".join(texts)) for (row, _), texts in sorted(self.comments.items())]
-        self.paragraphs([*self.counted(comments), *drawings])
-
-    def declared(self, sheet: Element, links: Links) -> list[Element]:
-        names = [links.get(item.get("id", "")) for item in sheet.iter("tablePart")]
-        return [self.package.xml(name) for name in names if name]
+        for line in margins:
+            self.paragraph(1, line)
+        tables = [links.get(item.get("id", "")) for item in tree.iter("tablePart")]
+        declared = [package.xml(table) for table in tables if table]
+        for titles, header, body in regions(rows, declared, self.declared_cells):
+            for number, row in titles.items():
+                remarks = [text for n in sorted(row) for text in self.comments.pop((number, n), [])]
+                self.paragraph(number, _joined([row[n] for n in sorted(row)]), *remarks)
+            if header or body:
+                self.table(header, body)
+        for (number, _), texts in sorted(self.comments.items()):
+            self.paragraph(number, *texts)
+        for number, line in chain(first_drawing, drawings):
+            self.paragraph(number, line)
 
     def place(self, row: int) -> str:
         self.package.bytes.spend(len(self.link))  # A long name would be kept once for each row.
         return f"{self.link}{row}"
 
-    def counted(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-        for row, line in lines:
-            if line:
-                self.package.chars.spend(len(line) + 2)
-                yield row, line
+    def paragraph(self, row: int, *texts: str) -> None:
+        self.package.chars.spend(sum(len(text) + 2 for text in texts))
+        self.writer.place(self.place(row))
+        self.writer.paragraph(" ".join(texts))
 
-    def paragraphs(self, lines: Iterable[tuple[int, str]]) -> None:
-        for row, line in lines:
-            self.writer.place(self.place(row))
-            self.writer.paragraph(line)
-
-    def lines(self, rows: Rows) -> Iterator[tuple[int, str]]:
-        for number, row in rows.items():
-            notes = [text for n in sorted(row) for text in self.comments.pop((number, n), [])]
-            yield number, " ".join([_joined([row[n] for n in sorted(row)]), *notes])
-
-    def table(self, region: Region) -> None:
-        _, header, body = region
-        if not header and not body:
-            return
+    def table(self, header: Rows, body: Rows) -> None:
         columns = filled_columns([*header.values(), *body.values()])
         names = [_joined([row.get(n) for row in header.values()]) for n in columns]
         self.package.chars.spend(sum(map(len, names)) + 7 * len(names))
         self.writer.place(self.place(min(header or body)))
-        self.writer.table(
-            [names] if header else [], self.rows(body, columns), map(self.place, body)
-        )
+        rows = self.rows(body, columns)
+        self.writer.table([names] if header else [], rows, map(self.place, body))
 
     def rows(self, body: Rows, columns: list[int]) -> Iterator[list[str]]:
         """Yield each row's texts. A comment stays in its cell, where row and column explain it."""

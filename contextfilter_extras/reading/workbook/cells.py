@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from bisect import bisect, bisect_left
@@ -15,7 +16,7 @@ from ..office.package import Package, is_on, value
 from ..office.tables import Cell, Row
 from ..office.text import Run, in_font, join
 from ..parts import Refused
-from .numbers import BUILT_IN, show
+from .numbers import BUILT_IN, show, show_iso
 
 Rows = dict[int, Row]  # by number, without the empty ones
 
@@ -88,14 +89,14 @@ class Book:
         if kind == "s" and stored.strip():
             return Cell(self.shared(int(stored), font), False, is_bold)
         if (inline := element.find("is")) is not None:
-            return Cell(_shown(_string(inline), font), False, is_bold)
+            return Cell(rich_text(inline, font), False, is_bold)
         text, is_number = self.result(element, kind, stored, code)
         return Cell(_shown(_plain(text), font), is_number, is_bold)
 
     def shared(self, index: int, font: _Font) -> str:
         string = self.strings[index]
-        if isinstance(string, str) and font == _PLAIN.font:
-            return string
+        if isinstance(string, str):
+            return _shown(string, font)
         if (index, font) not in self.shown:
             self.shown[index, font] = _shown(string, font)
         return self.shown[index, font]
@@ -107,12 +108,10 @@ class Book:
             return f"={formula or '?'}", True
         if kind == "b" and stored:
             return "TRUE" if is_on(stored) else "FALSE", False
-        if kind == "n":
-            try:
-                return show(stored, code, self.from_1904), True
-            except ValueError:
-                pass  # Some programs leave text without its type.
-        return _unescaped(stored), False  # an error, a formula's text or an ISO date
+        if kind in ("n", "d"):
+            with contextlib.suppress(ValueError, OverflowError):  # Text may lack its type.
+                return (show if kind == "n" else show_iso)(stored, code, self.from_1904), True
+        return _unescaped(stored), False  # an error, or a formula's text
 
     def merge(self, rows: Rows, areas: list[Area]) -> None:
         """Repeat each merged cell, but only in rows and columns that hold something."""
@@ -149,14 +148,11 @@ def _font(font: Element) -> _Font:
 
 def _string(item: Element) -> str | _Runs:
     """Return a plain string, or a rich one's runs. Its phonetic reading lies apart, in `rPh`."""
-    text, runs = _unescaped(item.findtext("t", "")), item.findall("r")
-    if not runs:
-        return _plain(text)
-    found: _Runs = [(text, None)]
-    for run in runs:
+    runs: _Runs = []
+    for run in item, *item.findall("r"):
         look = run.find("rPr")
-        found.append((_unescaped(run.findtext("t", "")), None if look is None else _font(look)))
-    return found
+        runs.append((_unescaped(run.findtext("t", "")), None if look is None else _font(look)))
+    return runs if runs[1:] else _plain(runs[0][0])
 
 
 def _shown(string: str | _Runs, cell_font: _Font) -> str:
@@ -169,8 +165,8 @@ def _shown(string: str | _Runs, cell_font: _Font) -> str:
     return _plain(join(runs))
 
 
-def rich_text(item: Element) -> str:
-    return _shown(_string(item), _PLAIN.font)
+def rich_text(item: Element, font: _Font = _PLAIN.font) -> str:
+    return _shown(_string(item), font)
 
 
 def _unescaped(text: str) -> str:
@@ -183,15 +179,8 @@ def _plain(text: str) -> str:
     return " ".join(text.split())
 
 
-# ---- Places -------------------------------------------------------------------------------------
-
-
 def area(reference: str) -> Area:
-    """Return the corners of a reference.
-
-    >>> area("B2:AA7")
-    Area(top=2, left=2, bottom=7, right=27)
-    """
+    """Return the corners of a reference such as B2:AA7, or of a single cell."""
     first, _, last = reference.partition(":")
     return Area(*_place(first), *_place(last or first))
 

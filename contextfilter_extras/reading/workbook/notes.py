@@ -52,7 +52,7 @@ def drawings(package: Package, links: Links, sheet: Element) -> Iterator[tuple[i
         for item in anchor.iter():
             if item.tag in ("chart", "relIds"):  # A chart's values are in the cells.
                 lines += office_drawings.linked(package, own_links, item, with_values=False)
-        for line in lines or [aside("Picture", office_drawings.description(anchor))]:
+        for line in filter(None, lines or [aside("Picture", office_drawings.description(anchor))]):
             yield int(anchor.findtext("from/row") or 0) + 1, line
 
 

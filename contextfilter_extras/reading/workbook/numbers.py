@@ -31,6 +31,14 @@ _TOKEN = re.compile(
     re.IGNORECASE,
 )
 
+# A strict workbook stores a date, a time of day or a duration in the forms of ISO 8601.
+_ISO = re.compile(
+    r"""(?: (?P<date>\d{4}-\d\d-\d\d) | (?P<minus>-)? P (?:(?P<d>\d+)D)? )? T?
+    (?:(?P<h>\d+)[H:])? (?:(?P<m>\d+)(?:[M:]|(?=Z?$)))? (?:(?P<s>\d+(?:\.\d*)?)S?)? Z?""",
+    re.VERBOSE,
+)
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+
 Tokens = list[tuple[str, str]]  # each is a kind and a text
 
 
@@ -55,22 +63,35 @@ def show(stored: str, code: str, from_1904: bool) -> str:
     positive, negative, zero = _sections(code[:255])
     try:
         if positive.is_time:
-            shown = _date(float(stored), positive.tokens, from_1904)
+            shown = _serial(float(stored), positive.tokens, from_1904)
         elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero.tokens)):
             shown = _number(abs(number), zero)  # One that is shown as a blank or a dash stays a 0.
         else:
             shown = _number(abs(number), positive)
-        if shown and number < 0:
-            return _negative(shown, _number(abs(number), negative))
+        if shown and number < 0:  # Its own section may mark it by colour alone.
+            own = _number(abs(number), negative)
+            is_marked = set(own) - set(shown + "0123456789., ")
+            shown = own if is_marked or own.isalpha() else "-" + shown
     except ArithmeticError:  # too large for its format
         shown = ""
     return shown or _in_full(number)
 
 
-def _negative(unsigned: str, own: str) -> str:
-    """The section for negative numbers may mark them by colour alone."""
-    is_marked = set(own) - set(unsigned + "0123456789., ")
-    return own if is_marked or own.isalpha() else "-" + unsigned
+def show_iso(stored: str, code: str, from_1904: bool) -> str:
+    """Return a date, time or duration as shown, or as stored if its format is for none of them.
+
+    >>> show_iso("10:59:59.9999", "h:mm", False), show_iso("PT26H30M", "[h]:mm", False)
+    ('11:00', '26:30')
+    """
+    match, section = _ISO.fullmatch(stored[:99]), _sections(code[:255])[0]
+    if not (match and stored and section.is_time):
+        return stored
+    seconds = sum(float(match[unit] or 0) * worth for unit, worth in _SECONDS.items())
+    if not match["date"]:
+        return show(f"{match['minus'] or ''}{seconds / 86_400}", code, from_1904)
+    first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
+    seconds += (datetime.fromisoformat(match["date"]) - first).total_seconds()
+    return _time(first, seconds, section.tokens)
 
 
 @functools.lru_cache(1024)
@@ -105,26 +126,15 @@ def _number(size: Decimal, section: _Section) -> str:
         words = "".join(text for _, text in tokens).strip()
         return words if any(map(str.isalnum, words)) else ""
     digits = _digits(size.scaleb(2 * tokens.count(("percent", "%"))), "".join(patterns))
-    runs = iter(_parted(digits, patterns) if patterns[1:] else [digits])
-    return "".join([next(runs) if kind == "digits" else text for kind, text in tokens]).strip()
-
-
-def _parted(digits: str, patterns: list[str]) -> list[str]:
-    """Share digits out from the right. The first run takes all that are left.
-
-    >>> _parted("12345.50", ["#", "##0.00"])
-    ['12', '345.50']
-    """
     whole, point, fraction = digits.partition(".")
-    runs = []
+    runs = []  # Digits are shared out from the right, and the first run takes all that are left.
     for pattern in reversed(patterns[1:]):
-        width = len(pattern.partition(".")[0])
-        cut = max(0, len(whole) - width)
+        cut = max(0, len(whole) - len(pattern.partition(".")[0]))
         runs.append(whole[cut:])
         whole = whole[:cut]
     runs.append(whole)
     runs[0] += point + fraction
-    return runs[::-1]
+    return _filled(tokens, "digits", runs[::-1])
 
 
 def _digits(size: Decimal, pattern: str) -> str:
@@ -142,18 +152,19 @@ def _in_full(number: Decimal) -> str:
     return format(number, "f" if -10 < number.adjusted() < 20 else "E")
 
 
-def _date(days: float, tokens: Tokens, from_1904: bool) -> str:
-    codes = [text for kind, text in tokens if kind == "time"]
-    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", " ".join(codes)):
+def _serial(days: float, tokens: Tokens, from_1904: bool) -> str:
+    codes = " ".join(text for kind, text in tokens if kind == "time")
+    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", codes):
         return ""  # The calendar has not begun.
-    seconds = round(abs(days) * 86_400, "".join(codes).count("0"))
     # The 1900 system counts a 29 February that never was, as day 60.
     first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 31 if days < 60 else 30)
-    values = iter(_time_values(codes, first + timedelta(seconds=seconds), seconds))
-    return "".join(next(values) if kind == "time" else text for kind, text in tokens).strip()
+    return _time(first, abs(days) * 86_400, tokens)
 
 
-def _time_values(codes: list[str], moment: datetime, seconds: float) -> list[str]:
+def _time(first: datetime, seconds: float, tokens: Tokens) -> str:
+    codes = [text for kind, text in tokens if kind == "time"]
+    seconds = round(seconds, "".join(codes).count("0"))
+    moment = first + timedelta(seconds=seconds)
     has_noon = "am/pm" in codes or "a/p" in codes
     hour = (moment.hour - 1) % 12 + 1 if has_noon else moment.hour
     numbers = {"m": moment.month, "d": moment.day, "h": hour, "s": moment.second}
@@ -172,4 +183,8 @@ def _time_values(codes: list[str], moment: datetime, seconds: float) -> list[str
             number = moment.minute
         fraction = point + f"{moment.microsecond:06}"[: len(zeros)]
         values.append(words.get(code, str(number).zfill(len(letters.strip("[]"))) + fraction))
-    return values
+    return _filled(tokens, "time", values)
+
+
+def _filled(tokens: Tokens, wanted: str, values: list[str]) -> str:
+    return "".join(values.pop(0) if kind == wanted else text for kind, text in tokens).strip()
