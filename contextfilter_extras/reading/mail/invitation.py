@@ -10,17 +10,10 @@ from __future__ import annotations
 
 import re
 
-_LABELS = {
-    "SUMMARY": "Event",
-    "DTSTART": "Start",
-    "DTEND": "End",
-    "RRULE": "Repeats",
-    "EXDATE": "Except",
-    "RDATE": "Also on",
-    "RECURRENCE-ID": "In place of",
-    "METHOD": "Invitation",
-    "URL": "URL",
-}
+_LABELS = {"SUMMARY": "Event", "METHOD": "Invitation", "URL": "URL"}
+_TIMES = {"DTSTART": "Start", "DTEND": "End", "DUE": "Due", "COMPLETED": "Completed"}
+_TIMES |= {"RRULE": "Repeats", "EXDATE": "Except", "RDATE": "Also on"}
+_TIMES |= {"RECURRENCE-ID": "In place of"}
 _FOR_PROGRAMS = re.compile(
     "X-.*|UID|DTSTAMP|SEQUENCE|PRODID|VERSION|CALSCALE|CREATED|LAST-MODIFIED|CLASS|TRANSP|ATTACH"
 )
@@ -28,7 +21,6 @@ _UNSHOWN = "VTIMEZONE", "VALARM"  # Their dates and descriptions are not the eve
 _PROPERTY = re.compile(r'([\w-]+)(?=[;:])((?:"[^"]*"|[^":])*):(.*)')
 _PARAMETER = re.compile(r';(CN|TZID|PARTSTAT)=("[^"]*"|[^;]*)', re.IGNORECASE)
 _TIME = re.compile(r"\b(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)\d\d(Z?))?\b")
-_HAS_TIMES = {*"DTSTART DTEND DUE COMPLETED RRULE EXDATE RDATE RECURRENCE-ID".split()}
 
 
 def read(calendar: str) -> str:
@@ -48,9 +40,10 @@ def read(calendar: str) -> str:
 
 def _line(name: str, parameters: str, value: str) -> str:
     value = re.sub(r"\\([\\;,nN])", lambda m: "\n" if m[1] in "nN" else m[1], value)
-    value = _TIME.sub(_time, value) if name in _HAS_TIMES else re.sub("(?i)^mailto:", "", value)
+    value = _TIME.sub(_time, value) if name in _TIMES else re.sub("(?i)^mailto:", "", value)
     notes = ", ".join(note.strip('"') for _, note in _PARAMETER.findall(parameters))
-    return f"{_LABELS.get(name, name.capitalize())}: {value}" + (f" ({notes})" if notes else "")
+    label = _TIMES.get(name) or _LABELS.get(name, name.capitalize())
+    return f"{label}: {value} ({notes})" if notes else f"{label}: {value}"
 
 
 def _time(match: re.Match[str]) -> str:

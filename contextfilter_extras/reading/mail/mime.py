@@ -10,14 +10,13 @@ from itertools import groupby, takewhile
 
 from .. import charsets
 
-_PLAIN = "plain enriched rfc822-headers delivery-status disposition-notification".split()
-SUFFIXES = {  # of files, by the second half of their content type
-    **dict.fromkeys(_PLAIN, ".txt"),
-    **{"html": ".html", "xhtml+xml": ".xhtml", "markdown": ".md", "calendar": ".ics"},
-    **{"gzip": ".gz", "rtf": ".rtf", "rfc822": ".eml", "related": ".eml"},
-    "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
-    "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
-}
+# The suffix of a file, by the second half of its content type.
+SUFFIXES = {"html": ".html", "xhtml+xml": ".xhtml", "markdown": ".md", "calendar": ".ics"}
+SUFFIXES |= {"gzip": ".gz", "rtf": ".rtf", "rfc822": ".eml", "related": ".eml", "plain": ".txt"}
+SUFFIXES |= dict.fromkeys(["enriched", "rfc822-headers", "delivery-status"], ".txt")
+SUFFIXES["disposition-notification"] = ".txt"
+SUFFIXES["vnd.openxmlformats-officedocument.wordprocessingml.document"] = ".docx"
+SUFFIXES["vnd.openxmlformats-officedocument.spreadsheetml.sheet"] = ".xlsx"
 _WORD = r"=\?([^?\s*]+)(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
 _WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
 # Brackets open no comment in quotes, nor in a file's name that lacks them: name=fees (2).pdf
@@ -61,9 +60,8 @@ def _decoded(run: re.Match[str]) -> str:
 
 
 def _bytes(kind: str, text: str) -> bytes:
-    return (
-        from_base64(text.encode()) if kind in "bB" else binascii.a2b_qp(text.encode(), header=True)
-    )
+    data = text.encode()
+    return from_base64(data) if kind in "bB" else binascii.a2b_qp(data, header=True)
 
 
 def from_base64(data: bytes) -> bytes:

@@ -25,11 +25,8 @@ _ESCAPE = re.compile(
     )""",
     re.VERBOSE,
 )
-_SINGLE = {
-    **dict.fromkeys("&|^%:/,){}acdprtuz!?", ""),
-    **dict.fromkeys(" ~0t", " "),
-    **dict.fromkeys("eE", "\\"),
-}
+_SINGLE = dict.fromkeys("&|^%:/,){}acdpruz!?", "") | dict.fromkeys(" ~0t", " ")
+_SINGLE |= dict.fromkeys("eE", "\\")
 _PAIRS = r"""
     em — en – hy - bu • aq ' dq " lq “ rq ” oq ‘ cq ’ Bq „ bq ‚ Fo « Fc » fo ‹ fc › ga ` aa ´ ha ^
     ti ~ rs \ sl / ba | or | br | bv | ul _ ru _ at @ sh # Do $ lB [ rB ] lC { rC } la ⟨ ra ⟩ co ©

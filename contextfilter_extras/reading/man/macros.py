@@ -26,10 +26,10 @@ _LAYOUT = {*"nf fi EX EE br ti sp tr UR UE MT ME".split()}
 _ALTERNATING = {*"BI BR IB IR RB RI".split()}
 # Requests that print nothing. Any request that is not known prints its arguments.
 _SILENT = set(
-    """ad af bd blm bp c2 cc ce char cs cu defcolor di DT ec em eo ev fam fchar fcolor fl fp ft
-    ftr gcolor hc hcode hla hlm hw hy hym hys in it itc IX kern lf lg ll ls lt mk mso na ne nh nm
-    nn ns pc PD pl pn po ps rchar rm rn rs rt schar shift ss ta tc tm tm1 UC AT ul vs warn
-    wh ch da LINKSTYLE PU EQ EN""".split()
+    """ad af bd blm bp c2 cc ce ch char cp cs cu da defcolor di ec em eo ev fam fchar fcolor fl fp
+    fspecial ft ftr gcolor hc hcode hla hlm hw hy hym hys in it itc kern lf lg ll ls lt mc mk mso
+    na ne nh nm nn ns pc pl pn po ps rchar rm rn rs rt schar shift special ss ta tc tm tm1 ul vs
+    warn wh AT DT EN EQ IX LINKSTYLE PD PU UC UN""".split()
 )
 _MAX_TERM_CHARS = 200  # of a paragraph that is a term only because an indent follows
 
@@ -89,7 +89,7 @@ class _Reader:
             if self.waiting in ("SH", "SS"):
                 page.heading(1 if self.waiting == "SH" else 2, page.take(), page.start)
             else:
-                page.tag(page.take(), page.start)
+                page.tag(page.take())
             self.waiting = ""
 
     def structure(self, line: Line) -> None:

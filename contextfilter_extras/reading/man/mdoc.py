@@ -16,13 +16,13 @@ _ENCLOSING = {f"{name}q": pair for name, pair in _PAIRS.items()} | {"Op": "[]", 
 _SAYS = {
     **{f"{name}o": pair[0] + "\0" for name, pair in _PAIRS.items()},
     **{f"{name}c": "\0" + pair[1] for name, pair in _PAIRS.items()},
-    **{"Ns": "\0", "Ap": "\0'\0", "Fc": "\0)", "Nd": "—", "Ta": "\t"},
-    **{"Ux": "UNIX", "At": "AT&T UNIX", "Bx": "BSD", "Bsx": "BSD/OS"},
-    **{"Dx": "DragonFly", "Fx": "FreeBSD", "Nx": "NetBSD", "Ox": "OpenBSD"},
     # These only choose a font.
     **dict.fromkeys("Ad An Cd Cm Dv Em Er Ev Fa Fd Ft Ic Lb Li Lk Ms Mt No Pa Sx".split(), ""),
     **dict.fromkeys("St Sy Tn Va Vt Xo Xc Eo Ec".split(), ""),
 }
+_SAYS |= {"Ns": "\0", "Ap": "\0'\0", "Fc": "\0)", "Nd": "—", "Ta": "\t"}
+_SAYS |= {"Ux": "UNIX", "At": "AT&T UNIX", "Bx": "BSD", "Bsx": "BSD/OS"}
+_SAYS |= {"Dx": "DragonFly", "Fx": "FreeBSD", "Nx": "NetBSD", "Ox": "OpenBSD"}
 _INLINE = {*_ENCLOSING, *_SAYS, *"Fl Ar Nm Xr Fn Fo In Pf".split()}
 _CLOSING, _OPENING = {*".,:;)]?!"}, {*"(["}
 _MARKS = {*_CLOSING, *_OPENING, "|"}
@@ -73,16 +73,16 @@ class Mdoc:
         elif name not in _SILENT and (name, *words[:1]) not in _SETTINGS:
             self.add(name, words)
 
-    def add(self, macro: str, words: list[str]) -> None:
+    def add(self, macro: str, words: list[str], ends_tag: bool = False) -> None:
         page, text = self.page, self.printed(macro, words)
         if macro in ("Nm", "Ft", "In", "Fd") and self.section == "SYNOPSIS":
             page.break_line()
         page.is_glued = page.is_glued or text.startswith("\0")
         page.add(text.replace("\0", "").strip(" "))
         page.is_glued = text.endswith("\0") or not self.is_spaced
-        if self.in_tag and "Xc" in (macro, *words):
+        if self.in_tag and (ends_tag or "Xc" in (macro, *words)):
             self.in_tag = False
-            page.tag(page.take(), page.start)
+            page.tag(page.take())
 
     def heading(self, macro: str, words: list[str]) -> None:
         while self.lists:
@@ -116,11 +116,8 @@ class Mdoc:
             own.count += 1
             self.in_tag = bool(own.options & _TAGGED)
             if own.options & {"-enum", "-bullet", "-dash", "-hyphen"}:
-                page.tag(f"{own.count}." if "-enum" in own.options else "•", page.number)
-            self.add("No", words)
-            if self.in_tag and "Xo" not in words:
-                self.in_tag = False
-                page.tag(page.take(), page.start)
+                page.tag(f"{own.count}." if "-enum" in own.options else "•")
+            self.add("No", words, ends_tag="Xo" not in words)
         elif self.lists:
             if rows := self.lists.pop().rows:
                 page.writer.table([], (cells for _, cells in rows), (place for place, _ in rows))

@@ -94,11 +94,11 @@ class Page:
         if not self.terms:
             self.end_definition()
 
-    def tag(self, name: str, line: int) -> None:
+    def tag(self, name: str) -> None:
         """Take what hangs to the left of an item."""
         name = " ".join(name.split())
         if not _BULLET.fullmatch(name):
-            self.terms.append((line, name))
+            self.terms.append((self.start, name))
         elif name:
             self.end_definition()
             self.bullet = name + " "

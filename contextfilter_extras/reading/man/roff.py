@@ -4,10 +4,10 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import repeat
+from operator import add, eq, ge, gt, le, lt, mul, sub
 from typing import NamedTuple
 
 from ..parts import Refused
@@ -15,9 +15,7 @@ from .escapes import NAME, bare, unescape
 
 _MAX_DEPTH = 20  # of macros, strings and conditions inside one another
 _MAX_NUMBER = 999_999_999
-_BUILT_IN = (
-    'R ® Tm ™ lq “ rq ” Lq “ Rq ” q " .T utf8 Lt < Gt > Le ≤ Ge ≥ Ne ≠ Pm ± Am & Ba |'.split()
-)
+_BUILT_IN = 'R ® Tm ™ lq “ rq ” Lq “ Rq ” q " .T utf8 Lt < Gt > Le ≤ Ge ≥ Ne ≠ Pm ± Am & Ba |'
 _COMMENT = re.compile(r'(\\[^"#])|\\["#].*')
 _REQUEST = re.compile(r"[.'][ \t]*([^\s\\]*)[ \t]*(.*)")
 _ARGUMENT = re.compile(r'"((?:""|[^"])*)"?|((?:\\.?|[^ \t\\])+)')
@@ -35,12 +33,11 @@ _IN_A_MACRO = re.compile(r"\\\$([0-9*@])|\\n(?:\(\.\$|\[\.\$\])")  # an argument
 _SHIFT = re.compile(r"\.\s*shift\b\s*([0-9]?)")
 _REGISTER = re.compile(rf"\\n[-+]?{NAME}")
 _IN_A_SUM = re.compile(r"(?:(?<![\w)])-)?(?<![.\d])\d{1,9}|[<>=]=?|[-+*/%&:()]")  # less units
-_OPERATORS: dict[str, Callable[[int, int], int]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "&": min, ":": max},
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **dict.fromkeys(["=", "=="], operator.eq),
-    **{"/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b},
-}
+_OPERATORS: dict[str, Callable[[int, int], int]] = {"+": add, "-": sub, "*": mul}
+_OPERATORS |= {"/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b}
+_OPERATORS |= {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "==": eq, "&": min, ":": max}
+
+_Lines = Iterator[tuple[int, str]]  # each with its number
 
 
 class Line(NamedTuple):
@@ -58,7 +55,7 @@ class Source:
 
     def __init__(self, text: str, fixed: Collection[str]) -> None:
         self.fixed = fixed
-        self.strings = dict(zip(_BUILT_IN[::2], _BUILT_IN[1::2]))
+        self.strings = dict(re.findall(r"(\S+) (\S+)", _BUILT_IN))
         self.registers = {".g": 1, ".H": 24, ".V": 40}  # as in groff, on a terminal
         self.steps: dict[str, int] = {}  # by which \n+ raises a register
         self.macros: dict[str, list[str]] = {}
@@ -66,13 +63,11 @@ class Source:
         self.room = 1_000_000 + 10 * len(text)  # for all that macros and strings expand to
         self.lines = self.run(_logical_lines(text), 0)
 
-    def run(self, lines: Iterator[tuple[int, str]], depth: int) -> Iterator[Line]:
+    def run(self, lines: _Lines, depth: int) -> Iterator[Line]:
         for number, line in lines:
             yield from self.run_line(number, line, lines, depth)
 
-    def run_line(
-        self, number: int, line: str, lines: Iterator[tuple[int, str]], depth: int
-    ) -> Iterator[Line]:
+    def run_line(self, number: int, line: str, lines: _Lines, depth: int) -> Iterator[Line]:
         if depth > _MAX_DEPTH:
             raise Refused("its macros are nested too deeply")
         request = _REQUEST.match(line)
@@ -90,7 +85,7 @@ class Source:
         elif name or not request:
             yield Line(number, name, self.expand(rest))
 
-    def chosen(self, name: str, rest: str, lines: Iterator[tuple[int, str]]) -> str:
+    def chosen(self, name: str, rest: str, lines: _Lines) -> str:
         """Return what follows a condition that holds. Otherwise pass over that, to its \\}."""
         if name in ("do", "nop"):
             return "." + rest if name == "do" else rest
@@ -122,7 +117,7 @@ class Source:
             holds = _number(self.expand(match["sum"])) > 0
         return holds != bool(match["negated"]), match["body"]
 
-    def define(self, request: str, rest: str, lines: Iterator[tuple[int, str]]) -> None:
+    def define(self, request: str, rest: str, lines: _Lines) -> None:
         name, _, value = rest.replace("\t", " ").partition(" ")
         if request == "als":
             self.macros[name] = [f".{value.strip()} \\$@"]
@@ -166,9 +161,8 @@ class Source:
             name = bare(match["register"] or " ")
             if name not in self.registers:  # Printed as 0, it could be a false date or version.
                 return match[0]
-            self.registers[name] += {"+": 1, "-": -1, "": 0}[match["sign"]] * self.steps.get(
-                name, 0
-            )
+            if match["sign"]:
+                self.registers[name] += int(match["sign"] + "1") * self.steps.get(name, 0)
             return str(self.registers[name])
 
         return _VARIABLE.sub(value, text) if depth < _MAX_DEPTH else text
@@ -180,7 +174,7 @@ class Source:
         return text
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def _logical_lines(text: str) -> _Lines:
     """Drop comments, and join a line that ends in a backslash to the next."""
     pieces: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -195,7 +189,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     yield number, "".join(pieces)
 
 
-def _until(end: str, lines: Iterator[tuple[int, str]]) -> list[str]:
+def _until(end: str, lines: _Lines) -> list[str]:
     body = []
     for _, line in lines:
         if (request := _REQUEST.match(line)) and request[1] == end:

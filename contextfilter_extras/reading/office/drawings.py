@@ -8,8 +8,8 @@ import re
 from xml.etree.ElementTree import Element
 
 from ..workbook.numbers import show
-from .package import Links, Package
-from .text import Run, aside, in_font, join
+from .package import Links, Package, find
+from .text import Run, aside, join
 
 # Programs put a picture's address or file name, or a mere label, where its description should be.
 _NO_DESCRIPTION = re.compile(
@@ -18,14 +18,8 @@ _NO_DESCRIPTION = re.compile(
 
 
 def paragraphs(drawing: Element) -> list[str]:
-    texts = (join(map(_run, paragraph)).strip() for paragraph in _outermost(drawing, "p"))
+    texts = (join(map(_run, paragraph)).strip() for paragraph in find([drawing], "p"))
     return list(filter(None, texts))
-
-
-def _outermost(parent: Element, tag: str) -> list[Element]:
-    if parent.tag == tag:
-        return [parent]
-    return [found for child in parent for found in _outermost(child, tag)]
 
 
 def _run(run: Element) -> Run:
@@ -33,11 +27,9 @@ def _run(run: Element) -> Run:
     look = run.find("rPr")
     if look is None:
         return Run(text)
-    for font in look.findall("latin"):
-        text = in_font(text, font.get("typeface", ""))
-    shift = look.get("baseline", "0")[:1]
-    position = {"0": "", "-": "subscript"}.get(shift, "superscript")
-    return Run(text, look.get("strike", "noStrike") != "noStrike", position)
+    font = "".join(latin.get("typeface", "") for latin in look.findall("latin"))
+    position = {"0": "", "-": "subscript"}.get(look.get("baseline", "0")[:1], "superscript")
+    return Run(text, look.get("strike", "noStrike") != "noStrike", position, font)
 
 
 def description(drawing: Element) -> str:
@@ -57,8 +49,8 @@ def linked(package: Package, links: Links, reference: Element, with_values: bool
     package.held.used = held
     if reference.tag == "relIds":
         return paragraphs(tree)
-    titles = [_stored(title) for title in _outermost(tree, "title")]
-    series = [_series(item, with_values) for item in _outermost(tree, "ser")]
+    titles = [_stored(title) for title in find([tree], "title")]
+    series = [_series(item, with_values) for item in find([tree], "ser")]
     lines = dict.fromkeys(filter(None, paragraphs(tree) + titles + series))
     return [aside("Chart", "; ".join(lines))] if lines else []
 

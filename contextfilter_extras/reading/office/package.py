@@ -7,7 +7,7 @@ from __future__ import annotations
 import io
 import posixpath
 import zipfile
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, Iterator
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -21,6 +21,8 @@ _MAX_HELD = 2_000_000  # elements and attributes kept at once; this bounds memor
 _MAX_DEPTH = 100
 _PIECE = 1 << 22  # bytes parsed at a time, and the length of a tag that is always allowed
 _OLE = bytes.fromhex("d0cf11e0a1b11ae1")  # how Office wraps a zip that it has encrypted
+# All else gives its text. These are deletions, a reading aid over a word, and properties.
+UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "tcPr", "trPr", "tblPr"}
 
 Links = dict[str, str]  # the names of parts, each under its link's id and under its link's type
 
@@ -150,6 +152,15 @@ def _one_alternative(alternatives: Element) -> list[Element]:
         if any(element.tag in ("t", "graphicFrame") for element in form.iter()):
             return list(form)
     return [child for form in alternatives[:1] for child in form]
+
+
+def find(parent: Iterable[Element], *tags: str) -> Iterator[Element]:
+    """Yield the outermost elements with these tags, through whatever wraps them."""
+    for child in parent:
+        if child.tag in tags:
+            yield child
+        elif child.tag not in UNSEEN:
+            yield from find(child, *tags)
 
 
 def value(element: Element, path: str) -> str | None:

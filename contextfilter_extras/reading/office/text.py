@@ -34,6 +34,7 @@ class Run(NamedTuple):
     text: str
     is_struck: bool = False
     position: str = ""  # "superscript" or "subscript"; any other is on the line
+    font: str = ""
 
 
 def in_font(text: str, font: str) -> str:
@@ -66,7 +67,8 @@ def join(runs: Iterable[Run]) -> str:
     for is_struck, alike in groupby((run for run in runs if run.text), lambda run: run.is_struck):
         texts = [""]
         for position, level in groupby(alike, lambda run: run.position):
-            texts.append(_shifted("".join([run.text for run in level]), position, texts[-1]))
+            text = "".join(in_font(run.text, run.font) for run in level)
+            texts.append(_shifted(text, position, texts[-1]))
         pieces.append(_between("~~", "".join(texts), "~~") if is_struck else "".join(texts))
     return "".join(pieces)
 

@@ -5,16 +5,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple, Union
-from xml.etree.ElementTree import Element
 
 from ..office.text import aside
 from ..writer import Writer
-
-# All else gives its text. These are deletions, a reading aid over a word, and properties.
-UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "tcPr", "trPr", "tblPr"}
 
 
 class Paragraph(NamedTuple):
@@ -32,15 +27,6 @@ class Grid(NamedTuple):
 
 
 Block = Union[Paragraph, Grid]
-
-
-def find(parent: Iterable[Element], *tags: str) -> Iterator[Element]:
-    """Yield the outermost elements with these tags, through whatever wraps them."""
-    for child in parent:
-        if child.tag in tags:
-            yield child
-        elif child.tag not in UNSEEN:
-            yield from find(child, *tags)
 
 
 def kind_of(block: Block) -> str:

@@ -5,19 +5,18 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from ..office.package import is_on, value
 from ..office.text import TICKED, UNTICKED, sign
 
 
-@dataclass
 class _Field:
-    in_code: bool  # its own, or an outer field's
-    state: str = ""  # of a box or a drop-down list
-    code: list[str] = field(default_factory=list)
-    has_result: bool = False
+    def __init__(self, in_code: bool, state: str = "") -> None:
+        self.in_code = in_code  # its own, or an outer field's
+        self.state = state  # of a box or a drop-down list
+        self.code: list[str] = []
+        self.has_result = False
 
 
 class Fields:

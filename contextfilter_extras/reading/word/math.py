@@ -7,8 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
-from ..office.package import value
-from .blocks import UNSEEN
+from ..office.package import UNSEEN, value
 
 _AROUND = {"num": "({})", "den": "({})", "sup": "^({})", "sub": "_({})", "lim": "({})"}
 _AROUND |= {"deg": "[{}]", "rad": "√({})", "mr": "[{}]"}

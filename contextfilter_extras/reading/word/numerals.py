@@ -25,6 +25,8 @@ _ALPHABETS = {  # After z comes aa, and then bb.
     "chicago": "*†‡§",
 }
 _SERIES = {  # After the last sign come digits.
+    "hindiVowels": "कखगघङचछजझञटठडढणतथदधन",  # These two are named the wrong way round.
+    "hindiConsonants": "अआइईउऊऋऌऍऎएऐऑऒओऔ",
     "hebrew2": "אבגדהוזחטיכלמנסעפצקרשת",
     "aiueo": "ｱｲｳｴｵｶｷｸｹｺｻｼｽｾｿﾀﾁﾂﾃﾄﾅﾆﾇﾈﾉﾊﾋﾌﾍﾎﾏﾐﾑﾒﾓﾔﾕﾖﾗﾘﾙﾚﾛﾜｦﾝ",
     "aiueoFullWidth": "アイウエオカキクケコサシスセソタチツテトナニヌネノハヒフヘホマミムメモ",

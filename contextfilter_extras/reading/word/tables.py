@@ -10,10 +10,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ...core import shorten
-from ..office.package import Package, is_on, value
+from ..office.package import Package, find, is_on, value
 from ..office.tables import Cell, Row, header_height, is_bold
 from ..parts import Refused
-from .blocks import Block, Grid, Paragraph, find, kind_of, one_line
+from .blocks import Block, Grid, Paragraph, kind_of, one_line
 from .styles import Properties, properties
 
 _MAX_COLUMNS = 1_000

@@ -20,6 +20,7 @@ from .numbers import BUILT_IN, show, show_iso
 
 Rows = dict[int, Row]  # by number, without the empty ones
 
+_NUMBERS = {"n": show, "d": show_iso}  # by the type of a cell
 # What XML cannot hold is written as _x000D_. Half of a surrogate pair is left so.
 _ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
 
@@ -31,20 +32,14 @@ class Area(NamedTuple):
     right: int
 
 
-class _Font(NamedTuple):
-    name: str = ""  # only of a symbol font
-    is_struck: bool = False
-    position: str = ""
-
-
 class _Style(NamedTuple):
     code: str = ""  # its number format
-    font: _Font = _Font()
+    font: Run = Run("")  # A font is a run that has no text yet.
     is_bold: bool = False
 
 
 _PLAIN = _Style()
-_Runs = list[tuple[str, "_Font | None"]]  # A run with no font of its own has its cell's.
+_Runs = list[tuple[str, "Run | None"]]  # A text with no font of its own has its cell's.
 
 
 class Book:
@@ -58,7 +53,7 @@ class Book:
         self.no_result = {"", "0"} if is_stale else {""}
         self.styles = _styles(package.xml(package.parts.get("styles")))
         self.strings: list[str | _Runs] = []
-        self.shown: dict[tuple[int, _Font], str] = {}  # so that a string's runs are joined once
+        self.shown: dict[tuple[int, Run], str] = {}  # so that a string's runs are joined once
         name, items = package.parts.get("sharedStrings"), ("si", "sstItem")
         package.xml(name, items, lambda item: self.strings.append(_string(item)))
 
@@ -86,32 +81,28 @@ class Book:
     def cell(self, element: Element) -> Cell:
         kind, stored = element.get("t", "n"), element.findtext("v", "")
         code, font, is_bold = self.styles.get(element.get("s", "0"), _PLAIN)
+        formula, is_number = element.findtext("f"), False
         if kind == "s" and stored.strip():
             return Cell(self.shared(int(stored), font), False, is_bold)
         if (inline := element.find("is")) is not None:
             return Cell(rich_text(inline, font), False, is_bold)
-        text, is_number = self.result(element, kind, stored, code)
+        text = _unescaped(stored)  # as for an error, or a formula's text
+        if formula is not None and kind == "n" and stored in self.no_result:
+            text, is_number = f"={formula or '?'}", True
+        elif kind == "b" and stored:
+            text = "TRUE" if is_on(stored) else "FALSE"
+        elif kind in _NUMBERS:
+            with contextlib.suppress(ValueError, OverflowError):  # Text may lack its type.
+                text, is_number = _NUMBERS[kind](stored, code, self.from_1904), True
         return Cell(_shown(_plain(text), font), is_number, is_bold)
 
-    def shared(self, index: int, font: _Font) -> str:
+    def shared(self, index: int, font: Run) -> str:
         string = self.strings[index]
         if isinstance(string, str):
             return _shown(string, font)
         if (index, font) not in self.shown:
             self.shown[index, font] = _shown(string, font)
         return self.shown[index, font]
-
-    def result(self, element: Element, kind: str, stored: str, code: str) -> tuple[str, bool]:
-        """Return a stored value as shown, and whether it is a number."""
-        formula = element.findtext("f")
-        if formula is not None and kind == "n" and stored in self.no_result:
-            return f"={formula or '?'}", True
-        if kind == "b" and stored:
-            return "TRUE" if is_on(stored) else "FALSE", False
-        if kind in ("n", "d"):
-            with contextlib.suppress(ValueError, OverflowError):  # Text may lack its type.
-                return (show if kind == "n" else show_iso)(stored, code, self.from_1904), True
-        return _unescaped(stored), False  # an error, or a formula's text
 
     def merge(self, rows: Rows, areas: list[Area]) -> None:
         """Repeat each merged cell, but only in rows and columns that hold something."""
@@ -137,13 +128,12 @@ def _styles(tree: Element) -> dict[str, _Style]:
     return styles
 
 
-def _font(font: Element) -> _Font:
+def _font(font: Element) -> Run:
+    """Keep only what changes a text, so that most fonts are equal to the plain one."""
     name, position = value(font, "name") or value(font, "rFont") or "", value(font, "vertAlign")
-    return _Font(
-        name.lower() if in_font("a", name) != "a" else "",
-        is_on(value(font, "strike")),
-        position if position in ("superscript", "subscript") else "",
-    )
+    position = position if position in ("superscript", "subscript") else ""
+    name = name.lower() if in_font("a", name) != "a" else ""
+    return Run("", is_on(value(font, "strike")), position, name)
 
 
 def _string(item: Element) -> str | _Runs:
@@ -155,17 +145,14 @@ def _string(item: Element) -> str | _Runs:
     return runs if runs[1:] else _plain(runs[0][0])
 
 
-def _shown(string: str | _Runs, cell_font: _Font) -> str:
+def _shown(string: str | _Runs, cell_font: Run) -> str:
     if isinstance(string, str) and cell_font == _PLAIN.font:
         return string
-    runs = []
-    for text, own_font in [(string, None)] if isinstance(string, str) else string:
-        font = own_font or cell_font
-        runs.append(Run(in_font(text, font.name), font.is_struck, font.position))
-    return _plain(join(runs))
+    runs = [(string, None)] if isinstance(string, str) else string
+    return _plain(join((font or cell_font)._replace(text=text) for text, font in runs))
 
 
-def rich_text(item: Element, font: _Font = _PLAIN.font) -> str:
+def rich_text(item: Element, font: Run = _PLAIN.font) -> str:
     return _shown(_string(item), font)
 
 

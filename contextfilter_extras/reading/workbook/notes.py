@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from ..office import drawings as office_drawings
+from ..office.drawings import description, linked, paragraphs
 from ..office.package import Links, Package
 from ..office.text import TICKED, UNTICKED, Run, aside, join
 from .cells import area, rich_text
@@ -51,8 +51,8 @@ def drawings(package: Package, links: Links, sheet: Element) -> Iterator[tuple[i
         lines = _shapes(anchor, boxes)
         for item in anchor.iter():
             if item.tag in ("chart", "relIds"):  # A chart's values are in the cells.
-                lines += office_drawings.linked(package, own_links, item, with_values=False)
-        for line in filter(None, lines or [aside("Picture", office_drawings.description(anchor))]):
+                lines += linked(package, own_links, item, with_values=False)
+        for line in filter(None, lines or [aside("Picture", description(anchor))]):
             yield int(anchor.findtext("from/row") or 0) + 1, line
 
 
@@ -70,7 +70,7 @@ def _boxes(package: Package, links: Links, sheet: Element) -> dict[str | None, s
 
 def _shapes(parent: Element, boxes: dict[str | None, str]) -> list[str]:
     if parent.tag == "p":
-        return office_drawings.paragraphs(parent)
+        return paragraphs(parent)
     lines = [line for child in parent for line in _shapes(child, boxes)]
     identity = parent.find("nvSpPr/cNvPr") if parent.tag == "sp" else None
     if identity is not None and identity.get("id") in boxes:

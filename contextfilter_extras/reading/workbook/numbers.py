@@ -8,7 +8,6 @@ import functools
 import re
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
-from typing import NamedTuple
 
 # Formats that a file names only by number. Where the reader's country decides, we use ISO 8601.
 BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"}
@@ -39,16 +38,7 @@ _ISO = re.compile(
 )
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
-Tokens = list[tuple[str, str]]  # each is a kind and a text
-
-
-class _Section(NamedTuple):
-    """A format has one for positive numbers, and may have one for negative ones and for zero."""
-
-    tokens: Tokens
-    patterns: list[str]  # its runs of digits
-    is_time: bool
-    is_plain: bool  # Fractions, exponents, and thousands that are shown as "k" are not.
+Tokens = list[tuple[str, str]]  # of a format's section; each is a kind and a text
 
 
 def show(stored: str, code: str, from_1904: bool) -> str:
@@ -62,9 +52,9 @@ def show(stored: str, code: str, from_1904: bool) -> str:
     number = Decimal(f"{float(stored):.15g}")  # A workbook shows 15 digits; the rest is noise.
     positive, negative, zero = _sections(code[:255])
     try:
-        if positive.is_time:
-            shown = _serial(float(stored), positive.tokens, from_1904)
-        elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero.tokens)):
+        if _texts(positive, "time"):
+            shown = _serial(float(stored), positive, from_1904)
+        elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero)):
             shown = _number(abs(number), zero)  # One that is shown as a blank or a dash stays a 0.
         else:
             shown = _number(abs(number), positive)
@@ -84,18 +74,19 @@ def show_iso(stored: str, code: str, from_1904: bool) -> str:
     ('11:00', '26:30')
     """
     match, section = _ISO.fullmatch(stored[:99]), _sections(code[:255])[0]
-    if not (match and stored and section.is_time):
+    if not (match and stored and _texts(section, "time")):
         return stored
     seconds = sum(float(match[unit] or 0) * worth for unit, worth in _SECONDS.items())
     if not match["date"]:
         return show(f"{match['minus'] or ''}{seconds / 86_400}", code, from_1904)
     first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
     seconds += (datetime.fromisoformat(match["date"]) - first).total_seconds()
-    return _time(first, seconds, section.tokens)
+    return _time(first, seconds, section)
 
 
 @functools.lru_cache(1024)
-def _sections(code: str) -> list[_Section]:
+def _sections(code: str) -> list[Tokens]:
+    """Return the sections for positive numbers, negative ones and zero. Any may be empty."""
     sections: list[Tokens] = [[]]
     for match in _TOKEN.finditer(code):
         if match["end"]:
@@ -105,22 +96,19 @@ def _sections(code: str) -> list[_Section]:
     kinds = {kind for kind, _ in sections[0]}
     if "unknown" in kinds or {"time", "digits"} <= kinds:
         return _sections("yyyy-mm-dd" if kinds & {"time", "digits"} == {"time"} else "")
-    return list(map(_section, (sections + [[], []])[:3]))
+    return (sections + [[], []])[:3]
 
 
-def _section(tokens: Tokens) -> _Section:
-    kinds = {kind for kind, _ in tokens}
-    patterns = [text for kind, text in tokens if kind == "digits"]
+def _texts(tokens: Tokens, wanted: str) -> list[str]:
+    return [text for kind, text in tokens if kind == wanted]
+
+
+def _number(size: Decimal, tokens: Tokens) -> str:
+    """Fill in a section. Return "" for a fraction, an exponent, or thousands shown as "k"."""
+    patterns = _texts(tokens, "digits")
     is_fraction = len(patterns) > 1 and ("sign", "/") in tokens
     is_odd = "".join(patterns).endswith(",") or "".join(patterns[:-1]).strip("#0?")
-    is_plain = not (is_fraction or is_odd or kinds & {"time", "unknown"})
-    return _Section(tokens, patterns, "time" in kinds, is_plain)
-
-
-def _number(size: Decimal, section: _Section) -> str:
-    """Fill in a section, or return "" if it needs more than we know."""
-    tokens, patterns, _, is_plain = section
-    if not is_plain or not tokens:
+    if is_fraction or is_odd or any(kind in ("time", "unknown") for kind, _ in tokens):
         return ""
     if not patterns:  # Words may stand for the number.
         words = "".join(text for _, text in tokens).strip()
@@ -153,8 +141,7 @@ def _in_full(number: Decimal) -> str:
 
 
 def _serial(days: float, tokens: Tokens, from_1904: bool) -> str:
-    codes = " ".join(text for kind, text in tokens if kind == "time")
-    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", codes):
+    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", " ".join(_texts(tokens, "time"))):
         return ""  # The calendar has not begun.
     # The 1900 system counts a 29 February that never was, as day 60.
     first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 31 if days < 60 else 30)
@@ -162,7 +149,7 @@ def _serial(days: float, tokens: Tokens, from_1904: bool) -> str:
 
 
 def _time(first: datetime, seconds: float, tokens: Tokens) -> str:
-    codes = [text for kind, text in tokens if kind == "time"]
+    codes = _texts(tokens, "time")
     seconds = round(seconds, "".join(codes).count("0"))
     moment = first + timedelta(seconds=seconds)
     has_noon = "am/pm" in codes or "a/p" in codes
