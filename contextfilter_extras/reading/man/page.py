@@ -55,10 +55,8 @@ class Page:
         if not text.strip():
             return
         self.begin_block(self.start)
-        if self.is_filled:
-            self.writer.paragraph(self.bullet + text)
-        else:
-            self.writer.paragraph(self.bullet)
+        self.writer.paragraph(self.bullet + text if self.is_filled else self.bullet)
+        if not self.is_filled:
             self.writer.code(text)
         self.bullet = ""
 

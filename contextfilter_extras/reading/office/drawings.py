@@ -24,9 +24,7 @@ def paragraphs(drawing: Element) -> list[str]:
 
 def _run(run: Element) -> Run:
     text = "\n" if run.tag == "br" else "".join(item.text or "" for item in run.iter("t"))
-    look = run.find("rPr")
-    if look is None:
-        return Run(text)
+    look = next(run.iterfind("rPr"), Element("rPr"))
     font = "".join(latin.get("typeface", "") for latin in look.findall("latin"))
     position = {"0": "", "-": "subscript"}.get(look.get("baseline", "0")[:1], "superscript")
     return Run(text, look.get("strike", "noStrike") != "noStrike", position, font)

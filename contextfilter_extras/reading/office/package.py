@@ -81,7 +81,42 @@ class Package:
             return Element("")
         data = self.unpack(name)
         self.tags.spend(data.count(b"<"))
-        return _parse(data, self.held, records, take)
+        builder = TreeBuilder()
+        opened: list[tuple[Element, int]] = []  # each with what was held before it
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            if len(opened) >= _MAX_DEPTH:
+                raise Refused("its XML is nested too deeply")
+            local = {}
+            for name in attributes:
+                if not name.startswith("xmlns"):
+                    local[name.rpartition(":")[2]] = attributes[name]
+            opened.append((builder.start(tag.rpartition(":")[2], local), self.held.used))
+            self.held.spend(1 + len(attributes))
+
+        def end(_: str) -> None:
+            element, before = opened.pop()
+            builder.end(element.tag)
+            if element.tag in records:
+                take(element)
+                element.clear()
+                self.held.used = before + 1
+            elif element.tag == "AlternateContent":
+                opened[-1][0][-1:] = _one_alternative(element)
+
+        def doctype(*_: object) -> None:  # Without one, no entity can be declared.
+            raise Refused("its XML has a DOCTYPE, which could declare entities")
+
+        parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, doctype
+        for offset in range(0, len(data), _PIECE):
+            if offset - parser.CurrentByteIndex > _PIECE:  # Its attributes could fill the memory.
+                raise Refused("its XML has a tag that is too long")
+            parser.Parse(data[offset : offset + _PIECE])
+        parser.Parse(b"", True)
+        return builder.close()
 
     def unpack(self, name: str) -> bytes:
         entry = self.entries[_key(name)]
@@ -99,48 +134,6 @@ class Package:
 def _key(name: str) -> str:
     """Writers differ in how they spell the name of one part."""
     return unquote(name).replace("\\", "/").lstrip("/").lower()
-
-
-def _parse(
-    data: bytes, held: Allowance, records: Container[str], take: Callable[[Element], object]
-) -> Element:
-    builder = TreeBuilder()
-    opened: list[tuple[Element, int]] = []  # each with what was held before it
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(opened) >= _MAX_DEPTH:
-            raise Refused("its XML is nested too deeply")
-        local = {}
-        for name in attributes:
-            if not name.startswith("xmlns"):
-                local[name.rpartition(":")[2]] = attributes[name]
-        opened.append((builder.start(tag.rpartition(":")[2], local), held.used))
-        held.spend(1 + len(attributes))
-
-    def end(_: str) -> None:
-        element, before = opened.pop()
-        tag = element.tag
-        builder.end(tag)
-        if tag in records:
-            take(element)
-            element.clear()
-            held.used = before + 1
-        elif tag == "AlternateContent":
-            opened[-1][0][-1:] = _one_alternative(element)
-
-    def doctype(*_: object) -> None:  # Without one, no entity can be declared.
-        raise Refused("its XML has a DOCTYPE, which could declare entities")
-
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, doctype
-    for offset in range(0, len(data), _PIECE):
-        if offset - parser.CurrentByteIndex > _PIECE:  # Its attributes could fill the memory.
-            raise Refused("its XML has a tag that is too long")
-        parser.Parse(data[offset : offset + _PIECE])
-    parser.Parse(b"", True)
-    return builder.close()
 
 
 def _one_alternative(alternatives: Element) -> list[Element]:

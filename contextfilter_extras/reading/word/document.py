@@ -16,7 +16,7 @@ from ..office.text import Run, aside, in_font, join, sign
 from ..parts import Part, Refused
 from ..writer import Writer
 from .blocks import Block, Paragraph, kind_of, one_line, write
-from .fields import Fields, drawn
+from .fields import Field, drawn, step
 from .math import equation
 from .numerals import numeral
 from .styles import Lists, Properties, properties, styles
@@ -38,14 +38,13 @@ def read(data: bytes, most: int) -> list[Part]:
         raise Refused("it is not a Word document")
     document = _Document(package)
     blocks = document.story(tree, package.parts, headings=True)
-    title = document.title or package.title()
 
     writer = Writer()
     for line in _margins(tree, document):  # They come first, so as to stand under no heading.
         writer.paragraph(line)
     write(blocks, writer)
-    package.chars.used = 0  # The marks count too.
-    package.chars.spend(writer.length)
+    package.chars.spend(writer.length - package.chars.used)  # The marks count too.
+    title = document.title or package.title()
     return [writer.finish(title), *_merged_in(package, document.merged_in)]
 
 
@@ -111,14 +110,14 @@ class _Document:
         self.note_counts = dict.fromkeys(_NOTES, 0)
         self.title = ""
         self.merged_in: list[str] = []  # whole files, which Word merges in when it opens this one
-        self.fields, self.links = Fields(), package.parts  # of the story that is being read
+        self.fields, self.links = [Field()], package.parts  # of the story that is being read
 
     def story(self, root: Element, links: Links, headings: bool = False) -> list[Block]:
         """Read a text that stands by itself: the body, a note, a comment or a page header."""
         outer = self.fields, self.links
-        self.fields, self.links = Fields(), links
+        self.fields, self.links = [Field()], links
         blocks = self.blocks(root, headings)
-        if self.fields.in_code:
+        if self.fields[-1].in_code:
             raise Refused("it is damaged: a field never ends")
         self.fields, self.links = outer
         return blocks if headings else [block for block in blocks if kind_of(block) != "place"]
@@ -145,10 +144,8 @@ class _Document:
         blocks += line.rest()
         return [block for n, block in enumerate(blocks) if not _repeats_caption(blocks, n)]
 
-    def paragraph(
-        self, xml: Element, style: Properties, line: _Line, headings: bool
-    ) -> list[Block]:
-        own = properties(xml)
+    def paragraph(self, p: Element, style: Properties, line: _Line, headings: bool) -> list[Block]:
+        own = properties(p)
         marker, text = self.lists.count(own, style), join(line.runs)
         self.package.chars.spend(len(marker))
         kind = style.get("kind", "text")
@@ -163,7 +160,7 @@ class _Document:
             text = " .... ".join(text.rsplit("\t", 1))
         elif headings and 0 < level < 10:
             kind = "heading"
-        elif _only_points_within(xml):
+        elif _only_points_within(p):
             kind = "menu"
         elif marker:
             kind = "item"
@@ -178,7 +175,7 @@ class _Document:
         if tag in ("t", "sym") or tag in _SIGNS:
             self.add(_characters(element, look), look, line)
         elif tag in ("fldChar", "instrText"):
-            self.add(self.fields.step(element), look, line)
+            self.add(step(self.fields, element), look, line)
         elif tag == "fldSimple" and not len(element):
             self.add(drawn(element.get("instr", "")), look, line)
         elif tag == "bookmarkStart":
@@ -194,12 +191,12 @@ class _Document:
                 self.inline(child, look, line)
 
     def is_seen(self, look: Properties) -> bool:
-        return not (self.fields.in_code or is_on(look.get("vanish")))
+        return not (self.fields[-1].in_code or is_on(look.get("vanish")))
 
     def add(self, text: str, look: Properties, line: _Line) -> None:
         if text and self.is_seen(look):
             self.package.chars.spend(len(text))
-            self.fields.open[-1].has_result = True
+            self.fields[-1].has_result = True
             is_struck = is_on(look.get("strike")) or is_on(look.get("dstrike"))
             line.runs.append(Run(text, is_struck, look.get("vertAlign", "")))
 

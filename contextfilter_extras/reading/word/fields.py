@@ -11,39 +11,30 @@ from ..office.package import is_on, value
 from ..office.text import TICKED, UNTICKED, sign
 
 
-class _Field:
-    def __init__(self, in_code: bool, state: str = "") -> None:
+class Field:
+    def __init__(self, in_code: bool = False, state: str = "") -> None:
         self.in_code = in_code  # its own, or an outer field's
         self.state = state  # of a box or a drop-down list
         self.code: list[str] = []
         self.has_result = False
 
 
-class Fields:
-    """The fields that are open, innermost last. The first stands for the text around them."""
+def step(fields: list[Field], element: Element) -> str:
+    """Take an `instrText` or a `fldChar`. At the end of a field with no result, return one.
 
-    def __init__(self) -> None:
-        self.open = [_Field(in_code=False)]
-
-    @property
-    def in_code(self) -> bool:
-        return self.open[-1].in_code
-
-    def step(self, element: Element) -> str:
-        """Take an `instrText` or a `fldChar`. At the end of a field with no result, return one."""
-        step = element.get("fldCharType")
-        if step == "begin":
-            self.open.append(_Field(True, _state(element)))
-        elif len(self.open) == 1:
-            return ""
-        elif step == "separate":  # Even the result of a field in a code is code.
-            self.open[-1].in_code = self.open[-2].in_code
-        elif step == "end":
-            ended = self.open.pop()
-            return "" if ended.has_result else ended.state or drawn("".join(ended.code))
-        else:
-            self.open[-1].code.append(element.text or "")
-        return ""
+    `fields` has the open ones, innermost last. The first stands for the text around them.
+    """
+    kind = element.get("fldCharType")
+    if kind == "begin":
+        fields.append(Field(True, _state(element)))
+    elif kind == "separate" and len(fields) > 1:  # Even the result of a field in a code is code.
+        fields[-1].in_code = fields[-2].in_code
+    elif kind == "end" and len(fields) > 1:
+        ended = fields.pop()
+        return "" if ended.has_result else ended.state or drawn("".join(ended.code))
+    else:
+        fields[-1].code.append(element.text or "")
+    return ""
 
 
 def _state(start: Element) -> str:

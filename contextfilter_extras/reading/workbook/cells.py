@@ -23,6 +23,8 @@ Rows = dict[int, Row]  # by number, without the empty ones
 _NUMBERS = {"n": show, "d": show_iso}  # by the type of a cell
 # What XML cannot hold is written as _x000D_. Half of a surrogate pair is left so.
 _ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
+_PLAIN = Run("")  # A font is a run that has no text yet.
+_Runs = list[tuple[str, "Run | None"]]  # A text with no font of its own has its cell's.
 
 
 class Area(NamedTuple):
@@ -30,16 +32,6 @@ class Area(NamedTuple):
     left: int
     bottom: int
     right: int
-
-
-class _Style(NamedTuple):
-    code: str = ""  # its number format
-    font: Run = Run("")  # A font is a run that has no text yet.
-    is_bold: bool = False
-
-
-_PLAIN = _Style()
-_Runs = list[tuple[str, "Run | None"]]  # A text with no font of its own has its cell's.
 
 
 class Book:
@@ -80,7 +72,7 @@ class Book:
 
     def cell(self, element: Element) -> Cell:
         kind, stored = element.get("t", "n"), element.findtext("v", "")
-        code, font, is_bold = self.styles.get(element.get("s", "0"), _PLAIN)
+        code, font, is_bold = self.styles.get(element.get("s", "0"), ("", _PLAIN, False))
         formula, is_number = element.findtext("f"), False
         if kind == "s" and stored.strip():
             return Cell(self.shared(int(stored), font), False, is_bold)
@@ -97,11 +89,10 @@ class Book:
         return Cell(_shown(_plain(text), font), is_number, is_bold)
 
     def shared(self, index: int, font: Run) -> str:
-        string = self.strings[index]
-        if isinstance(string, str):
-            return _shown(string, font)
+        if isinstance(self.strings[index], str):
+            return _shown(self.strings[index], font)
         if (index, font) not in self.shown:
-            self.shown[index, font] = _shown(string, font)
+            self.shown[index, font] = _shown(self.strings[index], font)
         return self.shown[index, font]
 
     def merge(self, rows: Rows, areas: list[Area]) -> None:
@@ -116,15 +107,16 @@ class Book:
                     rows[number].update(dict.fromkeys(across, cell))
 
 
-def _styles(tree: Element) -> dict[str, _Style]:
+def _styles(tree: Element) -> dict[str, tuple[str, Run, bool]]:
+    """Return each style's number format, its font, and whether that is bold."""
     codes = dict(BUILT_IN)
     for item in tree.findall("numFmts/numFmt"):
         codes[int(item.attrib["numFmtId"])] = item.get("formatCode", "")
     fonts = dict(enumerate((_font(x), is_on(value(x, "b"))) for x in tree.findall("fonts/font")))
     styles = {}
     for n, style in enumerate(tree.findall("cellXfs/xf")):
-        font, is_bold = fonts.get(int(style.get("fontId", 0)), (_PLAIN.font, False))
-        styles[str(n)] = _Style(codes.get(int(style.get("numFmtId", 0)), ""), font, is_bold)
+        font, is_bold = fonts.get(int(style.get("fontId", 0)), (_PLAIN, False))
+        styles[str(n)] = codes.get(int(style.get("numFmtId", 0)), ""), font, is_bold
     return styles
 
 
@@ -146,13 +138,13 @@ def _string(item: Element) -> str | _Runs:
 
 
 def _shown(string: str | _Runs, cell_font: Run) -> str:
-    if isinstance(string, str) and cell_font == _PLAIN.font:
+    if isinstance(string, str) and cell_font == _PLAIN:
         return string
     runs = [(string, None)] if isinstance(string, str) else string
     return _plain(join((font or cell_font)._replace(text=text) for text, font in runs))
 
 
-def rich_text(item: Element, font: Run = _PLAIN.font) -> str:
+def rich_text(item: Element, font: Run = _PLAIN) -> str:
     return _shown(_string(item), font)
 
 

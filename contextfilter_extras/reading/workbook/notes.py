@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from ..office.drawings import description, linked, paragraphs
-from ..office.package import Links, Package
+from ..office.package import Links, Package, find
 from ..office.text import TICKED, UNTICKED, Run, aside, join
 from .cells import area, rich_text
 
@@ -48,10 +48,12 @@ def drawings(package: Package, links: Links, sheet: Element) -> Iterator[tuple[i
     boxes = _boxes(package, links, sheet)
     own_links = package.links(links["drawing"])
     for anchor in package.xml(links["drawing"]):
-        lines = _shapes(anchor, boxes)
-        for item in anchor.iter():
-            if item.tag in ("chart", "relIds"):  # A chart's values are in the cells.
-                lines += linked(package, own_links, item, with_values=False)
+        lines = []
+        for shape in find(anchor, "sp", "p"):
+            box = boxes.get(next(shape.iter("cNvPr"), shape).get("id", ""))
+            lines += [" ".join([box, *paragraphs(shape)])] if box else paragraphs(shape)
+        for item in find(anchor, "chart", "relIds"):  # A chart's values are in the cells.
+            lines += linked(package, own_links, item, with_values=False)
         for line in filter(None, lines or [aside("Picture", description(anchor))]):
             yield int(anchor.findtext("from/row") or 0) + 1, line
 
@@ -66,16 +68,6 @@ def _boxes(package: Package, links: Links, sheet: Element) -> dict[str | None, s
             is_ticked = state.get("checked") == "Checked"
             states[control.get("shapeId")] = TICKED if is_ticked else UNTICKED
     return states
-
-
-def _shapes(parent: Element, boxes: dict[str | None, str]) -> list[str]:
-    if parent.tag == "p":
-        return paragraphs(parent)
-    lines = [line for child in parent for line in _shapes(child, boxes)]
-    identity = parent.find("nvSpPr/cNvPr") if parent.tag == "sp" else None
-    if identity is not None and identity.get("id") in boxes:
-        return [" ".join([boxes[identity.get("id")], *lines])]
-    return lines
 
 
 def margins(sheet: Element) -> list[str]:

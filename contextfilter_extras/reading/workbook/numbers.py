@@ -29,13 +29,9 @@ _TOKEN = re.compile(
     r"|(?P<end>;)|(?P<sign>.)",
     re.IGNORECASE,
 )
-
 # A strict workbook stores a date, a time of day or a duration in the forms of ISO 8601.
-_ISO = re.compile(
-    r"""(?: (?P<date>\d{4}-\d\d-\d\d) | (?P<minus>-)? P (?:(?P<d>\d+)D)? )? T?
-    (?:(?P<h>\d+)[H:])? (?:(?P<m>\d+)(?:[M:]|(?=Z?$)))? (?:(?P<s>\d+(?:\.\d*)?)S?)? Z?""",
-    re.VERBOSE,
-)
+_MOMENT = re.compile(r"(?P<date>\d{4}-\d\d-\d\d)?T?((?P<h>\d\d):(?P<m>\d\d):?(?P<s>[\d.]*))?Z?")
+_DURATION = re.compile(r"-?P((?P<d>\d+)D)?(T((?P<h>\d+)H)?((?P<m>\d+)M)?((?P<s>[\d.]+)S)?)?")
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 Tokens = list[tuple[str, str]]  # of a format's section; each is a kind and a text
@@ -73,12 +69,14 @@ def show_iso(stored: str, code: str, from_1904: bool) -> str:
     >>> show_iso("10:59:59.9999", "h:mm", False), show_iso("PT26H30M", "[h]:mm", False)
     ('11:00', '26:30')
     """
-    match, section = _ISO.fullmatch(stored[:99]), _sections(code[:255])[0]
+    match = _MOMENT.fullmatch(stored) or _DURATION.fullmatch(stored)
+    section = _sections(code[:255])[0]
     if not (match and stored and _texts(section, "time")):
         return stored
-    seconds = sum(float(match[unit] or 0) * worth for unit, worth in _SECONDS.items())
-    if not match["date"]:
-        return show(f"{match['minus'] or ''}{seconds / 86_400}", code, from_1904)
+    parts = match.groupdict()
+    seconds = sum(float(parts.get(unit) or 0) * worth for unit, worth in _SECONDS.items())
+    if not parts.get("date"):
+        return show(str(seconds / (-86_400 if stored[0] == "-" else 86_400)), code, from_1904)
     first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
     seconds += (datetime.fromisoformat(match["date"]) - first).total_seconds()
     return _time(first, seconds, section)
