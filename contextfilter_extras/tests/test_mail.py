@@ -66,11 +66,46 @@ class Mail(unittest.TestCase):
             ("x-sjis", "cp932", "①"),
             ("ks_c_5601-1987", "cp949", "똠"),
             ("windows-874", "cp874", "ไทย"),
+            ("iso885915", "iso8859-15", "€"),
+            ("csISO88598I", "iso8859-8", "אב"),
         ]:
             head = f"Subject: =?{label}?B?{base64.b64encode(text.encode(codec)).decode()}?=\n"
             head += f"Content-Type: text/plain; charset={label}\n\n"
             (part,) = opened(head.encode() + text.encode(codec))
             self.assertEqual(part.content, f"Subject: {text}\n\n{text}")
+
+    def test_what_the_standard_adds_to_a_charset(self):
+        for label, data, text in [
+            (b"ISO-2022-JP", b'\x1b$B-!-j|b!A$"\x1b(B-!', "①㈱髙～あ-!"),
+            (b"EUC-JP", b"\xad\xa1\xad\xe2\xf9\xf5\xa4\xa2", "①№﨑あ"),
+            (b"GBK", b"\x805", "€5"),
+            (b"Big5", b"\xa3\xe15", "€5"),
+            (b"windows-1250", b"\x81\x8a", "\x81Š"),
+            (b"KOI8-RU", b"\xae", "ў"),
+        ]:
+            head = b"Subject: =?%s?B?%s?=\n" % (label, base64.b64encode(data))
+            (part,) = opened(head + b"Content-Type: text/plain; charset=%s\n\n%s" % (label, data))
+            self.assertEqual(part.content, f"Subject: {text}\n\n{text}")
+        for data in b"\xa9\xa1", b"\xad", b"\xadA":
+            self.assertRaises(
+                Refused, opened, b"Content-Type: text/plain; charset=euc-jp\n\n" + data
+            )
+
+    def test_comments_and_padding_are_passed_over(self):
+        for source in [
+            b'Content-Type: (a (b) \\)) text/plain (c; d"); charset=(e)"latin-1" (f)\n\nCaf\xe9',
+            b"Content-Transfer-Encoding: (a) Base64 (b)\n\nQ2Fmw6k",
+            b"Content-Transfer-Encoding: base64\n\nQw==\r\nYWY=\r\nw6k=\r\n",
+            b"Content-Transfer-Encoding: base64\n\nQ2Fmw6k=\n-- \nA list's footer",
+            b"Content-Transfer-Encoding: quoted-printable\n\nCa= \t\r\nf=C3=A9= ",
+            "Content-Type: multipart/mixed; boundary=b(1) (c)\n\n--b(1)\n\nCafé\n--b(1)--".encode(),
+        ]:
+            self.assertEqual(opened(source)[0].content, "Café", source)
+
+    def test_brackets_in_a_name_are_no_comment(self):
+        for name in '"a (2).txt" (b)', "a (2).txt", "a (2).txt (b)":
+            _, file = opened(f"Content-Disposition: attachment (c); filename={name}\n\nx".encode())
+            self.assertEqual(file.attachment, "a (2).txt")
 
     def test_html_is_decoded_by_the_mail_and_else_by_its_meta(self):
         page = "<meta charset=cp850>é"

@@ -5,7 +5,11 @@
 import itertools
 import random
 import re
+import tempfile
 import unittest
+from pathlib import Path
+
+from contextfilter import read_pages
 
 from ..reading.man import macros as man
 from ..reading.parts import Refused
@@ -27,10 +31,33 @@ class Man(unittest.TestCase):
                 self.assertEqual(read(source).content, text)
 
     def test_what_is_a_man_page(self):
-        for text in '\ufeff.\\" a\r\n.TH A 1\r\n', "\n.Dd May\n.Dt A 1", ".so man1/a.1\n":
-            self.assertTrue(man.is_man_page(text), text)
-        for text in "", "Start a page so:\n.TH A 1", ".THE END", ".a { color: red }":
-            self.assertFalse(man.is_man_page(text), text)
+        def title(name, text):
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, name).write_bytes(text.encode())
+                return read_pages(Path(folder, name))[0]["title"]
+
+        for opening in '\ufeff.\\" a\r\n', "\\\n", '\\" a\n', "\n'\\\" t\n":
+            self.assertEqual(title("b.man", opening + ".TH A 1\nc"), "A(1)", opening)
+        self.assertEqual(title("b.1", "/* a slip */\n.Dd May\n.Dt A 1"), "A(1)")
+        for name, text in ("b.txt", "Start so:\n.TH A 1"), ("b.1", ".THE END"), ("b", ".a { }"):
+            self.assertEqual(title(name, text), "b", text)
+        self.assertTrue(man.is_man_page(".so man1/a.1\n"))
+
+    def test_registers(self):
+        self.assert_texts(
+            page,
+            {
+                r".nr a 1|.if \na x|.if !\n[a] y|.if r a z|.rr a|.if \na y|.if r a y": "x z",
+                r".nr a 1+2*3|.nr a -2|\na|.nr b 20/(\na-2)|\nb|.nr c 1/0|\nc": "7 4 0",
+                r".nr a 2|.if (\na>1)&(\nb=0) x|.if (\na<1):\nb y|.if \na>-1 z": "x z",
+                r".nr s 0 1|.IP \n+s.|a|.IP \n+s.|b": "1. a\n\n2. b",
+                r".nr a 9|" + r".nr a \na*\na|" * 99 + r".if \na x": "x",
+                r"a\n(yr|.cp 0|.mc b": "a",
+            },
+        )
+
+    def test_indents_that_never_end_lose_no_word(self):
+        self.assertEqual(page(".TP|ab|cd|.RS|" * 99).content.count("cd"), 99)
 
     def test_title_date_and_line_ends(self):
         part = man.read('\ufeff.TH "A\\-B" 1 2031 "Kit 2"\r\n.SH "SEE ALSO"\r\nc\r\n')

@@ -367,6 +367,30 @@ class WordLists(unittest.TestCase):
             ["IV.", "(a)", "(b)", "4.2.1", "-", "V.", "(a)"],
         )
 
+    def test_a_list_keeps_its_own_signs(self):
+        for form, start, markers in [
+            ("russianUpper", 9, "И К"),
+            ("ordinal", 11, "11th 12th"),
+            ("ordinal", 102, "102nd 103rd"),
+            ("ordinalText", 20, "Twentieth Twenty-first"),
+            ("cardinalText", 12, "Twelve Thirteen"),
+            ("hebrew1", 14, "יד טו"),
+            ("chineseCountingThousand", 10, "十 十一"),
+            ("chineseCountingThousand", 109, "一百零九 一百一十"),
+            ("japaneseCounting", 110, "百十 百十一"),
+            ("decimalFullWidth", 9, "９ １０"),
+            ("decimalEnclosedCircle", 20, "⑳ 21"),
+            ('custom" format="α, β, γ, ...', 2, "β γ"),
+            ("unheardOf", 1, "1 2"),
+        ]:
+            self.assertEqual(self.markers(level(0, "%1", form, start), [0, 0]), markers.split())
+
+    def test_english_words_number_only_an_english_document(self):
+        styles = '<docDefaults><rPrDefault><rPr><lang val="{}"/></rPr></rPrDefault></docDefaults>'
+        for language, marker in ("en-GB", "First"), ("de-DE", "1"):
+            found = self.markers(level(0, "%1", "ordinalText"), [0], "", styles.format(language))
+            self.assertEqual(found, [marker])
+
     def test_a_skipped_level_and_one_that_never_restarts(self):
         levels = level(0, "%1") + level(1, "%1.%2", more='<lvlRestart val="0"/>')
         self.assertEqual(self.markers(levels, [1, 0, 1]), ["1.1", "2", "2.2"])

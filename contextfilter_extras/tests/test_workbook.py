@@ -148,6 +148,23 @@ class Workbook(unittest.TestCase):
         mac = '<workbookPr date1904="true"/>'
         self.assertEqual(lines([[0]], styles=styles, settings=mac), ["1904-01-01"])
 
+    def test_a_strict_date_is_shown_by_its_format(self):
+        for stored, number, shown in [
+            ("10:59:59.9999999999984025", 20, "11:00"),
+            ("T08:05", 18, "8:05 AM"),
+            ("2031-04-17T23:59:59.99999Z", 22, "2031-04-18 0:00"),
+            ("1899-01-31", 15, "31-Jan-99"),
+            ("1900-02-28T00:00:00", 14, "1900-02-28"),
+            ("PT26H30M0.000S", 46, "26:30:00"),
+            ("-P1DT5M", 46, "-24:05:00"),
+            ("P1M", 46, "P1M"),
+            ("2031-02-30", 14, "2031-02-30"),
+        ]:
+            styles = f'<styleSheet><cellXfs><xf numFmtId="{number}"/></cellXfs></styleSheet>'
+            for settings in "", '<workbookPr date1904="1"/>':
+                rows = [[f'<c t="d"><v>{stored}</v></c>']]
+                self.assertEqual(lines(rows, styles=styles, settings=settings), [shown])
+
     def test_numbers_as_shown(self):
         for stored, code, shown in [
             ("4.0999999999999996", "General", "4.1"),

@@ -112,7 +112,7 @@ def _header(name: str, value: str) -> str:
     is_long = len(value) > _MAX_HEADER_CHARS or (is_mime and value.count(";") > 50)
     if is_long and (is_mime or name.lower() == "subject"):
         raise Refused(f"its {name} header is too long")
-    return (mime.without_comments(value) if is_mime else value).strip()
+    return (mime.without_comments(value) if is_mime and "(" in value else value).strip()
 
 
 def _pieces(part: Any) -> Iterator[_Piece]:

@@ -19,8 +19,8 @@ SUFFIXES["vnd.openxmlformats-officedocument.wordprocessingml.document"] = ".docx
 SUFFIXES["vnd.openxmlformats-officedocument.spreadsheetml.sheet"] = ".xlsx"
 _WORD = r"=\?([^?\s*]+)(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
 _WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
-# Brackets open no comment in quotes, nor in a file's name that lacks them: name=fees (2).pdf
-_TOKEN = re.compile(r'(?i)"(?:\\.|[^"\\])*"|name[*\d]*=[^";=]*\.\w|.')
+# Brackets open no comment in quotes, nor where writers forget them: name=fees (2).pdf
+_TOKEN = re.compile(r'(?i)"(?:\\.|[^"\\])*"?|name[*\d]*=[^";=]*\.\w|boundary=[^";\s]+|.')
 _IN_A_COMMENT = re.compile(r"\\?.")
 _ONLY_BASE64 = re.compile(rb"[A-Za-z0-9+/\r\n]*")
 
@@ -52,15 +52,14 @@ def _decoded(run: re.Match[str]) -> str:
     pieces = []
     for label, group in groupby(re.findall(_WORD, run[0]), lambda word: word[0].lower()):
         try:
-            data = b"".join(_bytes(kind, text) for _, kind, text in group)
+            data = b"".join(_bytes(kind, text.encode()) for _, kind, text in group)
             pieces.append(charsets.decode(data, label, "replace"))
         except ValueError:
             return run[0]
     return "".join(pieces)
 
 
-def _bytes(kind: str, text: str) -> bytes:
-    data = text.encode()
+def _bytes(kind: str, data: bytes) -> bytes:
     return from_base64(data) if kind in "bB" else binascii.a2b_qp(data, header=True)
 
 

@@ -6,9 +6,8 @@ from __future__ import annotations
 
 import re
 
-from .escapes import unescape
 from .page import Page
-from .roff import Line, arguments
+from .roff import Line, arguments, unescape
 
 # A NUL stands where no space is to be.
 _PAIRS = {"A": "⟨⟩", "B": "[]", "Br": "{}", "D": "“”", "O": "[]", "P": "()", "Q": '""', "S": "‘’"}

@@ -60,11 +60,9 @@ def _stored(element: Element) -> str:
 
 def _series(series: Element, with_values: bool) -> str:
     name = " ".join(map(_stored, series.findall("tx")))
-    if not with_values:
-        return name
     labels, values = _points(series, "cat", "xVal"), _points(series, "val", "yVal")
     pairs = [f"{labels[n]} = {text}" if n in labels else text for n, text in values.items()]
-    return f"{name} ({', '.join(pairs)})".strip() if pairs else name
+    return f"{name} ({', '.join(pairs)})".strip() if pairs and with_values else name
 
 
 def _points(series: Element, *tags: str) -> dict[str, str]:

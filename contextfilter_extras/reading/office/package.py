@@ -34,8 +34,11 @@ class Allowance:
         self.limit, self.unit, self.used = limit, unit, 0
 
     def spend(self, amount: int) -> None:
-        self.used += amount
-        if self.used > self.limit:
+        self.reach(self.used + amount)
+
+    def reach(self, total: int) -> None:
+        self.used = total
+        if total > self.limit:
             raise Refused(f"it unpacks to over {self.limit:,} {self.unit}")
 
 

@@ -43,7 +43,7 @@ def read(data: bytes, most: int) -> list[Part]:
     for line in _margins(tree, document):  # They come first, so as to stand under no heading.
         writer.paragraph(line)
     write(blocks, writer)
-    package.chars.spend(writer.length - package.chars.used)  # The marks count too.
+    package.chars.reach(writer.length)  # The marks count too.
     title = document.title or package.title()
     return [writer.finish(title), *_merged_in(package, document.merged_in)]
 

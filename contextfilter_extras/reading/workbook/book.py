@@ -9,15 +9,22 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from xml.etree.ElementTree import Element
 
-from ..office.package import Allowance, Package
+from ..office.drawings import description, linked, paragraphs
+from ..office.package import Allowance, Links, Package, find
 from ..office.tables import Cell, is_title
+from ..office.text import TICKED, UNTICKED, Run, aside, join
 from ..parts import Part, Refused
 from ..writer import Writer
-from . import notes
-from .cells import Book, Rows, filled_columns
+from .cells import Book, Rows, area, filled_columns, rich_text
 from .tables import regions
 
 _MAX_DECLARED_CELLS = 10_000_000  # in the filled rows of declared tables; this bounds time
+# A font, a colour, a size, or one letter: a side of the page, a look, or a field such as &P.
+_CODE = re.compile(r'(&"[^"&]*"|&K[\dA-Fa-f]{2}[-+\dA-Fa-f]{4}|&\d+|&.)')
+_SIDES = "&L", "&C", "&R"
+_SHOWN = dict.fromkeys(_SIDES, " ") | {"&&": "&", "&P": "#", "&N": "#"}
+
+_Comments = dict[tuple[int, int], list[str]]  # by row and column
 
 
 def read(data: bytes, most: int) -> list[Part]:
@@ -43,7 +50,7 @@ class _Sheets:
         self.people = {item.get("id"): item.get("displayName", "")[:100] for item in people}
         self.declared_cells = Allowance(_MAX_DECLARED_CELLS, "cells in declared tables")
         self.link = ""  # to the sheet in hand, less the number of a row
-        self.comments: notes.Comments = {}  # those on it that are yet to be written
+        self.comments: _Comments = {}  # those on it that are yet to be written
 
     def write(self, sheet: Element) -> None:
         package, name = self.package, sheet.attrib["name"]
@@ -51,14 +58,13 @@ class _Sheets:
         rows, tree = self.book.sheet(part)
         links = package.links(part)
         self.link = f"#{_quoted(name)}!A"
-        self.comments = notes.comments(package, links, self.people)
-        margins, drawings = notes.margins(tree), notes.drawings(package, links, tree)
+        self.comments = _comments(package, links, self.people)
+        margins, drawings = _margins(tree), _drawings(package, links, tree)
         first_drawing = list(islice(drawings, 1))  # All at once could fill the memory.
         if not (rows or self.comments or margins or first_drawing):
             return
 
         hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
-        package.chars.spend(len(name))
         self.writer.place(self.place(1))
         self.writer.heading(1, name + hidden)
         for line in margins:
@@ -77,18 +83,17 @@ class _Sheets:
             self.paragraph(number, line)
 
     def place(self, row: int) -> str:
+        self.package.chars.reach(self.writer.length)  # Each line has a place, so all are counted.
         self.package.bytes.spend(len(self.link))  # A long name would be kept once for each row.
         return f"{self.link}{row}"
 
     def paragraph(self, row: int, *texts: str) -> None:
-        self.package.chars.spend(sum(len(text) + 2 for text in texts))
         self.writer.place(self.place(row))
         self.writer.paragraph(" ".join(texts))
 
     def table(self, header: Rows, body: Rows) -> None:
         columns = filled_columns([*header.values(), *body.values()])
         names = [_joined([row.get(n) for row in header.values()]) for n in columns]
-        self.package.chars.spend(sum(map(len, names)) + 7 * len(names))
         self.writer.place(self.place(min(header or body)))
         rows = self.rows(body, columns)
         self.writer.table([names] if header else [], rows, map(self.place, body))
@@ -100,7 +105,6 @@ class _Sheets:
             texts = [row[n].text if n in shown else "" for n in columns]
             for index, column in enumerate(columns) if self.comments else ():
                 texts[index] = " ".join([texts[index], *self.comments.pop((number, column), [])])
-            self.package.chars.spend(sum(map(len, texts)) + 3 * len(texts) + 2)
             yield texts
 
 
@@ -118,3 +122,64 @@ def _quoted(name: str) -> str:
     is_cell = re.fullmatch(r"(?i)[A-Z]{1,3}\d+|(R\d*)?(C\d*)?|TRUE|FALSE", name)
     is_word = re.fullmatch(r"[^\W\d]\w*", name)
     return name if is_word and not is_cell else "'" + name.replace("'", "''") + "'"
+
+
+def _comments(package: Package, links: Links, people: dict[str | None, str]) -> _Comments:
+    threads: _Comments = {}
+    for item in package.xml(links.get("threadedComment")).findall("threadedComment"):
+        _add(threads, item, item.findtext("text", ""), people.get(item.get("personId"), ""))
+
+    notes: _Comments = {}
+    tree = package.xml(links.get("comments"))
+    authors = {str(n): (author.text or "")[:100] for n, author in enumerate(tree.iter("author"))}
+    for item in tree.findall("commentList/comment"):
+        text = " ".join(map(rich_text, item.findall("text")))
+        author = authors.get(item.get("authorId", ""), "")
+        _add(notes, item, text.removeprefix(f"{author}:"), author)
+    return notes | threads  # Each thread has a copy among the notes, for older programs.
+
+
+def _add(found: _Comments, item: Element, text: str, author: str) -> None:
+    if comment := aside(f"Comment on {item.attrib['ref']}", text, author):
+        found.setdefault(area(item.attrib["ref"])[:2], []).append(comment)
+
+
+def _drawings(package: Package, links: Links, sheet: Element) -> Iterator[tuple[int, str]]:
+    """Yield the lines of the shapes, charts and pictures, each with the row that it starts in."""
+    if "drawing" not in links:
+        return
+    boxes = _boxes(package, links, sheet)
+    own_links = package.links(links["drawing"])
+    for anchor in package.xml(links["drawing"]):
+        lines = []
+        for shape in find(anchor, "sp", "p"):
+            box = boxes.get(next(shape.iter("cNvPr"), shape).get("id", ""))
+            lines += [" ".join([box, *paragraphs(shape)])] if box else paragraphs(shape)
+        for item in find(anchor, "chart", "relIds"):  # A chart's values are in the cells.
+            lines += linked(package, own_links, item, with_values=False)
+        for line in filter(None, lines or [aside("Picture", description(anchor))]):
+            yield int(anchor.findtext("from/row") or 0) + 1, line
+
+
+def _boxes(package: Package, links: Links, sheet: Element) -> dict[str | None, str]:
+    """Return the state of each check box and option button, by the id of its shape."""
+    states = {}
+    for control in sheet.iter("control"):
+        name = links.get(control.get("id", ""), "")
+        state = package.xml(name if name.endswith(".xml") else None)
+        if state.get("objectType") in ("CheckBox", "Radio"):
+            is_ticked = state.get("checked") == "Checked"
+            states[control.get("shapeId")] = TICKED if is_ticked else UNTICKED
+    return states
+
+
+def _margins(sheet: Element) -> list[str]:
+    """Return each page header and footer once, without its codes."""
+    lines = []
+    for item in sheet.findall("headerFooter/*"):
+        runs, is_struck = [], False
+        for piece in _CODE.split(item.text or ""):
+            is_struck = not is_struck if piece == "&S" else is_struck and piece not in _SIDES
+            runs.append(Run(_SHOWN.get(piece, "") if piece.startswith("&") else piece, is_struck))
+        lines.append(aside("Page header" if "Header" in item.tag else "Page footer", join(runs)))
+    return list(filter(None, dict.fromkeys(lines)))

@@ -53,7 +53,6 @@ class Book:
         """Return a sheet's rows, and the rest of its XML."""
         rows: Rows = {}
         number = 0
-        spent = self.package.chars.used
 
         def take(row: Element) -> None:
             nonlocal number
@@ -67,7 +66,6 @@ class Book:
 
         tree = self.package.xml(name, ("row",), take)
         self.merge(rows, [area(item.attrib["ref"]) for item in tree.iter("mergeCell")])
-        self.package.chars.used = spent  # They are counted again as they are written.
         return rows, tree
 
     def cell(self, element: Element) -> Cell:
