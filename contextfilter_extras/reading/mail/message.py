@@ -43,7 +43,10 @@ def read(data: bytes, most: int, charset: str = "") -> list[Part]:
             part.set_param("charset", charset)
     if message.get_content_type() in _ENCRYPTED:
         raise Refused("it is encrypted, or sealed with S/MIME")
-    fields = {name: _field(message, name) for name in _SHOWN}
+    fields = {}
+    for name in _SHOWN:
+        values = map(mime.words, message.get_all(name, []))
+        fields[name] = ", ".join(dict.fromkeys(filter(None, values)))
     head = "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
     pieces = list(_pieces(message))
     files = [piece for piece in pieces if isinstance(piece, Message)]
@@ -56,11 +59,6 @@ def read(data: bytes, most: int, charset: str = "") -> list[Part]:
         texts.append("[The mail lacks its end mark, and may be cut short.]")
     attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
     return [_joined(texts, fields["Subject"]), *attachments]
-
-
-def _field(message: Message, name: str) -> str:
-    values = map(mime.words, message.get_all(name, []))
-    return ", ".join(dict.fromkeys(filter(None, values)))
 
 
 def _joined(texts: list[str | Tree], title: str) -> Part:

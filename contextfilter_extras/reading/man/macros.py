@@ -151,7 +151,8 @@ class _Reader:
     def table(self) -> None:
         self.page.end_paragraph()
         header, rows = tables.read(self.lines, self.text_of)
-        self.page.begin_block(self.page.number)
+        self.page.open_definition()
+        self.page.writer.place(f":{self.page.number}")
         if any(row.cells[1:] for row in rows):
             places = (f":{row.line}" for row in rows)
             self.page.writer.table([r.cells for r in header], [r.cells for r in rows], places)

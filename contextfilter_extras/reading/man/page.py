@@ -54,7 +54,8 @@ class Page:
         text = self.take()
         if not text.strip():
             return
-        self.begin_block(self.start)
+        self.open_definition()
+        self.writer.place(f":{self.start}")
         self.writer.paragraph(self.bullet + text if self.is_filled else self.bullet)
         if not self.is_filled:
             self.writer.code(text)
@@ -64,10 +65,6 @@ class Page:
         if is_filled != self.is_filled:
             self.end_paragraph()
             self.is_filled = is_filled
-
-    def begin_block(self, line: int) -> None:
-        self.open_definition()
-        self.writer.place(f":{line}")
 
     def open_definition(self) -> None:
         if self.terms:

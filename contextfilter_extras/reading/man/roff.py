@@ -178,8 +178,7 @@ class Source:
 
     def test(self, rest: str) -> tuple[bool, str]:
         match = _CONDITION.match(rest)
-        if match is None:
-            return False, ""
+        assert match  # A sum may be empty, so any line is a condition.
         if match["device"]:
             holds = match["device"] in "no"  # A page is read as a terminal shows it.
         elif match["test"]:

@@ -146,11 +146,9 @@ def _add(found: _Comments, item: Element, text: str, author: str) -> None:
 
 def _drawings(package: Package, links: Links, sheet: Element) -> Iterator[tuple[int, str]]:
     """Yield the lines of the shapes, charts and pictures, each with the row that it starts in."""
-    if "drawing" not in links:
-        return
     boxes = _boxes(package, links, sheet)
-    own_links = package.links(links["drawing"])
-    for anchor in package.xml(links["drawing"]):
+    own_links = package.links(links["drawing"]) if "drawing" in links else {}
+    for anchor in package.xml(links.get("drawing")):
         lines = []
         for shape in find(anchor, "sp", "p"):
             box = boxes.get(next(shape.iter("cNvPr"), shape).get("id", ""))

@@ -158,13 +158,11 @@ def _plain(text: str) -> str:
 
 def area(reference: str) -> Area:
     """Return the corners of a reference such as B2:AA7, or of a single cell."""
-    first, _, last = reference.partition(":")
-    return Area(*_place(first), *_place(last or first))
-
-
-def _place(reference: str) -> tuple[int, int]:
-    letters = reference.rstrip("0123456789")
-    return int(reference[len(letters) :]), _column(letters)
+    corners: list[int] = []
+    for corner in reference.partition(":")[0], reference.rpartition(":")[2]:
+        letters = corner.rstrip("0123456789")
+        corners += int(corner[len(letters) :]), _column(letters)
+    return Area(*corners)
 
 
 @functools.lru_cache(1024)
