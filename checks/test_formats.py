@@ -1,4 +1,4 @@
-"""Word files and workbooks against other writers and readers, and bombs under a memory cap."""
+"""Word files, workbooks and man pages against other programs, and bombs under a memory cap."""
 
 import datetime
 import gzip
@@ -17,6 +17,7 @@ import html5lib
 import openpyxl
 import xlsxwriter
 
+from contextfilter_extras.reading.man import macros as man
 from contextfilter_extras.reading.unwrap import unwrap
 from contextfilter_extras.tests.test_word import package
 from contextfilter_extras.tests.test_workbook import declared, xlsx
@@ -202,6 +203,29 @@ class XlsxWriter(unittest.TestCase):
             "| Blue | 7 [Comment on B3 by Ann: Weighed twice] |\n\nAsk first\n\n"
             "# Plot\n\n[Chart: By van; Tons]",
         )
+
+
+@unittest.skipUnless(shutil.which("groff"), "groff is not on the PATH")
+class Groff(unittest.TestCase):
+    def test_registers_and_conditions(self):
+        rng, lines = random.Random(0), [".TH A 1", ".SH B"]
+
+        def expression(depth):
+            if not depth:
+                return rng.choice(["1", "2", "7", "(-3)", "\\n(un"])
+            if rng.random() < 0.2:
+                return f"{expression(depth - 1)}{rng.choice('/%')}3"
+            sign = rng.choice("+ - * < <= > >= = == & :".split())
+            return f"{expression(depth - 1)}{sign}({expression(depth - 1)})"
+
+        for _ in range(500):
+            lines += [f".nr a {expression(3)}", f".ie {expression(2)} yes\\na", ".el no\\na"]
+        source = "\n".join(lines) + "\n"
+        theirs = subprocess.check_output(["groff", "-man", "-Tascii"], input=source, text=True)
+        theirs = re.sub(r"-\n *", "-", theirs)
+        values = [re.findall(r"(?:yes|no)-?\d+", x) for x in (man.read(source).content, theirs)]
+        self.assertEqual(len(values[0]), 500)
+        self.assertEqual(*values)
 
 
 def bombs():

@@ -13,8 +13,8 @@ from .. import charsets
 # The suffix of a file, by the second half of its content type.
 SUFFIXES = {"html": ".html", "xhtml+xml": ".xhtml", "markdown": ".md", "calendar": ".ics"}
 SUFFIXES |= {"gzip": ".gz", "rtf": ".rtf", "rfc822": ".eml", "related": ".eml", "plain": ".txt"}
-SUFFIXES |= dict.fromkeys(["enriched", "rfc822-headers", "delivery-status"], ".txt")
-SUFFIXES["disposition-notification"] = ".txt"
+SUFFIXES |= {"enriched": ".txt", "rfc822-headers": ".txt"}
+SUFFIXES |= {"delivery-status": ".txt", "disposition-notification": ".txt"}
 SUFFIXES["vnd.openxmlformats-officedocument.wordprocessingml.document"] = ".docx"
 SUFFIXES["vnd.openxmlformats-officedocument.spreadsheetml.sheet"] = ".xlsx"
 _WORD = r"=\?([^?\s*]+)(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="

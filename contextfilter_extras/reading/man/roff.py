@@ -69,11 +69,11 @@ _CONDITION = re.compile(
 )
 _IN_A_MACRO = re.compile(r"\\\$([0-9*@])|\\n(?:\(\.\$|\[\.\$\])")  # an argument, all, or a count
 _SHIFT = re.compile(r"\.\s*shift\b\s*([0-9]?)")
-_REGISTER = re.compile(rf"\\n[-+]?{_NAME}")
 _IN_A_SUM = re.compile(r"(?:(?<![\w)])-)?(?<![.\d])\d{1,9}|[<>=]=?|[-+*/%&:()]")  # less units
-_OPERATORS: dict[str, Callable[[int, int], int]] = {"+": add, "-": sub, "*": mul}
-_OPERATORS |= {"/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b}
-_OPERATORS |= {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "==": eq, "&": min, ":": max}
+_OPERATORS: dict[str, Callable[[int, int], float]] = {"+": add, "-": sub, "*": mul}
+_OPERATORS |= {"/": lambda a, b: b and a / b, "%": lambda a, b: b and a - b * int(a / b)}
+_OPERATORS |= {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "==": eq}
+_OPERATORS |= {"&": lambda a, b: a > 0 and b > 0, ":": lambda a, b: a > 0 or b > 0}
 
 _Lines = Iterator[tuple[int, str]]  # each with its number
 
@@ -167,8 +167,8 @@ class Source:
             holds, body = bool(self.elses) and self.elses.pop(), rest
         else:
             holds, body = self.test(rest)
-            if name == "ie":
-                self.elses.append(not holds)
+        if name == "ie":
+            self.elses.append(not holds)
         if holds and name != "while":
             return body.removeprefix("\\{").lstrip()
         braces = body.count("\\{") - body.count("\\}")
@@ -275,16 +275,16 @@ def _number(expression: str) -> int:
     """Work out a sum from left to right, as roff does: 1+2*3 is 9. An unset register is 0."""
     total, sign = 0, "+"
     outer = []  # the total and the sign before each bracket that is open
-    for token in _IN_A_SUM.findall(_REGISTER.sub("0", expression)):
+    for token in _IN_A_SUM.findall(re.sub(rf"\\n[-+]?{_NAME}", "0", expression)):
         if token in _OPERATORS:
             sign = token
         elif token == "(":
             outer.append((total, sign))
             total, sign = 0, "+"
         elif token != ")":
-            total = _OPERATORS[sign](total, int(token))
+            total = int(_OPERATORS[sign](total, int(token)))
         elif outer:
             before, sign = outer.pop()
-            total = _OPERATORS[sign](before, total)
-        total = max(-_MAX_NUMBER, min(int(total), _MAX_NUMBER))
+            total = int(_OPERATORS[sign](before, total))
+        total = max(-_MAX_NUMBER, min(total, _MAX_NUMBER))
     return total
