@@ -8,8 +8,8 @@ import re
 from xml.etree.ElementTree import Element
 
 from ..workbook.numbers import show
-from .package import Links, Package
-from .text import Run, aside, in_font, join
+from .package import Links, Package, find
+from .text import Run, aside, join
 
 # Programs put a picture's address or file name, or a mere label, where its description should be.
 _NO_DESCRIPTION = re.compile(
@@ -18,26 +18,16 @@ _NO_DESCRIPTION = re.compile(
 
 
 def paragraphs(drawing: Element) -> list[str]:
-    texts = (join(map(_run, paragraph)).strip() for paragraph in _outermost(drawing, "p"))
+    texts = (join(map(_run, paragraph)).strip() for paragraph in find([drawing], "p"))
     return list(filter(None, texts))
-
-
-def _outermost(parent: Element, tag: str) -> list[Element]:
-    if parent.tag == tag:
-        return [parent]
-    return [found for child in parent for found in _outermost(child, tag)]
 
 
 def _run(run: Element) -> Run:
     text = "\n" if run.tag == "br" else "".join(item.text or "" for item in run.iter("t"))
-    look = run.find("rPr")
-    if look is None:
-        return Run(text)
-    for font in look.findall("latin"):
-        text = in_font(text, font.get("typeface", ""))
-    shift = look.get("baseline", "0")[:1]
-    position = {"0": "", "-": "subscript"}.get(shift, "superscript")
-    return Run(text, look.get("strike", "noStrike") != "noStrike", position)
+    look = next(run.iterfind("rPr"), Element("rPr"))
+    font = "".join(latin.get("typeface", "") for latin in look.findall("latin"))
+    position = {"0": "", "-": "subscript"}.get(look.get("baseline", "0")[:1], "superscript")
+    return Run(text, look.get("strike", "noStrike") != "noStrike", position, font)
 
 
 def description(drawing: Element) -> str:
@@ -57,8 +47,8 @@ def linked(package: Package, links: Links, reference: Element, with_values: bool
     package.held.used = held
     if reference.tag == "relIds":
         return paragraphs(tree)
-    titles = [_stored(title) for title in _outermost(tree, "title")]
-    series = [_series(item, with_values) for item in _outermost(tree, "ser")]
+    titles = [_stored(title) for title in find([tree], "title")]
+    series = [_series(item, with_values) for item in find([tree], "ser")]
     lines = dict.fromkeys(filter(None, paragraphs(tree) + titles + series))
     return [aside("Chart", "; ".join(lines))] if lines else []
 
@@ -70,11 +60,9 @@ def _stored(element: Element) -> str:
 
 def _series(series: Element, with_values: bool) -> str:
     name = " ".join(map(_stored, series.findall("tx")))
-    if not with_values:
-        return name
     labels, values = _points(series, "cat", "xVal"), _points(series, "val", "yVal")
     pairs = [f"{labels[n]} = {text}" if n in labels else text for n, text in values.items()]
-    return f"{name} ({', '.join(pairs)})".strip() if pairs else name
+    return f"{name} ({', '.join(pairs)})".strip() if pairs and with_values else name
 
 
 def _points(series: Element, *tags: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 import io
 import posixpath
 import zipfile
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, Iterator
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -21,6 +21,8 @@ _MAX_HELD = 2_000_000  # elements and attributes kept at once; this bounds memor
 _MAX_DEPTH = 100
 _PIECE = 1 << 22  # bytes parsed at a time, and the length of a tag that is always allowed
 _OLE = bytes.fromhex("d0cf11e0a1b11ae1")  # how Office wraps a zip that it has encrypted
+# All else gives its text. These are deletions, a reading aid over a word, and properties.
+UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "tcPr", "trPr", "tblPr"}
 
 Links = dict[str, str]  # the names of parts, each under its link's id and under its link's type
 
@@ -32,8 +34,11 @@ class Allowance:
         self.limit, self.unit, self.used = limit, unit, 0
 
     def spend(self, amount: int) -> None:
-        self.used += amount
-        if self.used > self.limit:
+        self.reach(self.used + amount)
+
+    def reach(self, total: int) -> None:
+        self.used = total
+        if total > self.limit:
             raise Refused(f"it unpacks to over {self.limit:,} {self.unit}")
 
 
@@ -56,9 +61,8 @@ class Package:
     def links(self, name: str) -> Links:
         """Return the parts that a part links to, less those that the file does not hold."""
         folder, file = posixpath.split(name)
-        listing = posixpath.join(folder, "_rels", file + ".rels")
         found = {}
-        for link in self.xml(listing if _key(listing) in self.entries else None):
+        for link in self.xml(posixpath.join(folder, "_rels", file + ".rels")):
             path = posixpath.join("/", folder, link.get("Target", "").replace("\\", "/"))
             target = posixpath.normpath(path).lstrip("/")
             if _key(target) in self.entries and link.get("TargetMode") != "External":
@@ -66,29 +70,56 @@ class Package:
                 found[link.get("Id", kind)] = found[kind] = target
         return found
 
-    def content_types(self) -> dict[str, str]:
-        """Return the types of parts, by their names from "/" on and by their extensions."""
-        name = "[content_types].xml"
-        return {
-            item.get("PartName", item.get("Extension", "")).lower(): item.get("ContentType", "")
-            for item in self.xml(name if name in self.entries else None)
-        }
-
     def title(self) -> str:
         return " ".join(self.xml(self.top.get("core-properties")).findtext("title", "").split())
 
     def xml(
         self, name: str | None, records: Container[str] = (), take: Callable[[Element], object] = id
     ) -> Element:
-        """Return a part's tree, which is empty for no part.
+        """Return a part's tree, which is empty if there is no such part.
 
         Each element named in `records` goes to `take` as it ends, and is emptied to save memory.
         """
-        if name is None:
+        if name is None or _key(name) not in self.entries:
             return Element("")
         data = self.unpack(name)
         self.tags.spend(data.count(b"<"))
-        return _parse(data, self.held, records, take)
+        builder = TreeBuilder()
+        opened: list[tuple[Element, int]] = []  # each with what was held before it
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            if len(opened) >= _MAX_DEPTH:
+                raise Refused("its XML is nested too deeply")
+            local = {}
+            for name in attributes:
+                if not name.startswith("xmlns"):
+                    local[name.rpartition(":")[2]] = attributes[name]
+            opened.append((builder.start(tag.rpartition(":")[2], local), self.held.used))
+            self.held.spend(1 + len(attributes))
+
+        def end(_: str) -> None:
+            element, before = opened.pop()
+            builder.end(element.tag)
+            if element.tag in records:
+                take(element)
+                element.clear()
+                self.held.used = before + 1
+            elif element.tag == "AlternateContent":
+                opened[-1][0][-1:] = _one_alternative(element)
+
+        def doctype(*_: object) -> None:  # Without one, no entity can be declared.
+            raise Refused("its XML has a DOCTYPE, which could declare entities")
+
+        parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, doctype
+        for offset in range(0, len(data), _PIECE):
+            if offset - parser.CurrentByteIndex > _PIECE:  # Its attributes could fill the memory.
+                raise Refused("its XML has a tag that is too long")
+            parser.Parse(data[offset : offset + _PIECE])
+        parser.Parse(b"", True)
+        return builder.close()
 
     def unpack(self, name: str) -> bytes:
         entry = self.entries[_key(name)]
@@ -108,48 +139,6 @@ def _key(name: str) -> str:
     return unquote(name).replace("\\", "/").lstrip("/").lower()
 
 
-def _parse(
-    data: bytes, held: Allowance, records: Container[str], take: Callable[[Element], object]
-) -> Element:
-    builder = TreeBuilder()
-    opened: list[tuple[Element, int]] = []  # each with what was held before it
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(opened) >= _MAX_DEPTH:
-            raise Refused("its XML is nested too deeply")
-        local = {}
-        for name in attributes:
-            if not name.startswith("xmlns"):
-                local[name.rpartition(":")[2]] = attributes[name]
-        opened.append((builder.start(tag.rpartition(":")[2], local), held.used))
-        held.spend(1 + len(attributes))
-
-    def end(_: str) -> None:
-        element, before = opened.pop()
-        tag = element.tag
-        builder.end(tag)
-        if tag in records:
-            take(element)
-            element.clear()
-            held.used = before + 1
-        elif tag == "AlternateContent":
-            opened[-1][0][-1:] = _one_alternative(element)
-
-    def doctype(*_: object) -> None:  # Without one, no entity can be declared.
-        raise Refused("its XML has a DOCTYPE, which could declare entities")
-
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, doctype
-    for offset in range(0, len(data), _PIECE):
-        if offset - parser.CurrentByteIndex > _PIECE:  # Its attributes could fill the memory.
-            raise Refused("its XML has a tag that is too long")
-        parser.Parse(data[offset : offset + _PIECE])
-    parser.Parse(b"", True)
-    return builder.close()
-
-
 def _one_alternative(alternatives: Element) -> list[Element]:
     """Choose among forms of one thing, for newer and for older programs: the first with text.
 
@@ -159,6 +148,15 @@ def _one_alternative(alternatives: Element) -> list[Element]:
         if any(element.tag in ("t", "graphicFrame") for element in form.iter()):
             return list(form)
     return [child for form in alternatives[:1] for child in form]
+
+
+def find(parent: Iterable[Element], *tags: str) -> Iterator[Element]:
+    """Yield the outermost elements with these tags, through whatever wraps them."""
+    for child in parent:
+        if child.tag in tags:
+            yield child
+        elif child.tag not in UNSEEN:
+            yield from find(child, *tags)
 
 
 def value(element: Element, path: str) -> str | None:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from bisect import bisect, bisect_left
@@ -15,12 +16,15 @@ from ...guessing.headers import Cell, Row
 from ..office.package import Package, is_on, value
 from ..office.text import Run, in_font, join
 from ..parts import Refused
-from .numbers import BUILT_IN, show
+from .numbers import BUILT_IN, show, show_iso
 
 Rows = dict[int, Row]  # by number, without the empty ones
 
+_NUMBERS = {"n": show, "d": show_iso}  # by the type of a cell
 # What XML cannot hold is written as _x000D_. Half of a surrogate pair is left so.
 _ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
+_PLAIN = Run("")  # A font is a run that has no text yet.
+_Runs = list[tuple[str, "Run | None"]]  # A text with no font of its own has its cell's.
 
 
 class Area(NamedTuple):
@@ -28,22 +32,6 @@ class Area(NamedTuple):
     left: int
     bottom: int
     right: int
-
-
-class _Font(NamedTuple):
-    name: str = ""  # only of a symbol font
-    is_struck: bool = False
-    position: str = ""
-
-
-class _Style(NamedTuple):
-    code: str = ""  # its number format
-    font: _Font = _Font()
-    is_bold: bool = False
-
-
-_PLAIN = _Style()
-_Runs = list[tuple[str, "_Font | None"]]  # A run with no font of its own has its cell's.
 
 
 class Book:
@@ -57,7 +45,7 @@ class Book:
         self.no_result = {"", "0"} if is_stale else {""}
         self.styles = _styles(package.xml(package.parts.get("styles")))
         self.strings: list[str | _Runs] = []
-        self.shown: dict[tuple[int, _Font], str] = {}  # so that a string's runs are joined once
+        self.shown: dict[tuple[int, Run], str] = {}  # so that a string's runs are joined once
         name, items = package.parts.get("sharedStrings"), ("si", "sstItem")
         package.xml(name, items, lambda item: self.strings.append(_string(item)))
 
@@ -65,7 +53,6 @@ class Book:
         """Return a sheet's rows, and the rest of its XML."""
         rows: Rows = {}
         number = 0
-        spent = self.package.chars.used
 
         def take(row: Element) -> None:
             nonlocal number
@@ -79,40 +66,32 @@ class Book:
 
         tree = self.package.xml(name, ("row",), take)
         self.merge(rows, [area(item.attrib["ref"]) for item in tree.iter("mergeCell")])
-        self.package.chars.used = spent  # They are counted again as they are written.
         return rows, tree
 
     def cell(self, element: Element) -> Cell:
         kind, stored = element.get("t", "n"), element.findtext("v", "")
-        code, font, is_bold = self.styles.get(element.get("s", "0"), _PLAIN)
+        code, font, is_bold = self.styles.get(element.get("s", "0"), ("", _PLAIN, False))
+        formula, is_number = element.findtext("f"), False
         if kind == "s" and stored.strip():
             return Cell(self.shared(int(stored), font), False, is_bold)
         if (inline := element.find("is")) is not None:
-            return Cell(_shown(_string(inline), font), False, is_bold)
-        text, is_number = self.result(element, kind, stored, code)
+            return Cell(rich_text(inline, font), False, is_bold)
+        text = _unescaped(stored)  # as for an error, or a formula's text
+        if formula is not None and kind == "n" and stored in self.no_result:
+            text, is_number = f"={formula or '?'}", True
+        elif kind == "b" and stored:
+            text = "TRUE" if is_on(stored) else "FALSE"
+        elif kind in _NUMBERS:
+            with contextlib.suppress(ValueError, OverflowError):  # Text may lack its type.
+                text, is_number = _NUMBERS[kind](stored, code, self.from_1904), True
         return Cell(_shown(_plain(text), font), is_number, is_bold)
 
-    def shared(self, index: int, font: _Font) -> str:
-        string = self.strings[index]
-        if isinstance(string, str) and font == _PLAIN.font:
-            return string
+    def shared(self, index: int, font: Run) -> str:
+        if isinstance(self.strings[index], str):
+            return _shown(self.strings[index], font)
         if (index, font) not in self.shown:
-            self.shown[index, font] = _shown(string, font)
+            self.shown[index, font] = _shown(self.strings[index], font)
         return self.shown[index, font]
-
-    def result(self, element: Element, kind: str, stored: str, code: str) -> tuple[str, bool]:
-        """Return a stored value as shown, and whether it is a number."""
-        formula = element.findtext("f")
-        if formula is not None and kind == "n" and stored in self.no_result:
-            return f"={formula or '?'}", True
-        if kind == "b" and stored:
-            return "TRUE" if is_on(stored) else "FALSE", False
-        if kind == "n":
-            try:
-                return show(stored, code, self.from_1904), True
-            except ValueError:
-                pass  # Some programs leave text without its type.
-        return _unescaped(stored), False  # an error, a formula's text or an ISO date
 
     def merge(self, rows: Rows, areas: list[Area]) -> None:
         """Repeat each merged cell, but only in rows and columns that hold something."""
@@ -126,51 +105,45 @@ class Book:
                     rows[number].update(dict.fromkeys(across, cell))
 
 
-def _styles(tree: Element) -> dict[str, _Style]:
+def _styles(tree: Element) -> dict[str, tuple[str, Run, bool]]:
+    """Return each style's number format, its font, and whether that is bold."""
     codes = dict(BUILT_IN)
     for item in tree.findall("numFmts/numFmt"):
         codes[int(item.attrib["numFmtId"])] = item.get("formatCode", "")
     fonts = dict(enumerate((_font(x), is_on(value(x, "b"))) for x in tree.findall("fonts/font")))
     styles = {}
     for n, style in enumerate(tree.findall("cellXfs/xf")):
-        font, is_bold = fonts.get(int(style.get("fontId", 0)), (_PLAIN.font, False))
-        styles[str(n)] = _Style(codes.get(int(style.get("numFmtId", 0)), ""), font, is_bold)
+        font, is_bold = fonts.get(int(style.get("fontId", 0)), (_PLAIN, False))
+        styles[str(n)] = codes.get(int(style.get("numFmtId", 0)), ""), font, is_bold
     return styles
 
 
-def _font(font: Element) -> _Font:
+def _font(font: Element) -> Run:
+    """Keep only what changes a text, so that most fonts are equal to the plain one."""
     name, position = value(font, "name") or value(font, "rFont") or "", value(font, "vertAlign")
-    return _Font(
-        name.lower() if in_font("a", name) != "a" else "",
-        is_on(value(font, "strike")),
-        position if position in ("superscript", "subscript") else "",
-    )
+    position = position if position in ("superscript", "subscript") else ""
+    name = name.lower() if in_font("a", name) != "a" else ""
+    return Run("", is_on(value(font, "strike")), position, name)
 
 
 def _string(item: Element) -> str | _Runs:
     """Return a plain string, or a rich one's runs. Its phonetic reading lies apart, in `rPh`."""
-    text, runs = _unescaped(item.findtext("t", "")), item.findall("r")
-    if not runs:
-        return _plain(text)
-    found: _Runs = [(text, None)]
-    for run in runs:
+    runs: _Runs = []
+    for run in item, *item.findall("r"):
         look = run.find("rPr")
-        found.append((_unescaped(run.findtext("t", "")), None if look is None else _font(look)))
-    return found
+        runs.append((_unescaped(run.findtext("t", "")), None if look is None else _font(look)))
+    return runs if runs[1:] else _plain(runs[0][0])
 
 
-def _shown(string: str | _Runs, cell_font: _Font) -> str:
-    if isinstance(string, str) and cell_font == _PLAIN.font:
+def _shown(string: str | _Runs, cell_font: Run) -> str:
+    if isinstance(string, str) and cell_font == _PLAIN:
         return string
-    runs = []
-    for text, own_font in [(string, None)] if isinstance(string, str) else string:
-        font = own_font or cell_font
-        runs.append(Run(in_font(text, font.name), font.is_struck, font.position))
-    return _plain(join(runs))
+    runs = [(string, None)] if isinstance(string, str) else string
+    return _plain(join((font or cell_font)._replace(text=text) for text, font in runs))
 
 
-def rich_text(item: Element) -> str:
-    return _shown(_string(item), _PLAIN.font)
+def rich_text(item: Element, font: Run = _PLAIN) -> str:
+    return _shown(_string(item), font)
 
 
 def _unescaped(text: str) -> str:
@@ -183,22 +156,13 @@ def _plain(text: str) -> str:
     return " ".join(text.split())
 
 
-# ---- Places -------------------------------------------------------------------------------------
-
-
 def area(reference: str) -> Area:
-    """Return the corners of a reference.
-
-    >>> area("B2:AA7")
-    Area(top=2, left=2, bottom=7, right=27)
-    """
-    first, _, last = reference.partition(":")
-    return Area(*_place(first), *_place(last or first))
-
-
-def _place(reference: str) -> tuple[int, int]:
-    letters = reference.rstrip("0123456789")
-    return int(reference[len(letters) :]), _column(letters)
+    """Return the corners of a reference such as B2:AA7, or of a single cell."""
+    corners: list[int] = []
+    for corner in reference.partition(":")[0], reference.rpartition(":")[2]:
+        letters = corner.rstrip("0123456789")
+        corners += int(corner[len(letters) :]), _column(letters)
+    return Area(*corners)
 
 
 @functools.lru_cache(1024)

@@ -8,7 +8,6 @@ import functools
 import re
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
-from typing import NamedTuple
 
 # Formats that a file names only by number. Where the reader's country decides, we use ISO 8601.
 BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"}
@@ -30,17 +29,12 @@ _TOKEN = re.compile(
     r"|(?P<end>;)|(?P<sign>.)",
     re.IGNORECASE,
 )
+# A strict workbook stores a date, a time of day or a duration in the forms of ISO 8601.
+_MOMENT = re.compile(r"(?P<date>\d{4}-\d\d-\d\d)?T?((?P<h>\d\d):(?P<m>\d\d):?(?P<s>[\d.]*))?Z?")
+_DURATION = re.compile(r"-?P((?P<d>\d+)D)?(T((?P<h>\d+)H)?((?P<m>\d+)M)?((?P<s>[\d.]+)S)?)?")
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
-Tokens = list[tuple[str, str]]  # each is a kind and a text
-
-
-class _Section(NamedTuple):
-    """A format has one for positive numbers, and may have one for negative ones and for zero."""
-
-    tokens: Tokens
-    patterns: list[str]  # its runs of digits
-    is_time: bool
-    is_plain: bool  # Fractions, exponents, and thousands that are shown as "k" are not.
+Tokens = list[tuple[str, str]]  # of a format's section; each is a kind and a text
 
 
 def show(stored: str, code: str, from_1904: bool) -> str:
@@ -54,27 +48,43 @@ def show(stored: str, code: str, from_1904: bool) -> str:
     number = Decimal(f"{float(stored):.15g}")  # A workbook shows 15 digits; the rest is noise.
     positive, negative, zero = _sections(code[:255])
     try:
-        if positive.is_time:
-            shown = _date(float(stored), positive.tokens, from_1904)
-        elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero.tokens)):
+        if _texts(positive, "time"):
+            shown = _serial(float(stored), positive, from_1904)
+        elif number == 0 and re.search(r"[^\W_]", "".join(text for _, text in zero)):
             shown = _number(abs(number), zero)  # One that is shown as a blank or a dash stays a 0.
         else:
             shown = _number(abs(number), positive)
-        if shown and number < 0:
-            return _negative(shown, _number(abs(number), negative))
+        if shown and number < 0:  # Its own section may mark it by colour alone.
+            own = _number(abs(number), negative)
+            is_marked = set(own) - set(shown + "0123456789., ")
+            shown = own if is_marked or own.isalpha() else "-" + shown
     except ArithmeticError:  # too large for its format
         shown = ""
     return shown or _in_full(number)
 
 
-def _negative(unsigned: str, own: str) -> str:
-    """The section for negative numbers may mark them by colour alone."""
-    is_marked = set(own) - set(unsigned + "0123456789., ")
-    return own if is_marked or own.isalpha() else "-" + unsigned
+def show_iso(stored: str, code: str, from_1904: bool) -> str:
+    """Return a date, time or duration as shown, or as stored if its format is for none of them.
+
+    >>> show_iso("10:59:59.9999", "h:mm", False), show_iso("PT26H30M", "[h]:mm", False)
+    ('11:00', '26:30')
+    """
+    match = _MOMENT.fullmatch(stored) or _DURATION.fullmatch(stored)
+    section = _sections(code[:255])[0]
+    if not (match and stored and _texts(section, "time")):
+        return stored
+    parts = match.groupdict()
+    seconds = sum(float(parts.get(unit) or 0) * worth for unit, worth in _SECONDS.items())
+    if not parts.get("date"):
+        return show(str(seconds / (-86_400 if stored[0] == "-" else 86_400)), code, from_1904)
+    first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
+    seconds += (datetime.fromisoformat(match["date"]) - first).total_seconds()
+    return _time(first, seconds, section)
 
 
 @functools.lru_cache(1024)
-def _sections(code: str) -> list[_Section]:
+def _sections(code: str) -> list[Tokens]:
+    """Return the sections for positive numbers, negative ones and zero. Any may be empty."""
     sections: list[Tokens] = [[]]
     for match in _TOKEN.finditer(code):
         if match["end"]:
@@ -84,47 +94,33 @@ def _sections(code: str) -> list[_Section]:
     kinds = {kind for kind, _ in sections[0]}
     if "unknown" in kinds or {"time", "digits"} <= kinds:
         return _sections("yyyy-mm-dd" if kinds & {"time", "digits"} == {"time"} else "")
-    return list(map(_section, (sections + [[], []])[:3]))
+    return (sections + [[], []])[:3]
 
 
-def _section(tokens: Tokens) -> _Section:
-    kinds = {kind for kind, _ in tokens}
-    patterns = [text for kind, text in tokens if kind == "digits"]
+def _texts(tokens: Tokens, wanted: str) -> list[str]:
+    return [text for kind, text in tokens if kind == wanted]
+
+
+def _number(size: Decimal, tokens: Tokens) -> str:
+    """Fill in a section. Return "" for a fraction, an exponent, or thousands shown as "k"."""
+    patterns = _texts(tokens, "digits")
     is_fraction = len(patterns) > 1 and ("sign", "/") in tokens
     is_odd = "".join(patterns).endswith(",") or "".join(patterns[:-1]).strip("#0?")
-    is_plain = not (is_fraction or is_odd or kinds & {"time", "unknown"})
-    return _Section(tokens, patterns, "time" in kinds, is_plain)
-
-
-def _number(size: Decimal, section: _Section) -> str:
-    """Fill in a section, or return "" if it needs more than we know."""
-    tokens, patterns, _, is_plain = section
-    if not is_plain or not tokens:
+    if is_fraction or is_odd or any(kind in ("time", "unknown") for kind, _ in tokens):
         return ""
     if not patterns:  # Words may stand for the number.
         words = "".join(text for _, text in tokens).strip()
         return words if any(map(str.isalnum, words)) else ""
     digits = _digits(size.scaleb(2 * tokens.count(("percent", "%"))), "".join(patterns))
-    runs = iter(_parted(digits, patterns) if patterns[1:] else [digits])
-    return "".join([next(runs) if kind == "digits" else text for kind, text in tokens]).strip()
-
-
-def _parted(digits: str, patterns: list[str]) -> list[str]:
-    """Share digits out from the right. The first run takes all that are left.
-
-    >>> _parted("12345.50", ["#", "##0.00"])
-    ['12', '345.50']
-    """
     whole, point, fraction = digits.partition(".")
-    runs = []
+    runs = []  # Digits are shared out from the right, and the first run takes all that are left.
     for pattern in reversed(patterns[1:]):
-        width = len(pattern.partition(".")[0])
-        cut = max(0, len(whole) - width)
+        cut = max(0, len(whole) - len(pattern.partition(".")[0]))
         runs.append(whole[cut:])
         whole = whole[:cut]
     runs.append(whole)
     runs[0] += point + fraction
-    return runs[::-1]
+    return _filled(tokens, "digits", runs[::-1])
 
 
 def _digits(size: Decimal, pattern: str) -> str:
@@ -142,18 +138,18 @@ def _in_full(number: Decimal) -> str:
     return format(number, "f" if -10 < number.adjusted() < 20 else "E")
 
 
-def _date(days: float, tokens: Tokens, from_1904: bool) -> str:
-    codes = [text for kind, text in tokens if kind == "time"]
-    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", " ".join(codes)):
+def _serial(days: float, tokens: Tokens, from_1904: bool) -> str:
+    if days < (0 if from_1904 else 1) and re.search("y|d|mmm", " ".join(_texts(tokens, "time"))):
         return ""  # The calendar has not begun.
-    seconds = round(abs(days) * 86_400, "".join(codes).count("0"))
     # The 1900 system counts a 29 February that never was, as day 60.
     first = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 31 if days < 60 else 30)
-    values = iter(_time_values(codes, first + timedelta(seconds=seconds), seconds))
-    return "".join(next(values) if kind == "time" else text for kind, text in tokens).strip()
+    return _time(first, abs(days) * 86_400, tokens)
 
 
-def _time_values(codes: list[str], moment: datetime, seconds: float) -> list[str]:
+def _time(first: datetime, seconds: float, tokens: Tokens) -> str:
+    codes = _texts(tokens, "time")
+    seconds = round(seconds, "".join(codes).count("0"))
+    moment = first + timedelta(seconds=seconds)
     has_noon = "am/pm" in codes or "a/p" in codes
     hour = (moment.hour - 1) % 12 + 1 if has_noon else moment.hour
     numbers = {"m": moment.month, "d": moment.day, "h": hour, "s": moment.second}
@@ -172,4 +168,8 @@ def _time_values(codes: list[str], moment: datetime, seconds: float) -> list[str
             number = moment.minute
         fraction = point + f"{moment.microsecond:06}"[: len(zeros)]
         values.append(words.get(code, str(number).zfill(len(letters.strip("[]"))) + fraction))
-    return values
+    return _filled(tokens, "time", values)
+
+
+def _filled(tokens: Tokens, wanted: str, values: list[str]) -> str:
+    return "".join(values.pop(0) if kind == wanted else text for kind, text in tokens).strip()
