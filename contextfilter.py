@@ -79,7 +79,9 @@ _log = logging.getLogger(f"{_HERE}contextfilter")
 def prepare(pages: Iterable[object], settings: Settings) -> Index:
     """Do the work that needs no query."""
     capped, odd = _cap_pages(pages, settings)
-    layout, make_index = _rules_for(capped, settings)
+    layout, make_index = Layout(), Index
+    if settings.sections or any(page.document for page in capped):  # So only the caller chooses.
+        layout, make_index = _extras("sections").rules(settings)
     mode, chunks, notes = _chunk(capped, settings, layout)
     corpus = Corpus(capped, chunks, settings.dedupe and mode != "none")
     return make_index(corpus, mode, settings, layout, odd + notes)
@@ -112,9 +114,7 @@ def _merge(wanted: list[int], picks: Sequence[Pick], why: str = "score") -> dict
     return causes | dict.fromkeys(wanted, why) if why == "score" else causes
 
 
-def _chunk(
-    pages: list[Page], settings: Settings, layout: Layout
-) -> tuple[str, Iterable[Chunk], list[Note]]:
+def _chunk(pages: list[Page], settings: Settings, layout: Layout) -> _Chunked:
     """Return the mode, its chunks, and notes. Small input passes whole, and never to a model."""
     mode, notes = asked_mode(settings), []
     pages = [page for page in pages if page.text.strip()]
@@ -303,11 +303,16 @@ class Corpus:
     def numbers_in(self, span: range) -> list[int]:
         return self.numbers[span.start : span.stop]
 
+    def count(self, postings: Mapping[str, Mapping[int, int]], page: Page) -> dict[str, int]:
+        own = self.numbers_in(self.spans[page.number])
+        counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in postings.items()}
+        return {term: f for term, f in counts.items() if f}
+
     def openings(self, spans: Iterable[range]) -> list[int]:
         return _in_turn(map(self.numbers_in, spans))
 
     def unseen(self) -> Sequence[str]:
-        """Return what no scorer sees: of each chunk, then each page's names and text past the cap."""
+        """Return what no scorer sees of each chunk, then each page's names and cut-off text."""
         rests = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
         return [chunk.unseen for chunk in self.chunks] + rests
 
@@ -321,14 +326,11 @@ class Index:
     settings: Settings
     layout: Layout
     notes: list[Note]
+    _unscored: bm25.BM25 | None = None  # It is seldom needed. Threads may race to make the same.
     look_ahead = 0  # how many passages the budget tries after the first that does not fit
 
     def __post_init__(self) -> None:
-        self.search = self.make_search()
-        self._unscored: bm25.BM25 | None = None  # Threads may race to make the same one.
-
-    def make_search(self) -> Search:
-        return Search(self.corpus, self.settings.tokenize)
+        self.search = Search(self.corpus, self.settings.tokenize)
 
     def unscored(self) -> bm25.BM25:
         if self._unscored is None:
@@ -337,14 +339,17 @@ class Index:
 
     def query(self, text: str) -> Query:
         check_query(text)
-        return Query(text, self, self.search.postings(text), self.search.scores(text))
+        postings = self.search.postings(text)
+        counts = functools.cache(functools.partial(self.corpus.count, postings))
+        return Query(text, self, postings, counts, self.search.scores(text))
 
     def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
         return ranking
 
     def unmatched(self, query: Query) -> list[str]:
         """Return the query's words, as typed, that no page holds."""
-        return [word for word in query.unscored_words() if not self.unscored().holds(word)]
+        unscored = [word for word in query.words() if not self.search.holds(word)]
+        return [word for word in unscored if not self.unscored().holds(word)]
 
 
 class Pick(NamedTuple):
@@ -362,6 +367,7 @@ class Query:
     text: str
     index: Index
     postings: Mapping[str, Mapping[int, int]]  # {term: {chunk: how often}}
+    counts: Callable[[Page], dict[str, int]]  # the terms that a page holds, and how often
     scores: list[float]
     also: Sequence[tuple[str, float]] = ()  # other wordings, and their weights
     picks: Sequence[Pick] = ()  # the best chunk of each
@@ -371,7 +377,7 @@ class Query:
         return list(self.index.search.explain(self.text, chunks))
 
     def no_match(self, mode: str) -> Ranking:
-        """With nothing to rank by, take the first chunk of each page, then the second, and so on."""
+        """With nothing to rank by, take each page's first chunk, then its second, and so on."""
         corpus = self.index.corpus
         wanted = [] if self.index.settings.allow_empty else corpus.openings(corpus.handed_in)
         kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
@@ -383,9 +389,6 @@ class Query:
         typed = _TYPED_WORD.findall(bm25.FRAME.sub("", self.text))
         words = [word.rstrip(".:?!'`*’”»؟।") for word in typed]
         return [word for word in dict.fromkeys(words) if not re.fullmatch("[A-Za-z]", word)]
-
-    def unscored_words(self) -> list[str]:
-        return [word for word in self.words() if not self.index.search.holds(word)]
 
 
 @dataclass(frozen=True)
@@ -405,6 +408,7 @@ class Ranking:
 
 
 _Reasons = dict[tuple[Page, int], str]  # why a chunk is left out, by its place
+_Chunked = tuple[str, Iterable[Chunk], list["Note"]]
 _Ranker = Callable[[Query], Ranking]
 _Progress = Callable[[int, int], None]  # takes a model's work done, and its total
 
@@ -458,10 +462,8 @@ class Layout:
 
     def write(self, chunks: Iterable[Chunk]) -> str:
         """Return the context. A document's record cites its link, and a fetched page's its URL."""
-        joined = self.join(chunks)
-        return "\n".join(
-            _record(x, self.link(x) if x.page.document else x.page.url) for x in joined
-        )
+        cited = [(x, self.link(x) if x.page.document else x.page.url) for x in self.join(chunks)]
+        return "\n".join(_record(chunk, source) for chunk, source in cited)
 
 
 # ---- Entry points -------------------------------------------------------------------------------
@@ -540,13 +542,6 @@ def ask(index: Index, rank: _Ranker, text: str, also: object, budget: int | None
     return _report(decision)
 
 
-def _rules_for(pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]:
-    """Only the caller brings in the package's rules: by a setting, or by passing documents."""
-    if settings.sections or any(page.document for page in pages):
-        return _extras("sections").rules(pages, settings)
-    return Layout(), Index
-
-
 def ranker_for(index: Index, progress: _Progress | None = None) -> _Ranker:
     settings, asked = index.settings, asked_mode(index.settings)
     if asked in ("contextual", "rerank", "hybrid"):
@@ -585,7 +580,7 @@ def read_html(markup: str, url: str = "") -> dict[str, str]:
 class Extras(Protocol):
     """All that this file asks of contextfilter_extras. Its module `hooks` answers."""
 
-    def rules(self, pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]: ...
+    def rules(self, settings: Settings) -> tuple[Layout, type[Index]]: ...
     def ranker(self, index: Index, progress: _Progress | None) -> _Ranker: ...
     def reword(self, query: Query, also: object) -> Query: ...
     def read_pages(self, paths: Any, encoding: Any, *options: Any) -> list[dict[str, str]]: ...
@@ -600,12 +595,8 @@ def _extras(user: str) -> Extras:
     return extras
 
 
-def _jev_client(user: str) -> Any:
-    """Only here is network code loaded."""
-    return _load("jev_client", user)
-
-
 def _load(name: str, user: str) -> Any:
+    """Import the package or jev_client.py. Only here is network code loaded."""
     if not _is_there(name):
         raise _missing(name, user)
     module = importlib.import_module(_HERE + name)
@@ -787,12 +778,11 @@ def _drop_copies(wanted: list[int], mode: str, query: Query) -> tuple[list[Chunk
     corpus, most = query.index.corpus, _max_passages(mode, query.index.settings)
     if mode == "none" or not query.index.settings.dedupe:
         return [corpus.copies(i)[0] for i in wanted[:most]], {}  # Each is alone.
-    counts = _page_counter(query)
     kept, repeats, runners_up = _Kept(), {}, 0
-    for chunk in chain.from_iterable(_best_page_first(i, query, counts) for i in wanted):
+    for chunk in chain.from_iterable(_best_page_first(i, query) for i in wanted):
         if earlier := kept.copy_of(chunk):
             repeats[chunk.place] = "duplicate"
-        elif earlier := kept.with_banner_of(chunk, mode, query, counts):
+        elif earlier := kept.with_banner_of(chunk, mode, query):
             repeats[chunk.place] = "repeated_text"
         if earlier:
             kept.name(chunk, earlier, query)
@@ -830,9 +820,7 @@ class _Kept:
                 return earlier
         return None
 
-    def with_banner_of(
-        self, chunk: Chunk, mode: str, query: Query, counts: _PageCounts
-    ) -> Chunk | None:
+    def with_banner_of(self, chunk: Chunk, mode: str, query: Query) -> Chunk | None:
         """Return a passage whose banner holds all that the chunk, or its page, matches by."""
         if not self.by_banner or mode in _MODEL_MODES:  # A model may have found other words.
             return None
@@ -842,7 +830,7 @@ class _Kept:
             return None
         earlier = self.by_banner[matching[0]]
         banner = [line for line in matching if self.by_banner[line] is earlier]
-        return earlier if _matches_only_by(banner, chunk, query, counts) else None
+        return earlier if _matches_only_by(banner, chunk, query) else None
 
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:
         others, links = self.others[earlier], self.links[earlier]
@@ -860,10 +848,10 @@ class _Kept:
         return chunk._replace(named=tuple(names), also_in=tuple(links))
 
 
-def _matches_only_by(banner: list[str], chunk: Chunk, query: Query, counts: _PageCounts) -> bool:
+def _matches_only_by(banner: list[str], chunk: Chunk, query: Query) -> bool:
     """Say whether a chunk has query terms in these lines alone, and its page adds no other."""
     own = "\n".join(line for line in chunk.text.splitlines() if line not in banner)
-    elsewhere = counts(chunk.page).keys() - _asked_in("\n".join(banner), query)
+    elsewhere = query.counts(chunk.page).keys() - _asked_in("\n".join(banner), query)
     return not (elsewhere or _asked_in(own, query) or _subject(chunk, query))
 
 
@@ -887,30 +875,15 @@ def _name_of(page: Page) -> str:
     return f"{page.title} ({page.url})" if page.title and page.url else page.title or page.url
 
 
-_PageCounts = Callable[[Page], dict[str, int]]
-
-
-def _best_page_first(number: int, query: Query, counts: _PageCounts) -> list[Chunk]:
+def _best_page_first(number: int, query: Query) -> list[Chunk]:
     """Order copies by their `_subject`, then by their pages' query terms: how many, how often."""
 
     def fit(chunk: Chunk) -> tuple[int, int, int]:
-        held = counts(chunk.page)
+        held = query.counts(chunk.page)
         return len(_subject(chunk, query)), len(held), sum(held.values())
 
     copies = query.index.corpus.copies(number)
     return sorted(copies, key=fit, reverse=True) if copies[1:] else copies  # ties stay in order
-
-
-def _page_counter(query: Query) -> _PageCounts:
-    """Return a function that counts each query term that a page holds."""
-
-    @functools.cache
-    def count(page: Page) -> dict[str, int]:
-        own = query.index.corpus.numbers_in(query.index.corpus.spans[page.number])
-        counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in query.postings.items()}
-        return {term: f for term, f in counts.items() if f}
-
-    return count
 
 
 def _subject(chunk: Chunk, query: Query) -> set[str]:
@@ -942,7 +915,7 @@ def _banner_notes(repeats: _Reasons) -> list[Note]:
 
 # ---- The budget, and the context ----------------------------------------------------------------
 
-
+_Fits = Callable[[list[Chunk]], bool]
 _MAX_NAMES = 100  # of other pages, in one record
 _FIRST_NAMES = 10  # So many go before a later passage, if the budget cannot hold both.
 
@@ -976,9 +949,7 @@ def _name_at_most(count: int, chunk: Chunk) -> Chunk:
     return chunk._replace(named=(*chunk.named[:count], rest) if count else ())
 
 
-def _leading(
-    chunks: list[Chunk], fits: Callable[[list[Chunk]], bool], look_ahead: int
-) -> tuple[list[Chunk], str]:
+def _leading(chunks: list[Chunk], fits: _Fits, look_ahead: int) -> tuple[list[Chunk], str]:
     """Return the first chunks that fit, or else the start of the very first; and that in words."""
     if count := _most(len(chunks) + 1, lambda n: fits(chunks[:n])):
         kept = chunks[:count]
@@ -994,7 +965,7 @@ def _leading(
 _WORD_END = re.compile(r"(?<=\S)(?=\s)|(?<=[\u3041-\u9fff])")  # or after an ideograph
 
 
-def _start_that_fits(chunk: Chunk, fits: Callable[[list[Chunk]], bool]) -> list[Chunk]:
+def _start_that_fits(chunk: Chunk, fits: _Fits) -> list[Chunk]:
     """Shorten a chunk to whole words, or else to letters. "15" is no start of "1500"."""
     text = chunk.text
 
@@ -1071,7 +1042,7 @@ class Model:
     As it stands, this is custom mode. The other modes change `ask` and `cut`.
     """
 
-    setting = "scorer"  # what names the model
+    setting, threshold = "scorer", "scorer_threshold"  # the names of its two settings
     usual_shortlist: int | None = None
     clears: Any = staticmethod(operator.ge)  # how a score must compare with the threshold
 
@@ -1105,7 +1076,7 @@ class Model:
 
     def ask_server(self, client: Callable[..., Any], texts: dict[int, str]) -> Answers:
         """Ask a client, best first. If it fails, keep the answers that it has."""
-        spent, error = _jev_client("a server").Usage(), None
+        spent, error = _load("jev_client", "a server").Usage(), None
         try:
             values = _pair(texts, client(list(texts.values()), usage=spent, progress=self.progress))
         except Exception as caught:
@@ -1115,7 +1086,7 @@ class Model:
         return Answers(values, error, usage, spent.refusal)
 
     def cut(self, values: Mapping[int, Any], settings: Settings) -> _Cut:
-        return values, settings.scorer_threshold
+        return values, getattr(settings, self.threshold)
 
     def judge(self, query: Query, sent: list[int], answers: Answers) -> Ranking:
         """Keep what clears the threshold, then any refused chunk that keyword mode would keep."""
@@ -1142,12 +1113,10 @@ class _Jev(Model):
     """Keep what Jev rates at `jev_min_score` or more."""
 
     setting = "jev, which from_env builds from TYPESAFE_API_KEY or TYPESAFE_BASE_URL,"
+    threshold = "jev_min_score"
 
     def ask(self, query: Query, sent: list[int]) -> Answers:
         return self.ask_server(functools.partial(self.model.score, query.text), _texts(query, sent))
-
-    def cut(self, values: Mapping[int, Any], settings: Settings) -> _Cut:
-        return values, settings.jev_min_score
 
 
 def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
@@ -1261,7 +1230,7 @@ class Embeddings(Model):
         answers = self.vectors.get(_texts(query, sent), embed)
         vectors = dict(answers.values)
         asked = vectors.pop(self.QUERY, None)
-        return replace(answers, values={i: _dot(asked, x) for i, x in vectors.items()})
+        return replace(answers, values={i: x and _dot(asked, x) for i, x in vectors.items()})
 
     def embed(self, settings: Settings, wordings: list[str], chunks: dict[int, str]) -> Answers:
         """Return these chunks' unit vectors, and as QUERY's the wordings' mean, from one call."""
@@ -1273,7 +1242,7 @@ class Embeddings(Model):
             answers = self.ask_server(self.model, texts)
         else:
             answers = self.call(dict(sorted(passages)), asked)
-        vectors = {i: _unit(x) for i, x in answers.values.items()}
+        vectors = {i: x and _unit(x) for i, x in answers.values.items()}
         if each := [x for x in (vectors.pop(i, None) for i in asked) if x]:
             vectors[self.QUERY] = _unit(list(map(math.fsum, zip(*each)))) if each[1:] else each[0]
         return replace(answers, values=vectors)
@@ -1284,7 +1253,8 @@ class Embeddings(Model):
             vectors += map(self.model.embed_query, asked.values())
         else:
             vectors = list(self.model([*passages.values(), *asked.values()]))
-        if len(vectors) != len(passages | asked) or len(set(map(len, vectors))) != 1:
+        lengths = set(map(len, vectors))
+        if len(vectors) != len(passages | asked) or len(lengths) != 1 or 0 in lengths:
             raise _ModelError("the embedder must give one vector for each text, all one length")
         return Answers(_pair(passages | asked, list(map(_finite, vectors))))
 
@@ -1298,21 +1268,18 @@ class Embeddings(Model):
         return cosines, threshold
 
 
-def _dot(asked: Any, vector: Sequence[float] | None) -> float | None:
-    if vector is None:
-        return None
+def _dot(asked: Any, vector: Sequence[float]) -> float:
     if not any(asked) or len(vector) != len(asked):
         raise _ModelError("the query's vector is zero, or differs in length from the chunks'")
     return math.fsum(map(operator.mul, vector, asked))
 
 
-def _unit(numbers: Sequence[float] | None) -> Sequence[float] | None:
-    if numbers is None:
-        return None
+def _unit(numbers: Sequence[float]) -> Sequence[float]:
     norm = math.hypot(*numbers)
     return array("d", [number / norm for number in numbers] if norm else numbers)
 
 
+_Embed = Callable[[dict[int, str]], Answers]
 _Call = Future[Any]  # one call to the embedder; its result is its error, or None
 
 
@@ -1329,7 +1296,7 @@ class _Vectors:
         self.known: dict[str, Sequence[float] | None] = {}  # by text; None if it was refused
         self.claims: dict[tuple[int, str], _Call] = {}
 
-    def get(self, texts: dict[int, str], embed: Callable[[dict[int, str]], Answers]) -> Answers:
+    def get(self, texts: dict[int, str], embed: _Embed) -> Answers:
         """Return the vectors of the query, and of those texts that came in time."""
         answers, others = self.embed_own(texts, embed)
         if answers.values.get(Embeddings.QUERY) is None:
@@ -1339,9 +1306,7 @@ class _Vectors:
         values[Embeddings.QUERY] = answers.values[Embeddings.QUERY]
         return replace(answers, values=values, error=next(filter(None, errors), None))
 
-    def embed_own(
-        self, texts: dict[int, str], embed: Callable[[dict[int, str]], Answers]
-    ) -> tuple[Answers, list[_Call]]:
+    def embed_own(self, texts: dict[int, str], embed: _Embed) -> tuple[Answers, list[_Call]]:
         """Embed what no other thread does. Return that, and the calls that embed the rest."""
         mine = _Call()
         keys = {i: (os.getpid(), text) for i, text in texts.items() if text not in self.known}
@@ -1374,21 +1339,24 @@ def build_context(
 def select_each(
     searches: Iterable[tuple[str, Iterable[object]]], settings: Settings | None = None
 ) -> list[Selection]:
-    """Return a Selection for each (sub_query, pages) pair. A passage is only in the first to keep it.
+    """Return a Selection for each (sub_query, pages) pair. A passage is in no two of them.
 
     The budget covers the whole. It goes to each sub-query's best passage first, then the second.
     So with room for two, the results [a, b, c] and [c, d] become [a, c] and [].
     """
     settings = _or_from_env(settings)
     found = _choose_all(_sub_queries(searches, replace(settings, budget=None)))
+    if not found:
+        return []
     results = _share_passages(found)
-    if settings.budget and settings.measure(_write_all(found, results)) > settings.budget:
+    if (
+        settings.budget
+        and settings.measure(_write_all(found, results, _in_turn(results))) > settings.budget
+    ):
         # The budget will cut, so small input that is over its share must be ranked after all.
         share = replace(settings, budget=max(1, settings.budget // len(found)))
         found = [_choose_again(x, share) if x.ranking.mode == "none" else x for x in found]
         results = _share_passages(found)
-    if not found:
-        return []
     index = max((one.query.index for one in found), key=lambda index: index.look_ahead)
     write = functools.partial(_write_all, found, results)
     kept, over_budget = _fit_budget(_in_turn(results), settings.budget, index, write)
@@ -1418,7 +1386,7 @@ def _choose_all(asked: list[tuple[Query, _Ranker]]) -> list[Decision]:
     """Only Jev's sub-queries overlap: a caller's model may not bear threads."""
     tasks = [functools.partial(choose, query, rank, None) for query, rank in asked]
     if any(isinstance(rank, _Jev) and rank.model for _, rank in asked):
-        return list(_jev_client("a server").overlap(tasks))
+        return list(_load("jev_client", "a server").overlap(tasks))
     return [task() for task in tasks]
 
 
@@ -1429,39 +1397,33 @@ def _choose_again(found: Decision, settings: Settings) -> Decision:
 
 def _share_passages(found: list[Decision]) -> list[list[Chunk]]:
     """Replace each chunk by its page if that passed whole, and a repeat by what it repeats."""
+    contents = operator.attrgetter("url", "title", "raw_content")
     whole: dict[object, list[Chunk]] = {}  # what passed of each page
     for one in found:
         for chunk in one.kept if one.ranking.mode == "none" else []:
-            whole.setdefault(_contents(chunk.page), []).append(chunk)
+            whole.setdefault(contents(chunk.page), []).append(chunk)
     kept = _Kept()
     exact: dict[object, Chunk] = {}
 
-    def stand_in(chunk: Chunk, one: Decision, counts: _PageCounts) -> Chunk:
+    def stand_in(chunk: Chunk, one: Decision) -> Chunk:
         query, page = one.query, chunk.page
-        passed = whole.get(_contents(page), [])
+        passed = whole.get(contents(page), [])
         passage = next((x for x in passed if x.start <= chunk.start <= chunk.end <= x.end), chunk)
         passage = passage._replace(page=page, number=chunk.number)
         if not query.index.settings.dedupe:  # Only the same text of the same source is a repeat.
             return exact.setdefault((page.url, page.title, passage.section, passage.text), passage)
         earlier = kept.copy_of(passage)
         if not (earlier or passed):
-            earlier = kept.with_banner_of(chunk, one.ranking.mode, query, counts)
+            earlier = kept.with_banner_of(chunk, one.ranking.mode, query)
         if not earlier:
             earlier = passage
             kept.add(passage, query)
         kept.name(chunk, earlier, query)
         return earlier
 
-    results = []
-    for one in found:
-        counts = _page_counter(one.query)
-        results.append([stand_in(chunk, one, counts) for chunk in one.kept])
+    results = [[stand_in(chunk, one) for chunk in one.kept] for one in found]
     named = {chunk: kept.with_names(chunk) for chunk in kept.others}
     return [[named.get(chunk, chunk) for chunk in chunks] for chunks in results]
-
-
-def _contents(page: Page) -> object:
-    return page.url, page.title, page.raw_content
 
 
 def _deal(kept: Iterable[Chunk], results: list[list[Chunk]]) -> list[list[Chunk]]:
@@ -1470,10 +1432,8 @@ def _deal(kept: Iterable[Chunk], results: list[list[Chunk]]) -> list[list[Chunk]
     return [[left.pop(x.place) for x in chunks if x.place in left] for chunks in results]
 
 
-def _write_all(
-    found: list[Decision], results: list[list[Chunk]], kept: list[Chunk] | None = None
-) -> str:
-    dealt = _deal(chain(*results) if kept is None else kept, results)
+def _write_all(found: list[Decision], results: list[list[Chunk]], kept: list[Chunk]) -> str:
+    dealt = _deal(kept, results)
     return "\n".join(one.query.index.layout.write(own) for one, own in zip(found, dealt) if own)
 
 
@@ -1516,8 +1476,6 @@ _HTML_START = re.compile(
 _HTML_END = re.compile(r"</(?:p|div|section|article|main|table|ul)>\s*\Z")  # of a fragment
 _MARKDOWN = re.compile(r"\n\r?\n(?:#+ |```)")
 _LIKE_A_PATH = re.compile(r"(?=.{1,500}\Z).*[./\\]\w.*")
-
-
 _NO_PAGE = "is a path, and no page; read_pages gives the pages in files and folders"
 
 
@@ -1695,7 +1653,7 @@ def check_query(query: object) -> None:
 
 
 class Signal(NamedTuple):
-    """One part of a contextual or hybrid score. `math.fsum` of the contributions is the score, exactly."""
+    """One part of a contextual or hybrid score, which is the `math.fsum` of the contributions."""
 
     name: str
     value: float
@@ -1796,17 +1754,15 @@ class Decision(NamedTuple):
             copies = corpus.copies(i)
             is_reached = any(chunk.place in reasons for chunk in copies)
             for n, chunk in enumerate(copies):
+                usual = "duplicate" if n or is_reached else reason
                 if chunk.place not in places:
-                    yield (
-                        chunk,
-                        reasons.get(chunk.place, "duplicate" if n or is_reached else reason),
-                    )
+                    yield chunk, reasons.get(chunk.place, usual)
 
         each = map(with_reasons, _best_first(ranking.scores))
         return islice(chain.from_iterable(each), corpus.max_listed)
 
     def passages(self, chunks: Mapping[Chunk, str | None]) -> list[Passage]:
-        """Give each chunk its reason if it was dropped, or else its cause. A copy shows no score."""
+        """Give each chunk its reason if it was dropped, or else its cause. A copy has no score."""
         ranking, passages = self.ranking, []
         for chunk, terms in zip(chunks, self.query.parts([chunk.number for chunk in chunks])):
             page, reason, is_scored = chunk.page, chunks[chunk], chunks[chunk] != "duplicate"
@@ -1995,30 +1951,20 @@ def _draw_rows(rows: list[tuple[int, Passage]], selection: Selection, width: int
 
 def _draw_passage(p: Passage, head: str, mode: str, width: int) -> Iterator[str]:
     head += "     -" if p.score is None else f" {p.score:5.2f}"
-    span = f"{p.start}-{p.end}"
-    source = _clip(
-        p.link or p.url or f"page {p.page_index}", width - len(head + span) - 2, tail=True
-    )
-    yield f"{head} {source} {span}"
+    span, source = f"{p.start}-{p.end}", p.link or p.url or f"page {p.page_index}"
+    yield f"{head} {_clip(source, width - len(head + span) - 2, tail=True)} {span}"
+    details = [f"dropped: {_REASONS[p.reason]}"] if p.reason else []
+    if p.kept_for and p.kept_for != "score":
+        details.append(f"kept for {p.kept_for}: {_CAUSES[p.kept_for]}")
+    details.append(_clip(" > ".join(p.section), width - 4, tail=True))
+    parts = [f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution]
+    details.append(" + ".join(parts))
     # Outside keyword mode, a term's contribution is no part of the score.
     term = "{0.term} x{0.count}" + (" {0.contribution:.2f}" if mode == "keyword" else "")
-    details = [f"dropped: {_REASONS[p.reason]}" if p.reason else "", _place_of(p, width)]
-    if p.kept_for and p.kept_for != "score":
-        details[0] = f"kept for {p.kept_for}: {_CAUSES[p.kept_for]}"
-    details.append(
-        " + ".join(f"{s.name} {s.contribution:.2f}" for s in p.signals if s.contribution)
-    )
     details.append(", ".join(map(term.format, sorted(p.terms, key=lambda t: -t.contribution))))
     details.append(f'"{p.text[: 4 * width]}"')
     for detail in filter(None, details):
         yield f"    {_clip(detail, width - 4)}"
-
-
-def _place_of(p: Passage, width: int) -> str:
-    place = f"page {p.pdf_page}, line {p.line:,}" if p.pdf_page else f"line {p.line:,}"
-    if p.section:
-        return f"{place}: {_clip(' > '.join(p.section), width - len(place) - 10, tail=True)}"
-    return place if p.line > 1 or p.pdf_page else ""
 
 
 def _footer(selection: Selection) -> Iterator[str]:
@@ -2127,7 +2073,7 @@ class Settings:
         mode = "embeddings" if mode == "hybrid" else mode  # They have one server.
         client = {"jev": "jev", "embeddings": "embed", "rerank": "rerank"}.get(mode)
         if client and client not in values:
-            values[client] = _jev_client(f"a server for {mode} mode").from_env(mode)
+            values[client] = _load("jev_client", f"a server for {mode} mode").from_env(mode)
         if not (mode == "jev" and values["jev"]):
             values.setdefault("chunk_size", cls.chunk_size)  # Its variable is for Jev alone.
         return cls(**_with_variables(values, mode))
@@ -2146,23 +2092,16 @@ _VARIABLES: dict[str, tuple[str, Sequence[str]]] = {  # with the modes that a ba
     "similarity_threshold": ("SIMILARITY_THRESHOLD", ["embeddings"]),
     "rerank_scale": ("RERANK_SCALE", ["rerank"]),
 }
+_COUNTS = "max_page_chars chunk_size max_passages keyword_max_passages shortlist budget".split()
+_SHARES = "keyword_threshold", "relative_similarity", "hybrid_threshold"
 _NUMBERS: dict[str, tuple[type, float, float]] = {  # with their lowest and highest values
-    "max_page_chars": (int, 1, math.inf),
-    "passthrough_chars": (int, 0, math.inf),
-    "chunk_size": (int, 1, math.inf),
-    "chunk_overlap": (int, 0, math.inf),
-    "max_passages": (int, 1, math.inf),
-    "keyword_max_passages": (int, 1, math.inf),
-    "keyword_threshold": (float, 0, 1),
-    "contextual_margin": (float, 0, math.inf),
+    **dict.fromkeys(_COUNTS, (int, 1, math.inf)),
+    **dict.fromkeys(_SHARES, (float, 0, 1)),
+    **dict.fromkeys(["passthrough_chars", "chunk_overlap"], (int, 0, math.inf)),
+    **dict.fromkeys(["contextual_margin", "rerank_margin"], (float, 0, math.inf)),
     "jev_min_score": (float, 0, 3),
     "similarity_threshold": (float, -1, 1),
     "scorer_threshold": (float, -math.inf, math.inf),
-    "shortlist": (int, 1, math.inf),
-    "budget": (int, 1, math.inf),
-    "rerank_margin": (float, 0, math.inf),
-    "relative_similarity": (float, 0, 1),
-    "hybrid_threshold": (float, 0, 1),
 }
 
 
@@ -2298,9 +2237,8 @@ def _ask_files(arguments: list[str]) -> int:
     selection = select_passages(words[0], map(_read_text_file, words[1:]), settings)
     for note in selection.notes:
         _print(f"contextfilter: {note.code}: {note.message}\n", sys.stderr)
-    _print(
-        selection.explain() + "\n" if "--explain" in arguments else selection.context, sys.stdout
-    )
+    output = selection.explain() + "\n" if "--explain" in arguments else selection.context
+    _print(output, sys.stdout)
     return 0 if selection.passages else 1
 
 

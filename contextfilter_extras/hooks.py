@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .core import Index, Layout, Page, Progress, Query, Ranking, Settings
+from .core import Index, Layout, Progress, Query, Ranking, Settings
 
 if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
     from . import core, hooks
@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # so that mypy holds this module to what the core expects
     _: core.contextfilter.Extras = hooks  # type: ignore[name-defined, unused-ignore]
 
 
-def rules(pages: list[Page], settings: Settings) -> tuple[Layout, type[Index]]:
+def rules(settings: Settings) -> tuple[Layout, type[Index]]:
     from .choosing.documents import DocumentIndex, Documents
 
     return Documents(settings), DocumentIndex

@@ -34,13 +34,10 @@ class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
         self.has_documents = any(page.document for page in pages)
         self.has_sections = any(has_sections(page, settings) for page in pages)
         self.look_ahead = 24 if self.has_sections else 0  # A shorter section may fit the budget.
-        super().__post_init__()
-
-    def make_search(self) -> Search:
         # Sections vary far more in length than plain chunks. At the usual b, a one-line entry would
         # beat any answer.
         kind = LiteralSearch if self.has_documents else Search
-        return kind(self.corpus, self.settings.tokenize, 0.5 if self.has_sections else 0.75)
+        self.search = kind(self.corpus, settings.tokenize, 0.5 if self.has_sections else 0.75)
 
     def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
         if ranking.mode == "none":
@@ -55,15 +52,11 @@ class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
         wordings = [query.text, *(text for text, _ in query.also)]
         if given == whole.wanted or not is_by_words or any(map(self.has_some_of, wordings)):
             return whole
-        note = Note(
-            "no_match", "no file in the folder shares a term with the query, so none is kept"
-        )
-        return replace(whole, wanted=given, notes=[note])
+        why = "no file in the folder shares a term with the query, so none is kept"
+        return replace(whole, wanted=given, notes=[Note("no_match", why)])
 
     def has_some_of(self, text: str) -> bool:
-        asks_nothing = not self.query(
-            text
-        ).unscored_words()  # Input that passes has no scored word.
+        asks_nothing = all(map(self.search.holds, self.query(text).words()))  # but stop words
         return asks_nothing or any(self.unscored().scores(text))
 
     def unmatched(self, query: Query) -> list[str]:

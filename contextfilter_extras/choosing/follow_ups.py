@@ -108,10 +108,8 @@ def _best_of_other_pages(ranking: Ranking, query: Query) -> list[int]:
 def _run_from(number: int, corpus: Corpus) -> list[Chunk]:
     """Return a chunk, and up to four that follow it in its section."""
     at = corpus.first[number]
-    chunk, later = (
-        corpus.chunks[at],
-        map(corpus.chunks.__getitem__, range(at, len(corpus.chunks))[:5]),
-    )
+    chunk = corpus.chunks[at]
+    later = map(corpus.chunks.__getitem__, range(at, min(at + 5, len(corpus.chunks))))
     return list(takewhile(lambda c: c.page is chunk.page and c.section == chunk.section, later))
 
 

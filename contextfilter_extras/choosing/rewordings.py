@@ -43,8 +43,8 @@ def reword(query: Query, also: object) -> Query:
         for wording, weight in zip([query, *others], [1.0, *weights])
         if _says_something(wording)
     ]
-    fields: Any = query.text, query.index, query.postings, scores, weighed, picks, shares
-    return _Reworded(*fields)
+    changed: Any = {"scores": scores, "also": weighed, "picks": picks, "shares": shares}
+    return _Reworded(**vars(query) | changed)
 
 
 def _shares(wordings: list[Query], weights: list[float]) -> list[tuple[Query, float]]:
