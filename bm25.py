@@ -594,18 +594,14 @@ def _unaccented(form: str) -> list[str]:
     return [_stem(bare)] if bare.isascii() and not form.isascii() and len(form) > 2 else []
 
 
-def _query_text(query: str) -> str:
-    """Normalise a query: "Bob's 7,200-rpm disk" becomes "Bob 7,200 rpm disk"."""
-    return _BESIDE_NUMBER.sub(" ", _normalise(_CLITIC.sub("", FRAME.sub("", query))))
-
-
 def _query_forms(query: str) -> list[str]:
     """Return a query's spellings, without stop words and without the runs inside a compound.
 
     >>> _query_forms("Can I see the WHO's 60-day-old reports?")
     ['see', 'WHO', '60', 'day', 'old', '60dayold', 'reports']
     """
-    words = _query_text(query).split()
+    text = _normalise(_CLITIC.sub("", FRAME.sub("", query)))
+    words = _BESIDE_NUMBER.sub(" ", text).split()  # "Bob's 7,200-rpm disk" is "Bob 7,200 rpm disk".
     shouted = query.isupper() and len(words) > 2
     kept: list[str] = []
     forms = []
@@ -695,7 +691,7 @@ class _WordIndex(_InvertedIndex):
         {'7': [0, 1, 2], '200': [0, 1, 2], '7200': [0, 1]}
         """
         found = super().postings_of(terms, query)
-        for _sign, word in _COMPOUND.findall(_query_text(query)):
+        for _sign, word in _COMPOUND.findall(_BESIDE_NUMBER.sub(" ", _normalise(query))):
             pieces = _BETWEEN_PIECES.split(word)
             if len(pieces) > 1 or _JOINT.search(word):
                 # Only what is asked for: a stop word is not, nor a short number such as 1-5 closed.
@@ -862,7 +858,10 @@ class _Haystack:
         """Return the position in `texts` of each word that yields `term`, once for each time."""
         probe = _closed(_bare(term.removesuffix("*")))
         ends: set[int] = set()
-        for form in {probe, probe[:-1] + "i" if len(probe) > 2 and probe[-1] in "ey" else probe}:
+        forms = [probe]
+        if len(probe) > 2 and probe[-1] in "ey":  # Few other words start as a long one does.
+            forms = [probe[:-1]] if len(probe) > 4 else [probe, probe[:-1] + "i"]
+        for form in forms:
             ends |= _word_ends(form, self.bare, self.text)
             for end in _word_ends(form, self.closed, self.capitals):
                 ends.add(self.compound_ends[bisect(self.closed_ends, end)])

@@ -308,9 +308,6 @@ class Corpus:
         counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in postings.items()}
         return {term: f for term, f in counts.items() if f}
 
-    def openings(self, spans: Iterable[range]) -> list[int]:
-        return _in_turn(map(self.numbers_in, spans))
-
     def unseen(self) -> Sequence[str]:
         """Return what no scorer sees of each chunk, then each page's names and cut-off text."""
         rests = [f"{page.names}\n{page.raw_content[len(page.text) :]}" for page in self.pages]
@@ -379,7 +376,8 @@ class Query:
     def no_match(self, mode: str) -> Ranking:
         """With nothing to rank by, take each page's first chunk, then its second, and so on."""
         corpus = self.index.corpus
-        wanted = [] if self.index.settings.allow_empty else corpus.openings(corpus.handed_in)
+        spans = [] if self.index.settings.allow_empty else corpus.handed_in
+        wanted = _in_turn(map(corpus.numbers_in, spans))
         kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
         note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
         return Ranking(mode, self.scores, None, wanted, notes=[note], why="opening")
@@ -548,12 +546,9 @@ def ranker_for(index: Index, progress: _Progress | None = None) -> _Ranker:
         extras = _extras(f"{asked} mode")  # Even for small input, so that its absence shows early.
         if index.mode == asked:
             return extras.ranker(index, progress)
-    if index.mode == "jev":
-        return _Jev(settings.jev, progress)
-    if index.mode == "embeddings":
-        return Embeddings(settings.embed, progress)
-    if index.mode == "custom":
-        return Model(settings.scorer, progress)
+    models = {"custom": Model, "jev": _Jev, "embeddings": Embeddings}
+    if index.mode in models:
+        return models[index.mode](settings, progress)
     return _by_keyword if index.mode == "keyword" else _pass_all
 
 
@@ -709,8 +704,7 @@ def number_around(text: str, position: int) -> range:
 
 _UNSPACED = bm25.UNSPACED_CHARS
 _WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\n(?=[{_UNSPACED}])")
-_SPACES = " \t\r\n\f\v\xa0\u3000"
-_SPACE_RUN = re.compile(f"[{_SPACES}]+")
+_SPACE_RUN = re.compile("[ \t\r\n\f\v\xa0\u3000]+")
 # What shows that a paragraph is not prose, and so that its lines and gaps may have a meaning.
 _LAID_OUT = re.compile(
     r"""
@@ -744,20 +738,14 @@ def _unwrapped(text: str) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _squeezed(text: str) -> bytes:
-    """Return a text without white space. Copies agree in this too, and it is far quicker to get.
-
-    It drops those bytes from inside other characters too. So equal keys prove nothing on their own.
-    """
-    return text.encode(errors="surrogatepass").translate(None, _SPACES.encode())
-
-
 def _copy_keys(texts: list[str]) -> list[object]:
-    """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
-    keys = list(map(_squeezed, texts))
-    counts, unwrap = Counter(keys), functools.cache(_unwrapped)
-    # A key of bytes is one of a kind, and never equals a key that is a string.
-    return [unwrap(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
+    """Return keys that are equal just where the texts are copies.
+
+    Copies agree in their last 20 characters that are not white space. So few have to be unwrapped.
+    """
+    ends = ["".join(text.rsplit(maxsplit=20))[-20:] for text in texts]
+    counts, unwrap = Counter(ends), functools.cache(_unwrapped)
+    return [unwrap(text) if counts[ends[n]] > 1 else n for n, text in enumerate(texts)]
 
 
 def _numbered(chunks: list[Chunk], numbers: list[int]) -> Iterator[Chunk]:
@@ -857,7 +845,7 @@ def _matches_only_by(banner: list[str], chunk: Chunk, query: Query) -> bool:
 
 def _what_it_says(chunk: Chunk) -> object:
     """Return what copies share. The same words say something else under another heading."""
-    return chunk.section, chunk.header, _squeezed(chunk.text)
+    return chunk.section, chunk.header, "".join(chunk.text.split())
 
 
 def _identity(chunk: Chunk, query: Query) -> object:
@@ -1043,15 +1031,16 @@ class Model:
     """
 
     setting, threshold = "scorer", "scorer_threshold"  # the names of its two settings
+    remedy = ""  # if the first is not set
     usual_shortlist: int | None = None
     clears: Any = staticmethod(operator.ge)  # how a score must compare with the threshold
 
-    def __init__(self, model: Any, progress: _Progress | None) -> None:
-        self.model, self.progress = model, progress
+    def __init__(self, settings: Settings, progress: _Progress | None) -> None:
+        self.model, self.progress = getattr(settings, self.setting), progress
 
     def __call__(self, query: Query) -> Ranking:
         if self.model is None:
-            return _fall_back(query, _ModelError(f"{self.setting} is not set"))
+            return _fall_back(query, _ModelError(f"{self.setting} is not set{self.remedy}"))
         answers, notes = Answers({}), list[Note]()
         try:
             sent, notes, answers = self.consult(query)
@@ -1112,8 +1101,8 @@ class Model:
 class _Jev(Model):
     """Keep what Jev rates at `jev_min_score` or more."""
 
-    setting = "jev, which from_env builds from TYPESAFE_API_KEY or TYPESAFE_BASE_URL,"
-    threshold = "jev_min_score"
+    setting, threshold = "jev", "jev_min_score"
+    remedy = "; from_env builds it from TYPESAFE_API_KEY or TYPESAFE_BASE_URL"
 
     def ask(self, query: Query, sent: list[int]) -> Answers:
         return self.ask_server(functools.partial(self.model.score, query.text), _texts(query, sent))
@@ -1127,7 +1116,7 @@ def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
     corpus, size = query.index.corpus, query.index.settings.shortlist
     matched = _merge([i for i in _best_first(query.scores) if query.scores[i]], query.picks)
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
-    sent = list(dict.fromkeys([*matched, *corpus.openings(corpus.spans.values())]))
+    sent = list(dict.fromkeys([*matched, *_in_turn(map(corpus.numbers_in, corpus.spans.values()))]))
     if size and size < len(sent) and not matched:
         why = "no chunk shares a term with the query, so the model was sent all of them"
         return sent, [Note("shortlist_skipped", why)]
@@ -1217,8 +1206,8 @@ class Embeddings(Model):
     clears = staticmethod(operator.gt)
     QUERY = -1  # stands for the query among chunks' numbers
 
-    def __init__(self, model: Any, progress: _Progress | None) -> None:
-        super().__init__(model, progress)
+    def __init__(self, settings: Settings, progress: _Progress | None) -> None:
+        super().__init__(settings, progress)
         self.vectors = _Vectors()
 
     def wordings(self, query: Query) -> list[str]:

@@ -160,7 +160,7 @@ class Layout(Case):
 
     def test_the_public_names(self):
         names = """ContextFilter Note Passage Selection Settings Signal Usage build_context
-            read_html read_pages select_context select_passages split_text"""
+            read_html read_pages select_context select_each select_passages split_text"""
         own = "BM25 TermScore above_threshold tokenize"
         clients = "Embedder JevClient JevError Reranker Usage"
         for module, expected in zip(MODULES, [names, own, clients]):
@@ -1251,7 +1251,9 @@ class Keyword(Case):
     def test_a_page_that_passes_is_neither_cut_nor_scored(self):
         tokenize = mock.Mock(side_effect=str.split)
         selection = select("otter", [" otter\n"], mode="none", tokenize=tokenize)
-        self.assertEqual(selection.passages, [cf.Passage(" otter\n", "", "", 0, 0, 7)])
+        self.assertEqual(
+            selection.passages, [cf.Passage(" otter\n", "", "", 0, 0, 7, kept_for="whole")]
+        )
         self.assertEqual({call.args[0] for call in tokenize.call_args_list} - {""}, {"otter"})
 
     def test_results_are_frozen(self):
@@ -1422,6 +1424,94 @@ class ResearchRun(Case):
             cf.build_context([("", ["a"])])
 
 
+class EachSubQuery(Case):
+    PAGES = ["otter den", "otter fish", "vole den", "duck egg"]
+
+    def each(self, *queries, **changes):
+        searches = [(query, self.PAGES) for query in queries]
+        found = cf.select_each(searches, settings(**changes))
+        context = "\n".join(x.context for x in found if x.context)
+        self.assertEqual(cf.build_context(searches, settings(**changes)), context)
+        self.assertLessEqual(len(context), changes.get("budget", math.inf))
+        for one, query in zip(found, queries):
+            self.assertEqual((one.query, len(one.passages) + len(one.dropped)), (query, 4))
+        return found
+
+    def test_a_passage_is_in_the_first_selection_that_wants_it(self):
+        otter, den = self.each("otter", "den")
+        self.assertEqual((texts(otter), texts(den)), (self.PAGES[:2], ["vole den"]))
+        self.assertEqual((reasons(den)["otter den"], codes(den)), ("duplicate", ["repeats"]))
+
+    def test_a_sub_query_that_the_budget_left_out_says_so(self):
+        otter, vole, duck = self.each("otter", "vole", "duck", budget=75)
+        self.assertEqual(list(map(texts, [otter, vole, duck])), [["otter den"], ["vole den"], []])
+        self.assertEqual((reasons(duck)["duck egg"], codes(duck)), ("budget", ["over_budget"]))
+        self.assertEqual(codes(vole), [])
+
+    def test_so_does_one_that_matched_nothing(self):
+        _, heron = self.each("otter", "heron")
+        self.assertEqual({p.kept_for for p in heron.passages}, {"opening"})
+        self.assertIn("no_match", codes(heron))
+
+    def test_one_sub_query_alone_gets_its_usual_selection(self):
+        for budget in 40, 1_000:
+            alone = select("otter den", self.PAGES, budget=budget)
+            self.assertEqual(self.each("otter den", budget=budget), [alone])
+
+
+class Traces(Case):
+    def test_a_reader_can_work_out_what_is_kept_for_its_score(self):
+        rng = random.Random(0)
+        words = "otter vole heron eel reed bank den fish".split()
+        for turn in range(300):
+            distinct = [" ".join(rng.choices(words, k=rng.randint(1, 6))) for _ in range(12)]
+            pages = rng.choices(distinct, k=rng.randint(1, 20))
+            mode, most = rng.choice([*OFFLINE, "custom"]), rng.randint(1, 8)
+            model = {"scorer": by_length, "scorer_threshold": 15} if mode == "custom" else {}
+            query = " ".join(rng.sample(words, 2))
+            found = select(query, pages, mode=mode, max_passages=most, **model)
+            scores = {p.text: p.score for p in found.passages + found.dropped if p.score}
+            least = math.inf if found.threshold is None else found.threshold
+            cleared = [text for text in dict.fromkeys(pages) if scores.get(text, -1) >= least]
+            expected = sorted(cleared, key=lambda text: -scores[text])[:most]
+            with self.subTest(turn):
+                self.assertEqual(
+                    [p.text for p in found.passages if p.kept_for == "score"], expected
+                )
+                self.assertTrue(all(p.kept_for and not p.reason for p in found.passages))
+                self.assertTrue(all(p.reason and not p.kept_for for p in found.dropped))
+                self.assertEqual(len(found.passages) + found.dropped_count, len(pages))
+
+    def test_any_other_cause_is_a_field_and_is_explained(self):
+        for cause, query, changes in [
+            ("whole", "otter", {"mode": "none"}),
+            ("opening", "heron", {}),
+            ("best_guess", "otter", {"scorer": by_length, "scorer_threshold": 99}),
+        ]:
+            found = select(query, ["otter", "vole"], **changes)
+            self.assertEqual({p.kept_for for p in found.passages}, {cause})
+            self.assertIn(cause, found.explain())
+
+    def test_the_pages_of_copies_and_of_notes_are_fields(self):
+        pages = [{"url": url, "text": "otter den"} for url in ("a; b", "c (d)", "e", "e")]
+        found = select("otter", [*pages, {"url": "blank page"}], budget=40)
+        self.assertEqual(found.passages[0].also_in, ("c (d)", "e"))  # whatever the record names
+        self.assertEqual(found.notes[0].source, "blank page")
+
+    def test_a_page_of_html_is_capped_and_changes_no_rule(self):
+        pages = [f"otter {'reed ' * n}" for n in range(9)]
+        plain, html = (
+            [(p.text, p.score) for p in select("otter", [*pages, error]).passages]
+            for error in ("html body 403 body html", "<html><body>403</body></html>")
+        )
+        if HAS_EXTRAS:
+            plain = [(p.text, p.score) for p in select("otter", [*pages, "403"]).passages]
+        self.assertEqual(html, plain)
+        long = "<html>" + "".join(f"<p>Otter {n} swims.</p>" for n in range(9_000))
+        found = select("otter", [long])
+        self.assertLessEqual(max(p.end for p in found.passages + found.dropped), 50_000)
+
+
 class Unmatched(Case):
     PAGES = [{"title": "Postgres", "text": "Configure the Wi-Fi pool size. 水獭吃鱼 книгою 3.9.18"}]
 
@@ -1516,7 +1606,7 @@ class Configuration(Case):
         self.assertEqual(
             plain, self.from_env(CONTEXT_FILTER=" ", TYPESAFE_API_KEY="", JEV_MIN_SCORE="")
         )
-        self.assertEqual((plain.mode, plain.jev, plain.max_page_chars), ("auto", None, 50_000))
+        self.assertEqual((plain.mode, plain.jev, plain.max_page_chars), ("auto", None, "auto"))
         with self.assertRaises(dataclasses.FrozenInstanceError):
             plain.mode = "none"
 
@@ -1528,9 +1618,24 @@ class Configuration(Case):
         chosen = self.from_env({"rerank": by_length, "passthrough_chars": 0}, TYPESAFE_API_KEY=KEY)
         self.assertEqual((chosen.rerank, chosen.jev), (by_length, None))
 
+    def test_a_scorer_that_you_pass_is_used_and_no_hosted_model(self):
+        chosen = self.from_env({"scorer": by_length, "passthrough_chars": 0}, TYPESAFE_API_KEY=KEY)
+        self.assertEqual(
+            (cf.select_passages("otter", PAGES, chosen).mode, chosen.jev), ("custom", None)
+        )
+        for other in "embed", "rerank":
+            with self.refuses("name the mode"):
+                cf.Settings(scorer=by_length, **{other: len})
+
+    def test_settings_are_their_fields_and_no_more(self):
+        for one in cf.Settings(), cf.Settings(max_page_chars=50_000), cf.Settings.from_env():
+            self.assertEqual(vars(one), dataclasses.asdict(one))
+            self.assertEqual(one == cf.Settings(), repr(one) == repr(cf.Settings()))
+        self.assertNotEqual(cf.Settings(), cf.Settings(max_page_chars=50_000))
+
     def test_a_models_repr_stays_out_of_the_settings(self):
         model = mock.Mock(name=KEY)
-        self.assertNotIn(KEY, repr(cf.Settings(embed=model, scorer=model)))
+        self.assertNotIn(KEY, repr(cf.Settings(mode="custom", embed=model, scorer=model)))
 
     def test_variables_and_overrides(self):
         found = self.from_env(
@@ -1731,11 +1836,11 @@ class Custom(ModelCase):
 
     def test_a_mode_without_its_model_falls_back(self):
         for mode, cause in (
-            ("jev", "jev.*TYPESAFE_API_KEY"),
-            ("embeddings", "embed"),
-            ("custom", "scorer"),
+            ("jev", "jev is not set.*TYPESAFE_API_KEY"),
+            ("embeddings", "embed is not set"),
+            ("custom", "scorer is not set"),
         ):
-            self.assert_fell_back(select("otter", PAGES, mode=mode), f"used: {cause}.* is not set")
+            self.assert_fell_back(select("otter", PAGES, mode=mode), f"used: {cause}")
 
     def test_shortlist(self):
         def sent(query, size, pages=PAGES, **changes):
@@ -1836,7 +1941,7 @@ class Embeddings(ModelCase):
             ([[1]] * 4 + [[1, 2]], "one length"),
             ([[math.nan]] * 5, "NaN"),
             ([[0]] * 5, "used: the query's vector is zero, or differs in length from the chunks'$"),
-            ([[]] * 5, "is zero"),
+            ([[]] * 5, "one length"),
         ]:
             self.assert_fell_back(
                 self.prepared(mock.Mock(len, return_value=vectors)).select("otter"), cause

@@ -29,9 +29,7 @@ def ranker(index: Index, progress: Progress | None) -> Callable[[Query], Ranking
     from .choosing.hybrid import ByMeaning
     from .choosing.rerank import Rerank
 
-    if index.mode == "rerank":
-        return Rerank(index.settings.rerank, progress)
-    return ByMeaning(index.settings.embed, progress)
+    return (Rerank if index.mode == "rerank" else ByMeaning)(index.settings, progress)
 
 
 def reword(query: Query, also: object) -> Query:

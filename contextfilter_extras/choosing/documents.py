@@ -30,9 +30,9 @@ from .sections import chunk_sections, has_sections
 
 class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
     def __post_init__(self) -> None:
-        pages, settings = self.corpus.pages, self.settings
-        self.has_documents = any(page.document for page in pages)
-        self.has_sections = any(has_sections(page, settings) for page in pages)
+        settings = self.settings
+        self.has_documents = any(page.document for page in self.corpus.pages)
+        self.has_sections = self.has_documents if settings.sections is None else settings.sections
         self.look_ahead = 24 if self.has_sections else 0  # A shorter section may fit the budget.
         # Sections vary far more in length than plain chunks. At the usual b, a one-line entry would
         # beat any answer.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core import BM25, Corpus, Query, Search
 
@@ -120,6 +120,6 @@ def _goes_on(edge: str, neighbour: str) -> bool:
 
 
 def absent_literals(query: Query) -> list[str]:
-    index = query.index
-    unscored = [x.text for x in _literals_in(query.text) if not index.search.holders(x)]
-    return [text for text in unscored if not _count_in(index.corpus.unseen(), text)]
+    search: Any = query.index.search
+    unscored = [x.text for x in _literals_in(query.text) if not search.holders(x)]
+    return [text for text in unscored if not _count_in(query.index.corpus.unseen(), text)]

@@ -12,7 +12,7 @@ from ..core import Model, Settings
 
 
 class Rerank(Model):  # type: ignore[misc, unused-ignore]
-    setting = "rerank, which from_env builds from RERANK_URL,"
+    setting, remedy = "rerank", "; from_env builds it from RERANK_URL"
     usual_shortlist = 32  # A cross-encoder on a CPU reads only a few chunks a second.
 
     def cut(self, values: Mapping[int, Any], settings: Settings) -> tuple[dict[int, Any], float]:

@@ -24,14 +24,13 @@ if TYPE_CHECKING:
     from ..reading.formats import Contents
 
 _SLOW_SECONDS = 3
+_Prepared = tuple[Index, Callable[[Query], Ranking]]
 
 
 class Asker:
     def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self.options, self.settings, self.folder = options, settings, None
-        self.prepared: dict[
-            tuple[str, ...], tuple[Index, Callable[[Query], Ranking]]
-        ] = {}  # by `within`
+        self.prepared: dict[tuple[str, ...], _Prepared] = {}  # by `within`
         if options.index is not None:
             self.folder = Folder.from_options(
                 options.paths,
@@ -68,7 +67,7 @@ class Asker:
         selection.notes[:0] = self.update()
         return selection
 
-    def prepare(self, within: tuple[str, ...]) -> tuple[Index, Callable[[Query], Ranking]]:
+    def prepare(self, within: tuple[str, ...]) -> _Prepared:
         """Prepare the documents of these files, or of all. Each keeps its number among all."""
         if within not in self.prepared:
             started = time.monotonic()
@@ -81,9 +80,7 @@ class Asker:
 
     def suggest_index(self) -> None:
         if "-" not in (self.options.paths or ["-"]) and not self.options.save_pages:
-            tell(
-                "hint: that was slow; with --index FILE, later runs read only the files that change"
-            )
+            tell("hint: that was slow; with --index FILE, later runs read only what changes")
 
     @functools.cached_property
     def read(self) -> tuple[list[Contents], list[Skipped]]:

@@ -156,7 +156,8 @@ class _Snapshot:
         return found
 
     def answer(self, question: Question) -> Selection:
-        return ask(*self.prepare(question.within), *question[:3])
+        index, rank = self.prepare(question.within)
+        return ask(index, rank, question.text, question.also, question.budget)
 
     def embed_all(self) -> None:
         if isinstance(rank := self.prepare(())[1], FromStore):

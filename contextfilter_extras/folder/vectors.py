@@ -56,7 +56,7 @@ class FromStore(ByMeaning):
     """The Ranker for a folder in hybrid or embeddings mode. `keys` has one for each number."""
 
     def __init__(self, index: Index, keys: Sequence[Any], store: Vectors, progress: Progress):
-        super().__init__(index.settings.embed, progress)
+        super().__init__(index.settings, progress)
         self.index, self.keys, self.store = index, keys, store
 
     def consult(self, query: Query) -> tuple[list[int], list[Note], Any]:

@@ -49,7 +49,7 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         describe: Callable[[int], tuple[Document, int]],
         dedupe: bool,
     ) -> None:
-        """`rows` are by their pages' numbers. `describe` gives one without its text, and its cap."""
+        """`rows` are by their pages' numbers. `describe` gives a bare document, and its cap."""
         self.database, self.describe = database, describe
         self.rows, self.page_numbers = list(rows.values()), list(rows)
         self.keys = array("q", b"".join(row.keys for row in self.rows))  # by position
@@ -119,7 +119,7 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         """Load what a selection works out only when it is read. The file is closed by then."""
         vars(selection)["unmatched"] = selection.unmatched
         for chunk, _ in selection.decision.left_out() if selection.decision else ():
-            chunk.page.blob()
+            vars(chunk.page)["blob"]()
 
 
 class _Loaded(Sequence[_T]):
@@ -144,9 +144,10 @@ class _StoredPage(Page):  # type: ignore[misc, unused-ignore]
     def __getattr__(self, name: str) -> str:
         if name not in ("text", "raw_content"):
             raise AttributeError(name)
-        whole = unpacked(self.blob())
-        vars(self).update(raw_content=whole, text=whole[: self.cap])
-        return whole if name == "raw_content" else str(self.text)
+        own = vars(self)
+        whole = unpacked(own["blob"]())
+        own.update(raw_content=whole, text=whole[: own["cap"]])
+        return str(own[name])
 
 
 class _Lines:
@@ -170,7 +171,10 @@ class _Texts(Source):  # type: ignore[misc, unused-ignore]
         self, corpus: StoredCorpus, kind: str, passages: Sequence[int], lengths: list[int]
     ):
         self.corpus, self.kind, self.passages, self.lengths = corpus, kind, passages, lengths
-        self.postings = functools.cache(self.load_postings)
+        self.known = functools.cache(self.load_postings)  # They outlast the connection.
+
+    def postings(self, term: str) -> dict[int, int]:
+        return self.known(term)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -208,7 +208,7 @@ _opening = threading.RLock()
 
 
 def _before_fork() -> None:
-    """SQLite notes its locks in memory too, so a child would find another thread's shut for ever."""
+    """SQLite notes its locks in memory too, so in a child another thread's would never open."""
     _opening.acquire()
     for database, thread in list(_in_use.items()):
         while thread != threading.get_ident() and database in _in_use and database.waiting():
@@ -235,6 +235,7 @@ def opened(path: str, waiting: Callable[[], bool]) -> Iterator[Database]:
     except ImportError:
         remedy = "use a Python from python.org, conda or your system, or leave out the index"
         raise ValueError(f"an index needs sqlite3, which this Python lacks; {remedy}") from None
+    faults = sqlite3.DatabaseError, zlib.error, json.JSONDecodeError, UnicodeError, Damaged
     try:
         with _opening:
             _make_if_absent(path)
@@ -254,13 +255,7 @@ def opened(path: str, waiting: Callable[[], bool]) -> Iterator[Database]:
         finally:
             connection.close()
             _in_use.pop(database, None)
-    except (
-        sqlite3.DatabaseError,
-        zlib.error,
-        json.JSONDecodeError,
-        UnicodeError,
-        Damaged,
-    ) as error:
+    except faults as error:
         raise _failure(path, error) from None
 
 

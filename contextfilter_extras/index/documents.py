@@ -19,6 +19,7 @@ from .database import POSITIONS, Database, packed, slot_type, to_bytes, to_text,
 
 _BATCH_SLOTS = 2_000  # Removing a text costs about so many slots' postings.
 _MAX_SMALL_BATCHES = 50  # Each costs every question a look-up for each term.
+_Batch = dict[int, list[tuple[bytes, bytes]]]  # each document's slots, as seen and unseen text
 
 
 def store(database: Database, entry: int, document: Document, settings: Settings) -> None:
@@ -40,9 +41,8 @@ def store(database: Database, entry: int, document: Document, settings: Settings
     sql = "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)"
     number = database.run(sql, *row).lastrowid
     rest = saved.write(with_text(document, ""), document.source, "")
-    database.run(
-        "INSERT INTO pages VALUES (?, ?, ?)", number, *map(packed, [page.raw_content, rest])
-    )
+    sql = "INSERT INTO pages VALUES (?, ?, ?)"
+    database.run(sql, number, packed(page.raw_content), packed(rest))
     rows = [(number * POSITIONS + n, *slot) for n, slot in enumerate(_slots(page, corpus))]
     database.run_each("INSERT INTO slots VALUES (?, ?, ?, ?, ?)", rows)
 
@@ -57,11 +57,10 @@ def _slots(page: Page, corpus: Corpus) -> Iterator[tuple[bool, bytes, bytes, byt
 
 
 def _record(chunk: Chunk) -> bytes:
-    """Deflate a chunk's fields against what a scorer sees. That has most, and so gets a checksum."""
+    """Deflate a chunk's fields against what a scorer sees, which so gets a checksum too."""
     fields = chunk.start, chunk.end, chunk.title, chunk.section, chunk.header, chunk.pdf_page
-    data = json.dumps(
-        [*fields, chunk.anchor, chunk.line], ensure_ascii=False, separators=(",", ":")
-    )
+    places = chunk.anchor, chunk.line
+    data = json.dumps([*fields, *places], ensure_ascii=False, separators=(",", ":"))
     packer = zlib.compressobj(memLevel=4, zdict=to_bytes(chunk.seen))
     return packer.compress(to_bytes(data)) + packer.flush()
 
@@ -98,7 +97,7 @@ def remove(database: Database, entry: int) -> None:
 
 
 def drop_batches(database: Database, must_be_clean: bool) -> None:
-    """Drop the batches that are half dead, or dead at all, or small and many. They are built anew."""
+    """Drop the batches that are half dead, or dead at all, or small and many, to be built anew."""
     sql = "SELECT batch, total(length(keys) / 8 + 1) FROM documents GROUP BY batch"
     live = dict(database.run(sql))
     sizes = dict(database.run("SELECT id, size FROM batches"))
@@ -112,26 +111,24 @@ def drop_batches(database: Database, must_be_clean: bool) -> None:
 
 
 def add_postings(
-    database: Database, documents: list[int], tokenize: object, report: Report
+    database: Database, documents: list[int], settings: Settings, report: Report
 ) -> None:
     """Each batch is one commit."""
     sql = "SELECT seen, unseen FROM slots WHERE id BETWEEN ? AND ? ORDER BY id"
-    batch: dict[int, list[tuple[bytes, bytes]]] = {}
+    batch: _Batch = {}
     size = 0
     for done, number in enumerate(documents, 1):
         ids = number * POSITIONS, (number + 1) * POSITIONS - 1
         batch[number] = database.run(sql, *ids).fetchall()
         size += len(batch[number])
         if size >= _BATCH_SLOTS or done == len(documents):
-            _add_batch(database, batch, tokenize)
+            _add_batch(database, batch, settings)
             database.commit()
             report("indexing", done, len(documents))
             batch, size = {}, 0
 
 
-def _add_batch(
-    database: Database, documents: dict[int, list[tuple[bytes, bytes]]], tokenize: object
-) -> None:
+def _add_batch(database: Database, documents: _Batch, settings: Settings) -> None:
     """Store BM25's own postings of each kind of text, so that no second tokenizer can differ."""
     kinds: dict[str, list[str]] = {"seen": [], "names": [], "unseen": []}
     for *chunks, (names, rest) in documents.values():
@@ -140,7 +137,7 @@ def _add_batch(
         kinds["unseen"] += [to_text(unseen) for _, unseen in chunks] + [to_text(rest)]
     size = len(kinds["seen"])
     batch = database.run("INSERT INTO batches VALUES (NULL, ?)", size).lastrowid
-    searches = {kind: BM25(texts, tokenize=tokenize) for kind, texts in kinds.items()}
+    searches = {kind: BM25(texts, tokenize=settings.tokenize) for kind, texts in kinds.items()}
     rows = [
         (batch, to_bytes(kind[0] + term), array(slot_type(size), slots).tobytes())
         for kind, search in searches.items()

@@ -25,7 +25,7 @@ from ..reading.sources import absolute
 from ..reading.walk import File
 from .database import Database, packed, to_text, unpacked
 from .documents import with_text
-from .updating import Entry, key_of, name_of
+from .entries import Entry, key_of, name_of
 
 
 def migrate(database: Database) -> None:
@@ -35,17 +35,16 @@ def migrate(database: Database) -> None:
         database.run("CREATE TABLE conversions (key TEXT PRIMARY KEY, text BLOB)")
         for number, stored in database.run("SELECT id, entry FROM files").fetchall():
             version, name, _ = json.loads(stored)
-            digest, checksum, *_ = *version.split(), "", ""
+            digest, checksum = [*version.split(), "", ""][:2]
             if checksum not in _UNCONVERTED and (pages := _pages(database, number)):
                 key, text = key_of(digest, checksum), json.dumps([name, pages])
                 database.run("REPLACE INTO conversions VALUES (?, ?)", key, packed(text))
-                entries.append(
-                    Entry(0, "", "", absolute(name), name, Version("", digest), [], [key])
-                )
+                entry = Entry(0, "", "", absolute(name), name, Version("", digest), [], [key])
+                entries.append(entry)
     has_text = bool(database.one("PRAGMA user_version"))
     database.start_afresh()
     for entry in entries:  # It keeps its conversion until its file changes or goes.
-        entry.save(database, {"size": None, "folders": {}})
+        entry.save(database, None)
     if has_text:
         database.state("unswept", "text")
         database.state("had format 1", True)
@@ -53,17 +52,17 @@ def migrate(database: Database) -> None:
 
 
 def _pages(database: Database, file: int) -> str:
-    """Return a file's documents as saved pages. A text is in its chunks' pieces, and then `rest`."""
-    sql = "SELECT id, page, rest FROM documents JOIN pages ON document = id WHERE file = ? ORDER BY id"
+    """Return a file's documents as saved pages. A text is in its chunks, and then in `rest`."""
+    sql = """SELECT id, page, rest FROM documents JOIN pages ON document = id
+        WHERE file = ? ORDER BY id"""
     records = """SELECT record, texts.text FROM chunks JOIN texts ON id = chunks.text
         WHERE document = ? ORDER BY position"""
     lines = []
     for number, page, rest in database.run(sql, file).fetchall():
         pieces, end = [], 0
         for record, seen in database.run(records, number):
-            fields, _, texts = to_text(zlib.decompressobj(zdict=seen).decompress(record)).partition(
-                "\n"
-            )
+            data = zlib.decompressobj(zdict=seen).decompress(record)
+            fields, _, texts = to_text(data).partition("\n")
             length, offset, *_ = json.loads(fields)
             pieces.append(texts[end - offset : length])  # They may overlap.
             end = max(end, offset + length)
@@ -122,9 +121,8 @@ def _parts(value: object) -> tuple[object, ...]:
     held = []
     for cell in getattr(value, "__closure__", None) or ():
         with contextlib.suppress(ValueError):  # The cell is empty.
-            held += [
-                x for x in [cell.cell_contents] if isinstance(x, (str, bytes, tuple, FunctionType))
-            ]
+            if isinstance(cell.cell_contents, (str, bytes, tuple, FunctionType)):
+                held.append(cell.cell_contents)
     name = getattr(value, "__qualname__", type(value).__qualname__)
     return name, getattr(value, "__code__", None), getattr(value, "__defaults__", None), *held
 

@@ -32,7 +32,8 @@ from ..reading.skipped import Skipped
 from ..reading.sources import Source, remarks
 from .corpus import Row, StoredCorpus
 from .database import SIDE_FILES, Database, opened, to_bytes, to_text, waiter
-from .updating import Trust, Update
+from .entries import Trust
+from .updating import Update
 
 _SHORTLIST = 100  # A folder may have far more chunks than a model can read, or you would pay for.
 
@@ -47,15 +48,13 @@ class OnDisk:
         real = os.path.realpath(self.path)
         own = {real, *(real + ending for ending in SIDE_FILES)}  # These may lie in the folder.
         names = os.path.basename(self.path), *map(os.path.basename, own)  # only to save time
-        listing.files = [
-            x
-            for x in listing.files
-            if not (x.path.endswith(names) and os.path.realpath(x.name) in own)
-        ]
+        itself = [x for x in listing.files if x.path.endswith(names)]
+        for file in itself:
+            if os.path.realpath(file.name) in own:
+                listing.files.remove(file)
         patience = listing.options.convert_timeout if listing.options.convert else 0
-        with opened(
-            self.path, waiter(self.path, patience, lambda: self.report("waiting", 0, 0))
-        ) as database:
+        waiting = waiter(self.path, patience, lambda: self.report("waiting", 0, 0))
+        with opened(self.path, waiting) as database:
             update = Update(database, listing, self.settings, self.trust)
             update.run(self.report)
             yield _Opened(update, self.report)
@@ -65,12 +64,8 @@ class _Opened:
     """The documents of one listing. A document's number is its place in `rows`."""
 
     def __init__(self, update: Update, report: Report) -> None:
-        self.update, self.report = update, report
-        self.database, self.settings, self.files = (
-            update.database,
-            update.settings,
-            update.listing.files,
-        )
+        self.update, self.report, self.files = update, report, update.listing.files
+        self.database, self.settings = update.database, update.settings
         self.turns = {entry.id: n for n, entry in enumerate(update.own)}  # in the list of files
         rows = map(Row._make, self.database.run("SELECT * FROM documents"))
         own = (row for row in rows if row.entry in self.turns)
@@ -78,13 +73,10 @@ class _Opened:
         self.remarks = functools.cache(self.remarks_in)
 
     def skipped(self) -> list[Skipped]:
-        each = zip(self.update.own, self.files)
-        of_files = [
-            renamed(map(Skipped._make, entry.skipped), file.name)
-            for entry, file in each
-            if entry.skipped
-        ]
-        return sum(of_files, self.update.skipped)
+        found = list(self.update.unmounted)
+        for entry, file in zip(self.update.own, self.files):
+            found += renamed(map(Skipped._make, entry.skipped), file.name)
+        return found
 
     def sources(self) -> list[dict[str, str]]:
         return [dict(self.describe(number)[0]) for number in range(len(self.rows))]
@@ -115,17 +107,15 @@ class _Opened:
 
     def prepare(self, within: tuple[str, ...]) -> Index:
         settings, mode = self.settings, asked_mode(self.settings)
-        turns = (
-            files_within(within, dict(enumerate(self.files))) if within else range(len(self.files))
-        )
+        files = dict(enumerate(self.files))
+        turns = files_within(within, files) if within else files
         rows = {n: row for n, row in enumerate(self.rows) if self.turns[row.entry] in turns}
         length = sum(row.length for row in rows.values())
         if length < max(1, settings.passthrough_chars) or mode == "none":
             if length > MAX_CHARS:
                 raise ValueError(f"no more than {MAX_CHARS:,} characters can pass whole")
-            return prepare(
-                [make_page(n, self.document(n), settings.max_page_chars) for n in rows], settings
-            )
+            pages = [make_page(n, self.document(n), settings.max_page_chars) for n in rows]
+            return prepare(pages, settings)
         if any(row.batch is None for row in rows.values()):
             raise self.database.read_only()
         corpus = StoredCorpus(self.database, rows, self.describe, settings.dedupe)
@@ -138,7 +128,7 @@ class _Opened:
         if uses_vectors(index.mode) and isinstance(index.corpus, StoredCorpus):
             keys = [index.corpus.keys[at] for at in index.corpus.first]
             return FromStore(index, keys, _StoredVectors(index.corpus), scoring)
-        rank = ranker_for(index, scoring)
+        rank: Any = ranker_for(index, scoring)
         if index.mode in ("jev", "custom"):
             rank.usual_shortlist = _SHORTLIST
         return rank
@@ -146,7 +136,8 @@ class _Opened:
     def answer(self, question: Question) -> Selection:
         index = self.prepare(question.within)
         with self.unlocked(index):
-            selection = ask(index, self.ranker(index), *question[:3])
+            rank = self.ranker(index)
+            selection = ask(index, rank, question.text, question.also, question.budget)
             if isinstance(index.corpus, StoredCorpus):
                 index.corpus.keep_for_later(selection)
         return selection
@@ -206,9 +197,7 @@ class _StoredVectors(Vectors):
         with database.writing_briefly():
             if not self.id_of(model):
                 database.run("INSERT INTO models VALUES (NULL, ?, ?)", to_bytes(model[0]), model[1])
-            number, sql = (
-                self.id_of(model),
-                "INSERT INTO vectors SELECT ?, ?, ? FROM slots WHERE id = ?",
-            )
+            number = self.id_of(model)
+            sql = "INSERT INTO vectors SELECT ?, ?, ? FROM slots WHERE id = ?"
             for key, vector in vectors.items():
                 database.run(sql, number, key, vector, self.corpus.slot_id(self.positions[key]))

@@ -2,9 +2,8 @@
 # Copyright (c) 2026 The contextfilter authors
 """Give each listed file an entry that holds, and remove the entries whose files changed or went.
 
-An entry is one reading of one file under one set of options. A question uses only its own entries,
-and leaves the others be. Invariant: each commit has every entry whole or not at all, and the fact
-"unswept" is set until what was removed has left the file. So the next run mends a kill.
+Invariant: each commit has every entry whole or not at all, and the fact "unswept" is set until what
+was removed has left the file. So the next run mends a kill.
 """
 
 from __future__ import annotations
@@ -12,23 +11,23 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import json
 import os
 import sys
 import threading
 import unicodedata
 from array import array
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import __version__
 from ..core import Settings
 from ..folder.changes import Listing, Report, Version, renamed
-from ..reading.options import Converter, Options, Recipe, recipe_of
+from ..reading.options import Converter, Recipe, recipe_of
 from ..reading.skipped import Skipped
-from ..reading.sources import absolute, digest_of
-from ..reading.walk import File, list_files
+from ..reading.sources import absolute
+from ..reading.walk import File
 from .database import FORMAT, Database, packed, to_bytes, unpacked
+from .entries import Entry, Leftovers, Trust, all_entries, key_of, name_of
 
 if TYPE_CHECKING:
     from ..reading.formats import Contents
@@ -36,45 +35,6 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _COMMIT_SECONDS = 0.2  # A kill loses no more of a converter's work.
 _SAMPLE = "The Otters' 2 well-fed cubs_are swimming to a café, and it is 大桥!"  # for tokenizers
-
-
-class Entry(NamedTuple):
-    id: int  # 0 if it is not stored
-    path: str  # below the folder that was named, so that this may be moved or spelt another way
-    how: str  # all but its bytes that shaped its text, chunks and terms
-    location: str  # the absolute name that its file last had
-    name: str  # as it was spelt when it was read
-    version: Version
-    skipped: list[list[Any]]
-    conversions: list[str]  # keys
-
-    def save(self, database: Database, details: object = None) -> Entry:
-        sql = "REPLACE INTO entries VALUES (?, ?, ?)"
-        cursor = database.run(sql, self.id or None, json.dumps(self[1:]), json.dumps(details))
-        return self._replace(id=cursor.lastrowid)
-
-
-class Trust:
-    """What one Folder has seen its functions give. No other may rely on that.
-
-    A command is known by its words, and a function by its `version`. Without one, nothing tells
-    whether it is still the function that made some text.
-    """
-
-    def __init__(self) -> None:
-        self.keys: dict[tuple[int, str], str] = {}  # of conversions, by function and digest
-        self.readings: set[tuple[str, ...]] = set()  # each a file's digest, and its conversions
-
-
-def name_of(converter: Converter) -> object:
-    version = getattr(converter, "version", None)
-    if not callable(converter):
-        return converter
-    return None if version is None else f"version {version}"
-
-
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def _cutting(settings: Settings) -> object:
@@ -101,7 +61,7 @@ class Update:
         ]
         self.roots = {x: os.path.realpath(x) for x in listing.paths if os.path.isdir(x)}
         self.locations = [self.location_of(file) for file in listing.files]
-        self.skipped: list[Skipped] = []
+        self.unmounted: list[Skipped] = []
 
     def location_of(self, file: File) -> str:
         if not file.root:
@@ -123,17 +83,16 @@ class Update:
             migrate(database)
         self.claim()
         for entry, file in self.moved:
-            entry.save(database, _details(file, entry.location))
+            entry.save(database, file)
         self.read(report)
-        self.write_postings(report, self.remove(list(self.outdated())))
+        self.remove(self.outdated())
+        self.finish(report)
 
     def claim(self) -> None:
         """Give a file the entry of its location, or else one of its path that has its bytes."""
-        rows = self.database.run("SELECT id, entry FROM entries").fetchall()
-        self.others: dict[tuple[str, str], list[Entry]] = {}  # what no file has claimed
-        for (number, _), row in zip(rows, json.loads(f"[{','.join(row[1] for row in rows)}]")):
-            entry = Entry(number, *row[:4], Version(*row[4]), *row[5:])  # type: ignore[call-arg]
-            self.others.setdefault(entry[1:3], []).append(entry)
+        self.others: dict[tuple[str, str], list[Entry]] = {}  # unclaimed, by path and how
+        for entry in all_entries(self.database):
+            self.others.setdefault((entry.path, entry.how), []).append(entry)
         self.own: list[Any] = [None] * len(self.listing.files)
         self.moved: list[tuple[Entry, File]] = []  # to another location, or in time
         for is_first_round in True, False:
@@ -151,7 +110,7 @@ class Update:
         return (entry.version.digest, *entry.conversions) in self.trust.readings
 
     def take(self, n: int, entry: Entry, version: Version) -> None:
-        self.others[entry[1:3]].remove(entry)
+        self.others[entry.path, entry.how].remove(entry)
         self.own[n] = entry
         if (version, self.locations[n]) != (entry.version, entry.location):
             self.own[n] = entry._replace(version=version, location=self.locations[n])
@@ -159,7 +118,7 @@ class Update:
 
     def has_work(self) -> bool:
         is_unfinished = self.database.fact("unswept") or self.without_postings()
-        return bool(None in self.own or self.moved or is_unfinished or any(self.outdated()))
+        return bool(None in self.own or self.moved or is_unfinished or self.outdated())
 
     # ---- Adding ----
 
@@ -168,10 +127,9 @@ class Update:
         if any(self.recipes[n].converters for n in unread):
             unread = [n for n in unread if not self.adopt(n)]
         files = [self.listing.files[n] for n in unread]
-        with contextlib.closing(
-            self.listing.read(files, self.settings, report, self.recall)
-        ) as each:
-            for n, (version, contents) in zip([*unread, -1], self.committing(each)):
+        each = self.listing.read(files, self.settings, report, self.recall)
+        with contextlib.closing(each):
+            for (version, contents), n in zip(self.committing(each), unread):
                 with self.lock:
                     self.add(n, version, contents, self.keep_conversions(contents))
 
@@ -209,9 +167,8 @@ class Update:
             keys.append(key)
             self.trust.keys[id(converter), digest] = key
             if self.database.is_writing:
-                self.database.run(
-                    "INSERT OR IGNORE INTO conversions VALUES (?, ?)", key, packed(text)
-                )
+                sql = "INSERT OR IGNORE INTO conversions VALUES (?, ?)"
+                self.database.run(sql, key, packed(text))
         return keys
 
     def add(self, n: int, version: Version, contents: Contents, conversions: list[str]) -> None:
@@ -219,20 +176,20 @@ class Update:
 
         database, file = self.database, contents.file
         skipped = [list(each) for each in renamed(contents.skipped, "")]
-        new = Entry(
-            0, file.path, self.hows[n], self.locations[n], file.name, version, skipped, conversions
-        )
+        how, location = self.hows[n], self.locations[n]
+        new = Entry(0, file.path, how, location, file.name, version, skipped, conversions)
         self.trust.readings.add((version.digest, *conversions))
-        for old in self.others.get(new[1:3], []):  # It may have been read again to no effect.
+        for old in self.others.get((new.path, new.how), []):  # It may have given the same again.
             is_known = version.digest or not contents.documents
-            if is_known and old.version.digest == version.digest and old[6:] == new[6:]:
-                if old.location == new.location or not database.is_writing:
-                    self.take(n, old, version)
-                    if database.is_writing and self.own[n] != old:
-                        self.own[n].save(database, _details(file, new.location))
-                    return
+            gave = old.version.digest, old.skipped, old.conversions
+            is_same = is_known and gave == (version.digest, skipped, conversions)
+            if is_same and (old.location == location or not database.is_writing):
+                self.take(n, old, version)
+                if database.is_writing and self.own[n] != old:
+                    self.own[n].save(database, file)
+                return
         if database.is_writing:
-            new = new.save(database, _details(file, new.location))
+            new = new.save(database, file)
             for document in contents.documents:
                 documents.store(database, new.id, document, self.settings)
             database.commit(_COMMIT_SECONDS)
@@ -247,76 +204,15 @@ class Update:
 
     # ---- Removing ----
 
-    def outdated(self) -> Iterator[Entry]:
-        """An update drops all that it leaves out; a question, only what has changed or gone."""
-        if not any(self.others.values()):
-            return
-        listing, self.skipped = self.listing, []
-        current = {entry.location: entry for entry in self.own if entry}
-        converted = {key for entry in current.values() for key in entry.conversions}
-        named, folders = set(self.locations), tuple(x + os.sep for x in self.roots.values())
-        for entry in (entry for alike in self.others.values() for entry in alike):
-            is_costly = not converted.issuperset(entry.conversions)
-            is_under = entry.location in named or entry.location.startswith(folders)
-            now = current.get(entry.location)
-            if not is_under:
-                goes = listing.is_update
-            elif not os.path.lexists(entry.location):
-                goes = not self.is_out_of_sight(entry)
-                goes = goes and not (is_costly and not listing.is_update and self.follow(entry))
-            elif now and now.version.failed_in and is_costly:  # A failure is no fact.
-                goes = _has_changed(entry, listing)
-            else:
-                is_replaced = now is not None and now.how == entry.how and now.path == entry.path
-                goes = listing.is_update or is_replaced or _has_changed(entry, listing)
-            if goes:
-                yield entry
+    def outdated(self) -> list[Entry]:
+        if not (others := [entry for alike in self.others.values() for entry in alike]):
+            return []
+        leftovers = Leftovers(self.database, self.listing, self.roots.values())
+        found = list(leftovers.outdated(others, self.own))
+        self.unmounted = list(leftovers.unmounted.values())
+        return found
 
-    def is_out_of_sight(self, entry: Entry) -> bool:
-        """Where a drive is not mounted, its folder is missing, or another and empty one shows."""
-        known, folder = self.details_of(entry)["folders"], os.path.dirname(entry.location)
-        while not os.path.isdir(folder):
-            parent = os.path.dirname(folder)
-            if folder in known and parent in known and known[folder][0] != known[parent][0]:
-                break
-            folder = parent
-        else:
-            with contextlib.suppress(OSError):
-                if os.listdir(folder) or known.get(folder, _identity(folder)) == _identity(folder):
-                    return False
-        if folder in self.roots.values():
-            cause = f"{folder} has no files, and is unreadable or not the folder that was indexed"
-            remedy = (
-                f"mount its drive, or if its files are gone for good, delete {self.database.path}"
-            )
-            raise ValueError(f"{cause}, so the index was kept; {remedy}")
-        remedy = ("mount it; the index keeps its text meanwhile",) * 2
-        if (
-            note := Skipped(folder, "its drive seems not mounted", "", *remedy)
-        ) not in self.skipped:
-            self.skipped.append(note)
-        return True
-
-    def follow(self, entry: Entry) -> bool:
-        """Say whether a file has only moved. This question's flags may hide that it has."""
-        if not hasattr(self, "everything"):
-            self.everything = list_files(self.listing.paths, Options()).files + self.listing.files
-        size = self.details_of(entry)["size"]
-        for file in self.everything:
-            if (
-                size in (None, file.stat.st_size)
-                and self.listing.digest(file) == entry.version.digest
-            ):
-                return True
-        return False
-
-    def details_of(self, entry: Entry) -> Any:
-        return json.loads(
-            self.database.row("SELECT details FROM entries WHERE id = ?", entry.id)[0]
-        )
-
-    def remove(self, entries: list[Entry]) -> bool:
-        """Return whether the file has anything to sweep out."""
+    def remove(self, entries: list[Entry]) -> None:
         database = self.database
         if entries:
             from . import documents
@@ -333,49 +229,19 @@ class Update:
             database.state("unswept", "text" if must_scrub else "rows")
             database.state("removals", (database.fact("removals") or 0) + 1)
         database.commit()
-        return bool(database.fact("unswept"))
 
-    def write_postings(self, report: Report, must_sweep: bool) -> None:
+    def finish(self, report: Report) -> None:
         database = self.database
         if waiting := self.without_postings():
             from .documents import add_postings
 
-            add_postings(database, waiting, self.settings.tokenize, report)
-        if must_sweep:
+            add_postings(database, waiting, self.settings, report)
+        if database.fact("unswept"):
             _sweep(database)
             if database.fact("unswept") == "text":
                 database.scrub()
             database.state("unswept", None)
         database.commit()
-
-
-def _details(file: File, location: str) -> object:
-    """Return what tells, once a file is missing, whether it has moved or its drive is off."""
-    folders = {}
-    for _ in range(file.path.count("/") + 1):
-        location = os.path.dirname(location)
-        with contextlib.suppress(OSError):
-            folders[location] = _identity(location)
-    return {"size": file.stat.st_size, "folders": folders}
-
-
-def _identity(folder: str) -> list[int]:
-    status = os.stat(folder)
-    return [status.st_dev, status.st_ino]
-
-
-def _has_changed(entry: Entry, listing: Listing) -> bool:
-    """A file that cannot be read just now has not changed, for all we know."""
-    try:
-        status = os.stat(entry.location)
-    except OSError:
-        return False
-    if entry.version.stamp and entry.version.stamp == listing.stamp(status):
-        return False
-    return not entry.version.digest or digest_of(entry.location, status) not in (
-        "",
-        entry.version.digest,
-    )
 
 
 def _are_kept(old: set[str], new: set[str]) -> bool:
@@ -386,13 +252,11 @@ def _are_kept(old: set[str], new: set[str]) -> bool:
 
 def _sweep(database: Database) -> None:
     """Delete the conversions and the vectors that no document has any more."""
-    rows = database.run("SELECT entry FROM entries")
-    used = {key for (entry,) in rows for key in json.loads(entry)[-1]}
+    used = {key for entry in all_entries(database) for key in entry.conversions}
     unused = [row for row in database.run("SELECT key FROM conversions") if row[0] not in used]
     database.run_each("DELETE FROM conversions WHERE key = ?", unused)
     if database.one("SELECT 1 FROM vectors LIMIT 1"):
         live = set(array("q", b"".join(x for (x,) in database.run("SELECT keys FROM documents"))))
         rows = database.run("SELECT rowid, key FROM vectors")
-        database.run_each(
-            "DELETE FROM vectors WHERE rowid = ?", [x[:1] for x in rows if x[1] not in live]
-        )
+        dead = [(rowid,) for rowid, key in rows if key not in live]
+        database.run_each("DELETE FROM vectors WHERE rowid = ?", dead)

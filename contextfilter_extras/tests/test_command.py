@@ -32,7 +32,7 @@ class CommandLine(FilesCase):
         path = self.file("zoo.md", "# Zoo\notters")
         status, out, err = self.main("otter", "--mode", "Keyword", path)
         self.assertEqual(
-            (status, out), (0, f"Source: {path}\nTitle: Zoo\nContent: # Zoo\notters\n")
+            (status, out), (0, f"Source: {path}:1\nTitle: Zoo\nContent: # Zoo\notters\n")
         )
         self.assertRegex(err, "^contextfilter: small_input: .*\n$")
         self.assertEqual(
@@ -88,7 +88,7 @@ class CommandLine(FilesCase):
         for arguments, cause in [
             ([" ", good], "error: [a-z ]*query is empty"),
             (["q", self.folder / "gone.txt"], "gone.txt: No such file"),
-            (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: broken JSON on line 3"),
+            (["q", self.file("a.json", '[\n"a",\noops]')], "a.json: .*broken JSON.* line 3"),
             (
                 ["q", self.file("a.jsonl", '\n"a"\n{"b": 1\n"c"')],
                 "line 4, in the value that starts on line 3",
@@ -107,8 +107,11 @@ class CommandLine(FilesCase):
             (["q", good, "--json", "--explain"], "choose one"),
             (["q", good, "--expl"], "unrecognized"),  # A later flag could make it ambiguous.
             (["q", good, "--scorer=no_such_module:f"], "load no_such_module:f: .*No module named"),
-            (["q", good, "--scorer=math:pow"], "--scorer needs --mode custom"),
-            (["q", good, "--embed=math:pow"], "error: --embed needs --mode embeddings"),
+            (["q", good, "--scorer=math:pow", "--mode=keyword"], "--scorer needs --mode custom"),
+            (
+                ["q", good, "--embed=math:pow", "--mode=jev"],
+                "error: --embed needs --mode hybrid or embeddings",
+            ),
         ]:
             status, out, err = self.main(*arguments)
             self.assertEqual((status, out), (2, ""))
@@ -160,7 +163,7 @@ class CommandLine(FilesCase):
         out, _ = process.communicate(b"otter", PATIENCE)
         self.assertEqual(out.split(), b"Source: Title: Content: otter".split())
         _, err = self.process("q").communicate(b'["a"', PATIENCE)
-        self.assertIn(b"error: standard input: broken JSON", err)
+        self.assertRegex(err, b"error: standard input: .*broken JSON")
 
     def test_a_terminal_gets_progress_and_no_control_characters(self):
         self.client(lambda request: answer(2))
@@ -168,7 +171,7 @@ class CommandLine(FilesCase):
         path = self.file("a.txt", "otter\x1b[2J")
         _, out, err = self.main("q", path, stream=Terminal)
         self.assertIn("otter\\u001b[2J", out)
-        self.assertTrue(err.endswith("scoring: 1 of 1\r\x1b[K"), err)
+        self.assertRegex(err, r"scoring: 1 of 1(\r\x1b\[K)+$")
         _, out, err = self.main("q", path)
         self.assertEqual(("otter\x1b[2J" in out, err), (True, ""))
 

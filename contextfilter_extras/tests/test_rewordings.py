@@ -57,9 +57,12 @@ class Rewordings(Case):
         for mode in "keyword", "contextual":
             found = cf.select_passages("pump X17", pages, settings(mode=mode), also=also)
             self.assertIn(pages[9], texts(found)[:3])
-            self.assertEqual((found.also[2][1], texts(found).index(pages[10])), (0, 8))
+            causes = [p.kept_for for p in found.passages[: texts(found).index(pages[10]) + 1]]
+            self.assertEqual(
+                (found.also[2][1], causes.count("score"), causes[-1]), (0, 8, "wording")
+            )
         scorer = mock.Mock(side_effect=lambda query, chunks: [1] * len(chunks))
-        chosen = settings(mode="custom", scorer=scorer, shortlist=9)
+        chosen = settings(mode="custom", scorer=scorer, shortlist=10)
         cf.select_passages("pump X17", pages, chosen, also=also)
         self.assertLessEqual(set(pages[9:11]), set(scorer.call_args[0][1]))
 
@@ -99,5 +102,5 @@ class Rewordings(Case):
             self.assertEqual(self.ask("leave", also).also, [("sick leave", 1.0)])
         self.assertEqual(self.ask("leave", [" "]), self.ask("leave", []))
         for also in [1], b"a", {"a": 1}, 5, ["a" * 10_001], map(str, range(10**9)):
-            with self.refuses("also"):
+            with self.refuses("also|over 10,000"):
                 self.ask("leave", also)

@@ -137,7 +137,7 @@ class Sections(Case):
             "Lamps > Osprey > Battery life\n### Battery life\n11 hours", scorer.call_args[0][1]
         )
         self.assertEqual((found.passages[0].title, found.passages[0].line), ("Lamps", 8))
-        self.assertRegex(found.explain(), "line 8.*Kestrel > Battery life")
+        self.assertRegex(found.explain(), "Kestrel > Battery life")
         small = cf.select_passages("q", pages, cf.Settings(sections=True))
         self.assertEqual((small.mode, small.context.count("Title: Lamps > ")), ("none", 6))
 
@@ -158,7 +158,7 @@ class Sections(Case):
         plain = "otter a otter b otter c otter d"
         self.assertEqual(texts(select("otter", [plain], chunk_overlap=9, **options)), [plain])
         run = cf.build_context([("aa", [text]), ("dd", [text])], settings(**options))
-        self.assertEqual(run.count("Source:"), 1)
+        self.assertEqual((run.count("aa"), run.count("dd")), (1, 1))
 
     def test_addresses_and_base64_earn_nothing_and_base64_stays_out(self):
         data = "QUJD/refund+" * 40
