@@ -15,7 +15,7 @@ from ..core import Index, Note, Query, Ranking, Selection, Settings, ask, ranker
 from ..folder.api import Folder
 from ..folder.changes import unless_oversized
 from ..folder.memory import make_question, prepare_within
-from ..reading.skipped import Skipped, note_causes
+from ..reading.skipped import Skipped, note_causes, note_each
 from .output import show, tell
 from .reading_flags import reading_options
 from .signals import exit_on_signals
@@ -45,6 +45,10 @@ class Asker:
         """Read, and write the index or the saved pages. Return the causes of skipping."""
         with _at_work():
             return note_causes(self.folder.catch_up(True) if self.folder else self.read[1], False)
+
+    def skipped(self) -> list[Note]:
+        with _at_work():
+            return self.folder.skipped() if self.folder else note_each(self.read[1], False)
 
     def get_ready(self) -> list[Note]:
         """Do the work that needs no question. Return the notes so far."""

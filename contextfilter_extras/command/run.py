@@ -62,6 +62,8 @@ def _run(options: argparse.Namespace) -> int:
     elif options.html:
         from ..picture.page import to_html
 
+        others = [note for note in selection.notes if note.code != "file_skipped"]
+        selection.notes[:] = asker.skipped() + others  # The page has room to name every file.
         print(to_html(selection), end="")
     else:
         print(printable(selection.context) if sys.stdout.isatty() else selection.context, end="")

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The axis of scores, and the thresholds on it at which the slider stops.
-
-What differs from mode to mode is settled here, so that the page's script only compares numbers.
-"""
+"""The axis of scores, and the thresholds on it at which the slider stops."""
 
 from __future__ import annotations
 
@@ -13,9 +10,12 @@ from typing import NamedTuple
 
 from ..core import Selection
 
+BY_WORDS = "keyword", "contextual", "hybrid"  # Their axis ends at the best score.
+_BY_SHARE = "keyword", "hybrid"
 _STEPS = 100
 _SETTING = {
     "keyword": "keyword_threshold",
+    "hybrid": "hybrid_threshold",
     "jev": "jev_min_score",
     "embeddings": "similarity_threshold",
     "custom": "scorer_threshold",
@@ -42,11 +42,10 @@ class Axis(NamedTuple):
 def axis_of(selection: Selection, scores: list[float]) -> Axis:
     """Return evenly spaced stops. The run's own threshold takes the place of the nearest."""
     mode, threshold = selection.mode, selection.threshold
-    by_words = mode in ("keyword", "contextual")
-    if not scores or (by_words and max(scores) <= 0):
+    if not scores or (mode in BY_WORDS and max(scores) <= 0):
         return Axis(0, 1, [], 0)
     best = max(scores)
-    if by_words:  # Multiply as `above_threshold` does, to get the very same number.
+    if mode in BY_WORDS:  # Multiply as `above_threshold` does, to get the very same number.
         thresholds = [step / _STEPS * best for step in range(_STEPS + 1)]
     else:
         thresholds = _round_numbers(*_span(selection, scores))
@@ -91,7 +90,7 @@ def _round_numbers(low: float, high: float) -> list[float]:
 def _least(threshold: float, mode: str) -> float:
     if mode == "embeddings":  # A cosine must be over its threshold,
         threshold = math.nextafter(threshold, math.inf)
-    elif mode == "contextual":  # and a contextual score over 0.
+    elif mode in ("contextual", "hybrid"):  # and these scores over 0.
         threshold = max(threshold, math.nextafter(0, 1))
     return min(sys.float_info.max, max(-sys.float_info.max, threshold))  # JSON has no infinity.
 
@@ -100,7 +99,7 @@ def _label(threshold: float, best: float, mode: str) -> str:
     if threshold == -math.inf:
         return "No threshold"
     start = f"Threshold {figure(threshold)}"
-    if mode == "keyword":
+    if mode in _BY_SHARE:
         share = "half" if threshold == best / 2 else f"{threshold / best:.3g}"
         return f"{start} = {share} of {figure(best)}"
     if mode in ("contextual", "rerank") and threshold <= best:
@@ -116,7 +115,7 @@ def _setting(threshold: float, best: float, selection: Selection) -> str:
     if mode == "embeddings":
         if decision.query.index.settings.relative_similarity is not None or abs(threshold) > 1:
             return ""
-    return f"{_SETTING[mode]}={threshold / best if mode == 'keyword' else threshold:g}"
+    return f"{_SETTING[mode]}={threshold / best if mode in _BY_SHARE else threshold:g}"
 
 
 def figure(number: float) -> str:

@@ -15,12 +15,15 @@ from .marks import Marker, merged
 from .markup import Markup, join, link, tag
 
 _MAX_CHARS = 10_000  # In mode none, a chunk is a whole page.
+_MAX_LINKS = 20
 _SIGNALS = {
     "match": "BM25 over the best BM25, squared",
-    "nearby": "how well the chunks around it match",
-    "coverage": "how many of the question's terms it has",
+    "nearby": "how well it and the chunks around it on its page match, over the best",
+    "coverage": "how many of the question's terms it or its page's title has, over the most",
     "phrases": "the question's words side by side",
     "headings": "the question's terms in its title and heading",
+    "words": "BM25 over the best BM25",
+    "meaning": "how far its cosine is above the mean, over how far the best is",
     "rare_word": "a lift, for a term that all the chunks ahead of it lack",
 }
 _MODELS = {
@@ -36,15 +39,22 @@ def opened(bar: Bar, selection: Selection, marker: Marker) -> Markup:
     terms = {part.term for part in chunk.terms}
     text = re.sub("\r\n?|[\v\f]", "\n", chunk.text[:_MAX_CHARS])
     heading = " › ".join(dict.fromkeys(filter(None, [chunk.title, *chunk.section])))
-    parts = [tag("p.heading", _marked(heading, terms, marker), dir="auto")] if heading else []
-    if chunk.header:
-        parts.append(tag("p.text.header", _marked(chunk.header, terms, marker), dir="auto"))
-    parts.append(tag("p.text", _marked(text, terms, marker), dir="auto"))
+    texts = {"p.heading": heading, "p.text.header": chunk.header, "p.text": text}
+    shown = [tag(name, _marked(x, terms, marker), dir="auto") for name, x in texts.items() if x]
+    parts = [tag("div.found-by", *shown)]
     if len(chunk.text) > _MAX_CHARS:
         parts.append(tag("p.aside", f"These are its first {_MAX_CHARS:,} characters."))
-    around = marker.find(f"{bar.strip.names}\n{heading}\n{chunk.header}", terms)
+    around = marker.find(f"{bar.names}\n{heading}\n{chunk.header}", terms)
     only_around = around.keys() - marker.find(chunk.text, set(around)).keys()
-    return join([*parts, _source(chunk), *_working(bar, selection, only_around)])
+    place = f" · characters {chunk.start:,} to {chunk.end:,} of the text as it was read"
+    parts.append(
+        tag("p.source", link(chunk.link or chunk.url or f"page {chunk.page_index}"), place)
+    )
+    if chunk.also_in:
+        others = join(map(link, chunk.also_in[:_MAX_LINKS]), ", ")
+        rest = len(chunk.also_in[_MAX_LINKS:])
+        parts.append(tag("p.source", "Also in: ", others, f" and {rest:,} more" if rest else ""))
+    return join([*parts, *_working(bar, selection, only_around)])
 
 
 def _marked(text: str, terms: set[str], marker: Marker) -> Markup:
@@ -53,12 +63,6 @@ def _marked(text: str, terms: set[str], marker: Marker) -> Markup:
         parts += [text[position:start], tag("mark", text[start:end])]
         position = end
     return join([*parts, text[position:]])
-
-
-def _source(chunk: Passage) -> Markup:
-    sheet = f"page {chunk.pdf_page}, " if chunk.pdf_page else ""
-    place = f" · {sheet}line {chunk.line:,}, characters {chunk.start:,} to {chunk.end:,}"
-    return tag("p.source", link(chunk.link or chunk.url or f"page {chunk.page_index}"), place)
 
 
 def _working(bar: Bar, selection: Selection, only_around: set[str]) -> list[Markup]:
@@ -96,10 +100,11 @@ def _legend(bar: Bar, selection: Selection) -> list[str]:
     if any(part.term.endswith("*") for part in bar.chunk.terms):
         legend.append("A term with * stands for other endings or accents of a word.")
     legend.append("f counts the term in this chunk.")
-    if selection.decision and bar.length:
-        b = selection.decision.query.index.layout.b
-        mean = b * bar.length / (factor - (1 - b))  # from L = 1 - b + b * dl / avgdl
-        working = f"{1 - b:g} + {b:g} × {bar.length:,} / {mean:.4g} = {figure(factor)}"
+    lengths = selection.decision.query.index.search.lengths if selection.decision else None
+    if lengths and not math.isclose(factor, 1):
+        dl, mean = lengths[bar.number], sum(lengths) / len(lengths)
+        b = round((factor - 1) / (dl / mean - 1), 3)  # from L = 1 - b + b * dl / avgdl
+        working = f"{1 - b:g} + {b:g} × {dl:,} / {mean:.4g} = {figure(factor)}"
         legend.append(f"L sets its length in words against the mean: {working}.")
     else:
         legend.append("L is over 1 if the chunk is longer than the mean.")

@@ -8,9 +8,8 @@ import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 
-from ..choosing.literals import count_in, literals_in
 from ..core import BROKEN_LINE, UNSPACED_CHARS
 
 Span = tuple[int, int]
@@ -18,21 +17,25 @@ Span = tuple[int, int]
 _IS_UNSPACED = re.compile(f"[{UNSPACED_CHARS}]")
 # A word goes on after a broken line. Half-width kana are unspaced too, once normalised.
 _WORD = re.compile(rf"(?:{BROKEN_LINE.pattern}|[^\s{UNSPACED_CHARS}\uff66-\uff9f])+")
+# A literal that is a term of its own is spelt as it was typed: in quotation marks, or signs alone.
+_LITERAL = re.compile(
+    r"(?s)[`\"'“„«「‘]+\s*(\S.*?)(?:\b[.,?!]+)?\s*[`\"'”“»」’]+|([!-/:-@[-^{-~]+)"
+)
+_GOES_ON = re.compile(r"\w\w|[-+*/<>=&|?!%^~@#]{2}")  # as "without" does after "with"
 
 
 class Marker:
     """Marks the texts of one selection. It tokenizes each distinct word once."""
 
-    def __init__(self, tokenize: Callable[[str], Iterable[str]], wordings: list[str]) -> None:
+    def __init__(self, tokenize: Callable[[str], Iterable[str]]) -> None:
         self.terms_of = functools.cache(lambda text: frozenset(tokenize(text)))
         self.plain = functools.lru_cache(1)(_plain)  # One text is searched for several terms.
-        self.literals = {x.typed: x.text for x in chain(*map(literals_in, wordings))}
 
     def find(self, text: str, terms: set[str]) -> dict[str, list[Span]]:
         """Return the places of each of these terms that the text has.
 
-        >>> from ..core import tokenize
-        >>> Marker(tokenize, []).find("(Wi-Fi) for sea-otters", {"wifi", "otter", "owl"})
+        >>> from ..core import Settings
+        >>> Marker(Settings().tokenize).find("(Wi-Fi) for sea-otters", {"wifi", "otter", "owl"})
         {'wifi': [(1, 6)], 'otter': [(16, 22)]}
         """
         found: dict[str, list[Span]] = {}
@@ -49,8 +52,9 @@ class Marker:
 
     def as_string(self, term: str, text: str) -> list[Span]:
         """Return the places of a term that is no word: a literal, or one of an unspaced script."""
-        if literal := self.literals.get(term):
-            return [x for x in self.occurrences(literal, text) if _stands_alone(literal, text, x)]
+        if literal := _LITERAL.fullmatch(term):
+            spans = self.occurrences(literal[1] or literal[2], text)
+            return [x for x in spans if not any(_GOES_ON.match(text, at - 1) for at in x if at)]
         return list(self.occurrences(term, text)) if _IS_UNSPACED.match(term) else []
 
     def occurrences(self, wanted: str, text: str) -> Iterator[Span]:
@@ -91,10 +95,6 @@ def _plain(text: str) -> tuple[str, list[int]]:
             plain += form
             places += [place] * len(form)
     return "".join(plain[1:]), places[1:]
-
-
-def _stands_alone(literal: str, text: str, span: Span) -> bool:
-    return bool(count_in([text[max(0, span[0] - 1) : span[1] + 1]], literal))
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

@@ -7,17 +7,22 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import pkgutil
 import re
 from string import Template
 
-from ..core import Passage, Selection, shorten, tokenize
+from ..core import Passage, Selection, Settings, shorten
 from .axis import Axis, axis_of, figure
 from .bars import Bar, Bars, bars_of
 from .chunk import opened
+from .cuts import Cut, by_rank, by_threshold
 from .marks import Marker
 from .markup import Markup, counted, escape, join, tag
-from .verdicts import VERDICTS, fate, verdict_of_run
+from .verdicts import DROPPED, KEPT
+
+_NOTES_IN_VIEW = 3  # of one kind
+_FILE_CHARS = 40
 
 
 def to_html(selection: Selection) -> str:
@@ -29,23 +34,29 @@ def to_html(selection: Selection) -> str:
         kind = type(selection).__name__
         raise ValueError(f"to_html needs a Selection, as select_passages returns, not {kind}")
     bars = bars_of(selection)
-    drawn = bars.best + bars.later
-    axis = axis_of(selection, [bar.chunk.score for bar in drawn if bar.chunk.score is not None])
-    verdicts = [verdict_of_run(bar, selection, axis) for bar in drawn]
-    script = _read("page.js")
+    axis = axis_of(selection, list(bars.scores.values()))
+    cuts = by_threshold(selection, bars, axis)
+    run, files, script = cuts[axis.run], _files(bars.drawn), _read("page.js")
     fields = {
         "title": shorten(selection.query, 100),
         "question": selection.query,
         "about": _about(selection, bars),
+        "notes": _notes(selection),
+        "kept": run.kept,
+        "size": run.size,
+        "passages": counted(len(selection.passages), "passage"),
         "caveat": _caveat(selection),
-        "notes": _notes(selection, bars),
-        "rows": _rows(drawn, verdicts, selection, axis),
-        "strips": _strips(drawn, verdicts),
+        "ranked": "ranked" if axis.stops else "unranked",
+        "cut": axis.stops[axis.run].label if axis.stops else "Nothing was ranked: there is no cut",
+        "line": str(axis.stops[axis.run].at) if axis.stops else "0",
+        "low": figure(axis.low),
+        "high": figure(axis.high),
+        "rows": _rows(selection, bars.drawn, run, files, axis),
+        "strips": _strips(selection, bars.drawn, run, files),
         "style": Markup(_read("page.css")),
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "data": _data(selection, bars, verdicts, axis),
-        **_summary(selection, bars, axis),
+        "data": _data(axis, cuts, by_rank(bars) if axis.stops else []),
     }
     page = Template(_read("page.html")).substitute({k: escape(x) for k, x in fields.items()})
     return page.encode("ascii", "xmlcharrefreplace").decode()
@@ -57,151 +68,133 @@ def _read(name: str) -> str:
 
 
 def _about(selection: Selection, bars: Bars) -> Markup:
-    size = f"{counted(bars.chunks, 'chunk')} · {counted(selection.input_chars, 'character')} in"
+    total = len(selection.decision.kept if selection.decision else selection.passages)
+    total += selection.dropped_count
+    size = f"{counted(total, 'chunk')} · {counted(selection.input_chars, 'character')} in"
     lines = [tag("p", f"Mode {selection.mode} · {size}")]
     for text, weight in selection.also:
         lines.append(tag("p", f"Also, with weight {weight:.2f}: ", tag("bdi", text)))
     if selection.unmatched:
         lines.append(tag("p", "No page holds: ", tag("bdi", ", ".join(selection.unmatched))))
+    if len(bars.drawn) < total:
+        drawn = f"Only {len(bars.drawn):,} of the {total:,} chunks are drawn"
+        lines.append(tag("p", f"{drawn}, so the search and the strips cover just those."))
+    if not selection.decision:
+        lacks = "its settings and the chunks within a passage. A strip ends with its last chunk"
+        lines.append(tag("p", f"This selection was stored or copied, so it lacks {lacks}."))
     return join(lines)
 
 
-def _notes(selection: Selection, bars: Bars) -> Markup:
-    """List the run's notes, and what the picture lacks. Many notes of one kind fold into one."""
-    messages: dict[str, list[str]] = {}
-    for note in selection.notes:
-        messages.setdefault(note.code, []).append(note.message)
+def _notes(selection: Selection) -> Markup:
+    """List every note. Many of one kind are folded, so that they hide no other."""
+    by_code: dict[str, list[Markup]] = {}
+    for note in dict.fromkeys(selection.notes):
+        by_code.setdefault(note.code, []).append(tag("p", tag("b", note.code), " ", note.message))
     items = []
-    for code, (first, *others) in messages.items():
-        more = f"and {len(others):,} more of this kind" if others[1:] else "".join(others)
-        items.append(tag("li", tag("b", code), " ", "; ".join(filter(None, [first, more]))))
-    if len(bars.best) < bars.chunks:
-        drawn = f"Of {bars.chunks:,} chunks, only {len(bars.best + bars.later):,} are drawn"
-        which = "the best, with a few copies of each at most, and some that the run chose"
-        items.append(tag("li", f"{drawn}: {which}. The slider and strips cover those."))
-    if not selection.decision:
-        lacks = (
-            "This selection was stored or copied, so it lacks its run's settings, the pages' "
-            "lengths, what the cap cut off, the scores of copies, and the chunks within a "
-            "joined passage. Each strip ends with its page's last chunk."
-        )
-        items.append(tag("li", lacks))
+    for lines in by_code.values():
+        rest = lines[_NOTES_IN_VIEW:]
+        more = [tag("details", tag("summary", f"Show {len(rest):,} more"), *rest)] if rest else []
+        items.append(tag("li", *lines[:_NOTES_IN_VIEW], *more))
     return join(items)
 
 
-def _summary(selection: Selection, bars: Bars, axis: Axis) -> dict[str, str]:
-    passages = len(selection.passages)
-    joined = f", joined into {counted(passages, 'passage')}" if passages != bars.kept else ""
-    ranked = bool(axis.stops)
-    return {
-        "kept": counted(bars.kept, "chunk"),
-        "size": counted(len(selection.context), "character"),
-        "status": f"This is the run's own selection{joined}.",
-        "cut": axis.stops[axis.run].label if ranked else "Nothing was ranked, so there is no cut",
-        "line": str(axis.stops[axis.run].at) if ranked else "0",
-        "ranked": "ranked" if ranked else "unranked",
-        "low": figure(axis.low),
-        "high": figure(axis.high),
-    }
+def _caveat(selection: Selection) -> str:
+    """Say how another threshold's cut came about."""
+    if not selection.decision:
+        return "Only the scores are compared: no follow-ups, no limit, and perhaps over the budget."
+    said = "The filter chose again, with the run's scores and follow-ups"
+    if budget := selection.decision.query.index.settings.budget:
+        return f"{said}, and the settings' budget of {budget:,}."
+    if any(note.code == "over_budget" for note in selection.notes):  # One call had its own.
+        return f"{said}. The run's budget is not in its settings, so this may be over the budget."
+    return f"{said}, and no budget."
 
 
-def _rows(bars: list[Bar], verdicts: list[str], selection: Selection, axis: Axis) -> Markup:
-    decision = selection.decision
-    wordings = [selection.query, *(text for text, _ in selection.also)]
-    marker = Marker(decision.query.index.settings.tokenize if decision else tokenize, wordings)
-    rows = []
-    for number, (bar, key) in enumerate(zip(bars, verdicts)):
-        chunk, verdict = bar.chunk, VERDICTS[key]
-        exact = "no score" if chunk.score is None else chunk.score
-        width = 0 if chunk.score is None else axis.place(chunk.score)
+def _files(bars: list[Bar]) -> dict[int, str]:
+    """Name each page by its URL, less the folder that all share. A long name keeps its end."""
+    urls = {bar.chunk.page_index: bar.chunk.url for bar in bars}
+    shared = re.sub(r"[^/\\]*\Z", "", os.path.commonprefix([*filter(None, urls.values())]))
+    names = {i: url[len(shared) :] or url or f"page {i}" for i, url in urls.items()}
+    return {i: x if len(x) <= _FILE_CHARS else f"…{x[-_FILE_CHARS:]}" for i, x in names.items()}
+
+
+def _rows(
+    selection: Selection, bars: list[Bar], run: Cut, files: dict[int, str], axis: Axis
+) -> Markup:
+    settings = selection.decision.query.index.settings if selection.decision else Settings()
+    marker, rows = Marker(settings.tokenize), []
+    for bar, verdict in zip(bars, run.verdicts):
+        chunk, score = bar.chunk, bar.chunk.score
+        width = 0 if score is None else axis.place(score)
+        parts = chunk.signals if selection.mode == "hybrid" else ()
         summary = tag(
             "summary",
             tag("span.rank", f"{bar.rank:,}"),
-            tag("span.name", tag("bdi", _page_name(chunk)), " ", tag("bdi.hint", _hint(chunk))),
+            tag("span.name", tag("bdi", _heading(chunk))),
+            tag("small.file", tag("bdi", files[chunk.page_index]), " ", tag("bdi", chunk.title)),
             tag("span.track", tag("span.bar", style=f"--width:{width}") if width else ""),
-            tag("span.score", "–" if chunk.score is None else figure(chunk.score), title=exact),
+            tag("span.score", "–") if score is None else tag("span.score", figure(score)),
             tag("span.word", verdict.word),
+            tag("small.parts", " + ".join(f"{x.name} {x.contribution:.2f}" for x in parts)),
         )
-        why = tag("p.why", tag("span", verdict.why), tag("span.of-run", fate(bar, bars, selection)))
-        row = tag(
-            "details.row",
-            summary,
-            tag("div.opened", why, opened(bar, selection, marker)),
-            id=f"chunk-{number}",
-            data_look=verdict.look,
-            data_place=f"{chunk.page_index}:{chunk.start}",
-        )
-        rows.append(row)
+        fate = _fate(chunk, selection.passages) if verdict.look == "kept" else ""
+        why = tag("p.why", tag("span", verdict.why), tag("span.of-run", fate))
+        inside = tag("div.opened", why, opened(bar, selection, marker))
+        place = f"{chunk.page_index}:{chunk.start}"
+        rows.append(tag("details.row", summary, inside, data_look=verdict.look, data_place=place))
     return join(rows, "\n")
 
 
-def _page_name(chunk: Passage) -> str:
-    file = re.split(r"[/\\]", chunk.url)[-1]
-    return str(chunk.title or file or chunk.url or f"page {chunk.page_index}")
-
-
-def _hint(chunk: Passage) -> str:
+def _heading(chunk: Passage) -> str:
     """Return what tells a chunk from the others of its page: its heading, or its first words."""
-    if chunk.section and chunk.section[-1] != chunk.title:
-        return str(chunk.section[-1])
-    return " ".join(chunk.text[:100].split())
+    return str(chunk.section[-1]) if chunk.section else " ".join(chunk.text[:100].split())
 
 
-def _strips(bars: list[Bar], verdicts: list[str]) -> Markup:
+def _fate(chunk: Passage, passages: list[Passage]) -> str:
+    """Say where in the run's context a kept chunk went."""
+    for number, p in enumerate(passages, 1):
+        if p.page_index == chunk.page_index and p.start <= chunk.start < p.end:
+            if p.end < chunk.end:
+                return f" The budget holds only {p.end - chunk.start:,} of its characters."
+            joined = "" if p.text == chunk.text else "joined into "
+            return f" It is {joined}passage {number:,} of the context."
+    return ""
+
+
+def _strips(selection: Selection, bars: list[Bar], run: Cut, files: dict[int, str]) -> Markup:
     """Draw each page that has a bar, in the order of their best."""
-    by_page: dict[int, list[int]] = {}
-    for number, bar in enumerate(bars):
-        by_page.setdefault(bar.chunk.page_index, []).append(number)
+    kept_ends = {(p.page_index, p.start): p.end for p in selection.passages}
+    stretches: dict[int, list[Markup]] = {page: [] for page in files}
+    for n, (bar, verdict) in enumerate(zip(bars, run.verdicts)):
+        page, start, length = bar.chunk.page_index, bar.chunk.start, bar.page_length or 1
+        end = min(bar.chunk.end, kept_ends.get((page, start), length))  # The budget may shorten it.
+        style = f"--start:{start / length:.4f};--end:{end / length:.4f}"
+        stretches[page].append(
+            tag("span.stretch", id=f"at-{n}", data_look=verdict.look, style=style)
+        )
     items = []
-    for numbers in by_page.values():
-        chunk, (length, used, _) = bars[numbers[0]].chunk, bars[numbers[0]].strip
-        parts = [_stretch(bars[n], n, VERDICTS[verdicts[n]].look) for n in numbers]
-        size = f"{length:,}"
-        if used < length:
-            parts.append(tag("span.capped", style=f"--start:{used / length:.4f}"))
-            size = f"{used:,} of {size}"
-        name = tag("bdi", _page_name(chunk), title=chunk.url)
+    for page, bar in {bar.chunk.page_index: bar for bar in bars}.items():
+        parts, size = stretches[page], f"{bar.page_length:,}"
+        if bar.page_used < bar.page_length:
+            parts.append(tag("span.capped", style=f"--start:{bar.page_used / bar.page_length:.4f}"))
+            size = f"{bar.page_used:,} of {size}"
+        name = tag("bdi", files[page], title=bar.chunk.url)
         items.append(tag("li", name, tag("small", size), tag("div.strip", *parts)))
     return join(items, "\n")
 
 
-def _stretch(bar: Bar, number: int, look: str) -> Markup:
-    start, length = bar.chunk.start, bar.strip.length or 1
-    places = {"start": start, "end": bar.chunk.end, "kept-end": bar.kept_end}
-    style = ";".join(f"--{name}:{place / length:.4f}" for name, place in places.items())
-    return tag("span.stretch", id=f"stretch-{number}", data_look=look, style=style)
-
-
-def _data(selection: Selection, bars: Bars, verdicts: list[str], axis: Axis) -> Markup:
+def _data(axis: Axis, thresholds: list[Cut], ranks: list[Cut]) -> Markup:
     """Write what the script needs. None of it is text from a page or from the question."""
-    decision = selection.decision
-    chunks = [
-        {
-            "run": verdict,
-            "score": bar.chunk.score,
-            "size": bar.size,
-            "repeat": bar.repeat,
-            "unscored": bar.unscored,
-            "rescued": bar.rescued,
-        }
-        for bar, verdict in zip(bars.best + bars.later, verdicts)
-    ]
+    numbers = {verdict: n for n, verdict in enumerate([*KEPT.values(), *DROPPED.values()])}
+
+    def written(cut: Cut) -> dict[str, object]:
+        return cut._asdict() | {"verdicts": [numbers[verdict] for verdict in cut.verdicts]}
+
     data = {
-        "chunks": chunks,
-        "nextScore": bars.next_score,
         "stops": [stop._asdict() for stop in axis.stops],
         "runStop": axis.run,
-        "limit": decision.max_passages if decision else None,
-        "bestGuess": bool(decision and not decision.query.index.settings.allow_empty),
-        "verdicts": {key: verdict._asdict() for key, verdict in VERDICTS.items()},
-        "best": len(bars.best),
+        "byThreshold": list(map(written, thresholds)),
+        "byRank": list(map(written, ranks)),
+        "verdicts": [verdict._asdict() for verdict in numbers],
     }
     return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
-
-
-def _caveat(selection: Selection) -> str:
-    """Say what the script does, and does not do, away from the run's settings."""
-    left = "the budget, follow-ups, favourites of wordings and joining"
-    if selection.decision:
-        return f"Recomputed: the cut, copies and the limit on passages. Not recomputed: {left}."
-    return f"Recomputed: only the cut. Not recomputed: copies, the limit on passages, {left}."

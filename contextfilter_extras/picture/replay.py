@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The contextfilter authors
+"""Let the filter choose again from a run's scores. So the picture needs no copy of its rules."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import logging
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..core import Chunk, Index, Pick, Query, Ranking, Selection, ask, log
+
+
+class Replay(Index):  # type: ignore[misc, unused-ignore]
+    """A run's index, that scores nothing and adds no follow-ups.
+
+    It reads only the `loaded` chunks, since a folder's index file is closed by now.
+    """
+
+    def __init__(self, query: Query, ranking: Ranking, loaded: Iterable[Chunk]) -> None:
+        corpus, settings = query.index.corpus, query.index.settings
+        places, narrowed = {chunk.place for chunk in loaded}, copy.copy(corpus)
+        vars(narrowed)["copies"] = lambda i: [x for x in corpus.copies(i) if x.place in places]
+        vars(self).update(vars(query.index), corpus=narrowed)
+        self.asked, self.ranking = replace(query, index=self), ranking
+        # Each round looks for banners in the same texts.
+        self.own = replace(settings, tokenize=functools.cache(lambda x: [*settings.tokenize(x)]))
+
+    def query(self, text: str) -> Query:
+        return self.asked
+
+    def choose(self, wanted: list[int], picks: Sequence[Pick] = (), **changes: Any) -> Selection:
+        """Drop copies, apply the limit and the budget, and join. `changes` are to the settings."""
+        self.settings = replace(self.own, **changes)
+        ranking, thread = replace(self.ranking, wanted=wanted, picks=picks), threading.get_ident()
+
+        def is_real(record: logging.LogRecord) -> bool:  # The notes of a what-if would mislead.
+            return threading.get_ident() != thread
+
+        log.addFilter(is_real)
+        try:
+            return ask(self, lambda _: ranking, self.asked.text, (), None)
+        finally:
+            log.removeFilter(is_real)
