@@ -26,9 +26,9 @@ DYING = """
 import os, signal, sqlite3, sys
 from contextfilter import Settings
 from contextfilter_extras import Folder
-from contextfilter_extras.index import cutting, updating
+from contextfilter_extras.index import updating
 
-cutting._COMMIT_SECONDS = updating._COMMIT_SECONDS = 0
+updating._COMMIT_SECONDS = 0
 docs, index, last = sys.argv[1:]
 connect, statements = sqlite3.connect, []
 

@@ -20,6 +20,7 @@ RELEASES = {
     "0.1.0": "43ac2019289938d6e696e8c833507898ef2c3c9d",
     "0.2.0": "7a7e020e0a31c4bff85b5b7342ba41e9ca8aa801",
     "0.3.0": "e49dbde44161be028f064bfa3462e4dcd6abb5aa",
+    "0.4.0": "756d8cedb37b903e7cffdb7d358d925d7078d2ec",
 }
 # Examples in released docs whose result has been corrected since. None of them may raise.
 # (version, page, the example's first line) -> why its result is different now
@@ -42,6 +43,12 @@ CORRECTED = {
 }
 
 QUESTION = "What causes spring tides?", "examples/pages"
+MAIL = """From: a@example.org
+Content-Type: application/pdf
+Content-Disposition: attachment; filename="scan.pdf"
+
+Voles and otters share clause 7.
+"""
 TODAY = *BARE, str(ROOT / "contextfilter.py")
 
 
@@ -239,6 +246,27 @@ class Releases(shared.Case):
         self.assertGreater(len(saved), 5)
         self.assertEqual(cf.read_pages(folder / "saved.jsonl"), saved)
         self.assertIn("new moon", run(folder, *TODAY, QUESTION[0], "saved.jsonl").stdout)
+
+    def test_an_index_of_format_1_opens_with_its_converted_text(self):
+        folder = self.top / "0.4.0"
+        shutil.copytree(folder / QUESTION[1], folder / "drive")
+        sheets = [f"Clause {n} gives {n} days. " * 60 + "\n\n\f" for n in range(9)]
+        (folder / "drive/lease.pdf").write_text("".join(sheets) + "Otters need no notice.")
+        (folder / "drive/a.eml").write_text(MAIL)
+        convert = "--convert=*.pdf=sh -c 'echo >> runs; cat \"$0\"' {}"
+        run(folder, *BARE, MODULES[0], "--update", "drive", "--index=old", convert)
+        ask = *TODAY, "otters clause 7 voles", "--json", convert
+        expected = run(folder, *ask, "drive").stdout
+        self.assertRegex(expected, "(?s)Otters need no notice.*Voles|Voles.*Otters need no notice")
+        (folder / "runs").unlink()
+        for first in [], [*TODAY, "tides", "drive"], [*TODAY, "--update", "drive", convert]:
+            with self.subTest(first):
+                shutil.copy(folder / "old", folder / "idx")
+                if first:
+                    run(folder, *first, "--index=idx")
+                for _ in range(2):
+                    self.assertEqual(run(folder, *ask, "drive", "--index=idx").stdout, expected)
+                self.assertFalse((folder / "runs").exists())
 
     def test_every_name_takes_the_arguments_that_it_took(self):
         today = probe.names()

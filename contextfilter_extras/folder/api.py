@@ -82,8 +82,8 @@ class Folder:
         passage's `page_index` is its document's place in `sources()`.
         """
         question = make_question(query, also, budget, within)
-        selection: Selection
-        selection, skipped = self._use(lambda store: store.answer(question))
+        answer, skipped = self._use(lambda store: store.answer(question))
+        selection: Selection = answer
         selection.notes[:0] = note_causes(skipped, self._options.in_python)
         return selection
 

@@ -7,7 +7,7 @@ import os
 import time
 from unittest import mock
 
-from ..folder import Folder
+from .. import Folder
 from .support import FilesCase, cf, settings
 
 
@@ -36,6 +36,8 @@ class FolderCase(FilesCase):
         self.converted.append(data)
         return data.decode()
 
+    convert.version = 1
+
     def later(self):
         """Let a minute pass, so that the files' times can be trusted."""
         return mock.patch("time.time_ns", return_value=time.time_ns() + 60 * 10**9)
@@ -45,18 +47,21 @@ class FolderCase(FilesCase):
         return [(p.url.replace(os.sep, "/"), p.text) for p in passages if p.score]
 
     def assert_as_unindexed(self, questions, also=(), budget=None, **changes):
-        plain = cf.ContextFilter(cf.read_pages("docs"), settings(**changes))
-        folder = self.indexed(**changes)
-        for query in questions:
-            with self.subTest(query, **changes):
-                ours, theirs = (x.select(query, also=also, budget=budget) for x in (folder, plain))
-                self.assertEqual(outcome(ours), outcome(theirs))
+        for mode in "keyword", "contextual":
+            plain = cf.ContextFilter(cf.read_pages("docs"), settings(mode=mode, **changes))
+            folder = self.indexed(mode=mode, **changes)
+            for query in questions:
+                with self.subTest(query, mode=mode, **changes):
+                    ours, theirs = (
+                        x.select(query, also=also, budget=budget) for x in (folder, plain)
+                    )
+                    self.assertEqual(outcome(ours), outcome(theirs))
 
 
 def outcome(selection):
-    """Return all of a selection but `dropped`, which an index gives of its candidates only."""
-    fields = [field.name for field in dataclasses.fields(selection) if field.name != "dropped"]
-    return {name: getattr(selection, name) for name in fields}
+    """Return all of a selection, but only the best of `dropped`, as an index lists no others."""
+    fields = {field.name: getattr(selection, field.name) for field in dataclasses.fields(selection)}
+    return fields | {"dropped": [p for p in selection.dropped if p.reason != "duplicate"][:10]}
 
 
 def prose(rng, count):

@@ -5,6 +5,7 @@
 import copy
 import dataclasses
 import pickle
+from urllib.parse import unquote
 
 from .support import FilesCase, cf, codes, filler, select, settings, texts
 
@@ -120,6 +121,38 @@ class Documents(FilesCase):
         self.assertEqual(texts(absent)[0], entries["a"])  # Its words still count.
         fetched = cf.select_passages('"dust is full"', entries.values(), settings())
         self.assertEqual(fetched.unmatched, [])
+
+    def test_only_a_documents_record_cites_its_link(self):
+        (document,) = self.documents(a="# A\n\nHerons.\n\n# B\n\nOtters eat.")
+        found = select(
+            "otters", [document, {"url": "zoo", "text": "# Z\n\n# Y\n\nOtters."}], sections=True
+        )
+        sources = {line for line in found.context.splitlines() if line.startswith("Source:")}
+        self.assertEqual(sources, {f"Source: {document['url']}:5", "Source: zoo"})
+
+    def test_a_link_splits_at_its_own_mark_and_keeps_a_route(self):
+        markup = "<h2 id=fees>Fees</h2><p>Otters pay."
+        for name in "C# 1.html", "a%20b.html":
+            (passage,) = select("otters", cf.read_pages(path := self.file(name, markup))).passages
+            file, anchor = passage.link.split("#")
+            self.assertEqual((unquote(file), anchor), (path, "fees"))
+        for url, link in ("x/#/docs", "x/#/docs"), ("x/#top", "x/#fees"):
+            self.assertEqual(select("otters", [cf.read_html(markup, url)]).passages[0].link, link)
+
+    def test_what_follows_the_best_passage_says_why(self):
+        pages = self.documents(
+            a="# Feed\n\n" + "otter fish " * 80 + "as follows:\n\n```\n" + "x = 1\n" * 40 + "```",
+            b=f"otter fish {filler(0) * 5}",
+            c="See [it](https://example.org/zqplan).",
+            d="A heron wades.",
+        )
+        found = select("otter fish zqplan? Wades?", pages, keyword_threshold=1, sections=True)
+        causes = {p.url[-4]: p.kept_for for p in found.passages}
+        self.assertEqual(
+            (causes["a"], causes["c"], causes["d"]), ("score", "unscored_word", "question_part")
+        )
+        causes = [p.kept_for for p in select("otter fish", pages, keyword_threshold=1).passages]
+        self.assertEqual(causes, ["score", "other_page"])
 
     def test_a_link_leads_to_the_place(self):
         self.file("a.md", "# A\n\nx\n\n## B\n\notter one")

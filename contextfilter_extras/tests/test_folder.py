@@ -4,7 +4,6 @@
 
 import functools
 import gzip
-import importlib
 import json
 import os
 import random
@@ -14,11 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-from ..folder import Folder
+from .. import Folder
+from ..folder import changes
 from ..reading import files, walk
 from ..reading.options import Options
 from .folders import FolderCase, manual, outcome, prose
-from .support import LOG, cf, codes, settings
+from .support import LOG, cf, codes, settings, texts
 
 
 class Following(FolderCase):
@@ -33,8 +33,7 @@ class Following(FolderCase):
         self.enter(mock.patch.object(files, "read_file", spy))
         return names
 
-    def test_it_is_the_packages_and_making_one_touches_nothing(self):
-        self.assertIs(importlib.import_module("..", __spec__.parent).Folder, Folder)
+    def test_making_one_touches_nothing(self):
         Folder("absent", index="idx")
         self.write({"a.md": "An otter."})
         self.assertEqual(Folder("docs").select("otter").passages[0].text, "An otter.")
@@ -68,7 +67,7 @@ class Following(FolderCase):
         for folder in self.each_kind():
             self.write({"a.md": "An otter."})
             frozen = walk.list_files(["docs"], Options())
-            with mock.patch(f"{Folder.__module__}.list_files", return_value=frozen):
+            with mock.patch.object(changes, "list_files", return_value=frozen):
                 folder.refresh()
                 self.write({"a.md": "An eider."})
                 with self.later():
@@ -81,7 +80,6 @@ class Following(FolderCase):
             folder.refresh()
             self.write({"a.pdf": "An otter.", "scan.pdf": " "})
             with self.later():
-                folder.refresh()
                 self.assertEqual(codes(folder.select("otter")), ["file_skipped"])
             self.write({"a.pdf": "An eider."})
             self.assertEqual(self.found(folder, "eider"), [("docs/a.pdf", "An eider.")])
@@ -104,26 +102,22 @@ class Following(FolderCase):
         self.write({"a.pdf": "otter", "b.txt": b"caf\xe9", "c.md.gz": gzip.compress(b"heron")})
         self.enter(self.later())
         read, converting = self.reading(), {"convert": {"*.pdf": self.convert}}
-        for options, changes, expected in [
+        for options, changed, expected in [
             ({}, {}, ["a.pdf", "b.txt", "c.md.gz"]),
-            (converting, {}, ["a.pdf", "b.txt"]),  # A skipped file gets another try.
+            (converting, {}, ["a.pdf"]),
             ({**converting, "encoding": "latin-1"}, {}, ["b.txt", "c.md.gz"]),
-            ({**converting, "encoding": "latin-1"}, {"chunk_size": 3, "dedupe": False}, []),
-            ({**converting, "encoding": "latin-1", "exclude": "b*"}, {"tokenize": str.split}, []),
-            (
-                {"convert": {"*.pdf": lambda _: "eel"}, "encoding": "latin-1"},
-                {},
-                ["a.pdf", "b.txt"],
-            ),
+            ({**converting, "encoding": "latin-1"}, {"dedupe": False, "budget": 99}, []),
+            ({**converting, "encoding": "latin-1", "exclude": "b*"}, {}, []),
+            ({"convert": {"*.pdf": lambda _: "eel"}, "encoding": "latin-1"}, {}, ["a.pdf"]),
             ({"convert": {"*.pdf": lambda _: "cod"}, "encoding": "latin-1"}, {}, ["a.pdf"]),
         ]:
             read.clear()
-            ours = self.indexed(options=options, **changes).select("otter café cod")
+            ours = self.indexed(options=options, **changed).select("otter café cod")
             self.assertEqual(read, expected)
-            theirs = self.indexed(None, options=options, **changes).select("otter café cod")
+            theirs = self.indexed(None, options=options, **changed).select("otter café cod")
             self.assertEqual(ours, theirs)
 
-    def test_converters_of_one_name_are_told_apart_by_what_they_hold(self):
+    def test_a_function_with_no_version_gets_no_other_functions_text(self):
         def saying(word):
             return lambda data: word
 
@@ -171,6 +165,39 @@ class Following(FolderCase):
             self.assertEqual(len(folder.refresh()), 1)
             os.symlink(sys.executable, "python")
             self.assertEqual(self.found(folder), [("docs/a.pdf", "otter")])
+
+    def test_an_update_tries_a_failed_file_again_and_a_question_does_not(self):
+        self.write({"a.pdf": "data"})
+        for index in None, "idx":
+            convert = mock.Mock(side_effect=[OSError("busy"), "An otter."])
+            folder = self.indexed(index, options={"convert": {"*.pdf": convert}})
+            with self.later():
+                self.assertEqual([note.source for note in folder.skipped()], [f"docs{os.sep}a.pdf"])
+                self.assertEqual((self.found(folder), convert.call_count), ([], 1))
+                self.assertEqual((folder.refresh(), len(self.found(folder))), ([], 1))
+
+    def test_an_answer_counts_the_skipped_files_that_refresh_lists(self):
+        self.write({f"{n}.png": b"\0" * 99 for n in range(5)} | {"a.md": "An otter."})
+        for folder in self.each_kind():
+            self.assertEqual(len({note.source for note in folder.refresh()}), 5)
+            self.assertEqual(codes(folder.select("otter")), ["file_skipped"])
+
+    def test_a_question_that_matches_nothing_gets_only_a_file_that_was_named(self):
+        self.write({"a.md": "An otter.", "b.md": "A vole."})
+        for small in 0, 8_000:
+            for paths, expected in (["docs"], []), (["docs", self.file("c.md", "Eel")], ["Eel"]):
+                for folder in self.each_kind(paths=paths, passthrough_chars=small):
+                    found = folder.select("heron")
+                    self.assertEqual((texts(found), codes(found)[-1]), (expected, "no_match"))
+
+    def test_progress_is_told_and_may_stop_the_reading(self):
+        self.write({f"{n}.md": "An otter." for n in range(3)})
+        for index in None, "idx":
+            progress = mock.Mock(side_effect=[None, None, KeyboardInterrupt, *[None] * 9])
+            folder = self.indexed(index, options={"progress": progress})
+            self.assertRaises(KeyboardInterrupt, folder.refresh)
+            progress.assert_called_with("reading", 2, 3)
+            self.assertEqual(len(folder.sources()), 3)
 
     def test_within(self):
         self.write({"a.md": "otter one", "old/a.md": "otter two", "old/b [1].txt": "otter eel"})
@@ -262,8 +289,10 @@ class AnySequenceOfEdits(FolderCase):
     def test_leaves_the_answers_of_a_fresh_build(self):
         rng = random.Random(0)
         self.write({f"{n}.md": manual(rng, 30) for n in range(6)})
-        in_memory = self.indexed(None, chunk_size=300)
-        for step in range(20):
+        in_memory = {
+            x: self.indexed(None, mode=x, chunk_size=300) for x in ("keyword", "contextual")
+        }
+        for step in range(14):
             for _ in range(rng.randint(1, 3)):
                 self.edit(rng)
             mode = rng.choice(["keyword", "contextual"])
@@ -271,8 +300,7 @@ class AnySequenceOfEdits(FolderCase):
             for query in prose(rng, 3), "w1x w9x", "absent":
                 with self.subTest(query, step=step):
                     self.assertEqual(kept.select(query), fresh.select(query))
-                    if mode == "keyword":
-                        self.assertEqual(
-                            outcome(kept.select(query)), outcome(in_memory.select(query))
-                        )
-            self.assertEqual(kept.sources(), in_memory.sources())
+                    self.assertEqual(
+                        outcome(kept.select(query)), outcome(in_memory[mode].select(query))
+                    )
+            self.assertEqual(kept.sources(), in_memory[mode].sources())

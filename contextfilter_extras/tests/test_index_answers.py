@@ -6,16 +6,14 @@ import json
 import pickle
 import random
 import re
-from collections import Counter
 
-from ..index.terms import Terms, escaped
-from ..picture.page import to_html
+from .. import to_html
 from .folders import FolderCase, manual, outcome, prose
-from .support import bm25, by_shared_words, codes, random_text, shared
+from .support import by_shared_words, codes, random_text, shared
 
 
 class Answers(FolderCase):
-    """The filler has several times as many chunks as a question loads."""
+    """The filler has far more chunks than a question keeps."""
 
     def setUp(self):
         super().setUp()
@@ -35,8 +33,12 @@ class Answers(FolderCase):
         ]:
             self.assert_as_unindexed(questions, **changes)
         self.assert_as_unindexed(questions, budget=300)
+        self.write({f"more/{n}.md": manual(self.rng, 100) for n in range(7)})
+        self.assert_as_unindexed(
+            ["w1x w2x", "w300x w9x"], also=["w7x w8x"]
+        )  # It now takes a shortlist.
         selection = self.indexed().select("w300x w200x")
-        self.assertLess(len(selection.dropped), 200)
+        self.assertEqual((len(selection.dropped), selection.dropped_count > 1_000), (500, True))
         self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
 
     def test_contextual_mode_and_wordings_choose_alike(self):
@@ -119,13 +121,6 @@ class Answers(FolderCase):
             questions + [f"{random_text(self.rng, pieces, 4)} y" for _ in range(20)]
         )
 
-    def test_the_cache_of_words_gives_the_tokenizers_terms(self):
-        pieces = [x for x in shared.SCRIPTS if not any("\u0e00" <= c <= "\u30ff" for c in x)]
-        terms = Terms(bm25.tokenize)
-        for _ in range(2_000):
-            text = random_text(self.rng, [*pieces, *'()[]`"*“”;?!', "-\n"], 12)
-            self.assertEqual(terms.counted(text), Counter(map(escaped, bm25.tokenize(text))), text)
-
     def test_copies_leave_their_pages_named(self):
         same = "# Terms\n\nAn otter may be returned."
         self.write({f"copies/{n}.md": same for n in range(150)})
@@ -201,14 +196,3 @@ class Answers(FolderCase):
         self.assertIn(
             "shortlisted", codes(self.indexed(mode="custom", scorer=scorer).select("w9x"))
         )
-
-    def test_vectors_are_kept_from_question_to_question(self):
-        embedded = []
-
-        def embed(texts):
-            embedded.append(len(texts))
-            return [[1, len(text)] for text in texts]
-
-        folder = self.indexed(mode="embeddings", embed=embed, shortlist=20)
-        self.assertEqual(folder.select("w9x").context, folder.select("w9x").context)
-        self.assertEqual(embedded, [21, 1])

@@ -4,6 +4,7 @@
 
 import contextlib
 import json
+import operator
 import os
 import random
 import re
@@ -17,7 +18,7 @@ from unittest import mock
 from ..command import asking
 from ..index import database
 from .folders import FolderCase, manual
-from .support import Terminal
+from .support import LOG, Terminal
 
 OTTER = [("docs/a.md", "An otter.")]
 
@@ -95,24 +96,43 @@ class TheFile(FolderCase):
             with self.refuses("damaged.*delete it"):
                 self.indexed().select("otter")
 
-    def test_a_python_without_fts5_gets_a_remedy(self):
-        without = database._SCHEMA.replace("USING fts5 ", "USING absent ")
-        for lack in (
-            mock.patch.dict(sys.modules, sqlite3=None),
-            mock.patch.object(database, "_SCHEMA", without),
-        ):
-            with lack, self.refuses("FTS5.*leave out the index"):
-                self.indexed().refresh()
+    def test_a_python_without_sqlite_gets_a_remedy(self):
+        with mock.patch.dict(sys.modules, sqlite3=None), self.refuses("leave out the index"):
+            self.indexed().refresh()
+
+    def test_a_later_format_is_left_alone(self):
+        self.indexed().refresh()
+        with contextlib.closing(sqlite3.connect("idx", isolation_level=None)) as other:
+            other.execute("PRAGMA user_version = 9")
+        before = Path("idx").read_bytes()
+        with self.refuses("later release"):
+            self.indexed().refresh()
+        self.assertEqual(Path("idx").read_bytes(), before)
+
+    def test_a_lock_that_never_opens_is_told_and_then_given_up(self):
+        self.indexed().refresh()
+        self.enter(mock.patch.multiple(database, _TELL_SECONDS=0, _PATIENCE_SECONDS=0.1))
+        with contextlib.closing(sqlite3.connect("idx", isolation_level=None)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            with self.assertLogs(LOG, "WARNING"), self.refuses("is locked"):
+                self.indexed().select("otter")
         self.assertEqual(self.found(self.indexed()), OTTER)
 
-    def test_another_release_or_format_is_rebuilt(self):
-        self.write({"b.pdf": "A heron."})
-        folder = self.indexed(options={"convert": {"*.pdf": self.convert}})
-        folder.refresh()
-        for count, sql in enumerate(["PRAGMA user_version = 9", "UPDATE facts SET value = '1'"], 2):
-            with contextlib.closing(sqlite3.connect("idx", isolation_level=None)) as other:
-                other.executescript(f"{sql}; CREATE TABLE later (x)")
-            self.assertEqual((self.found(folder), len(self.converted)), (OTTER, count))
+    def test_an_added_line_changes_little_of_it(self):
+        rng = random.Random(0)
+        self.write({f"{n}.md": manual(rng, 200) for n in range(8)} | {"a.log": "up\n"})
+        self.indexed().refresh()
+        before = Path("idx").read_bytes()
+        self.write({"a.log": "up\nan eider\n"})
+        self.assertEqual(len(self.found(self.indexed(), "eider")), 1)
+        changed = sum(map(operator.ne, before, Path("idx").read_bytes()))
+        self.assertLess(changed, len(before) / 20)
+
+    def test_one_oversized_file_stops_no_question(self):
+        self.write({"big.md": "# h\nx\n" * 200_100})
+        for folder in self.each_kind():
+            self.assertEqual(self.found(folder), OTTER)
+            self.assertIn("big.md", folder.skipped()[0].source)
 
     def test_a_folder_that_is_missing_does_not_empty_it(self):
         self.write({"b.pdf": "A heron."})
@@ -157,6 +177,60 @@ class TheFile(FolderCase):
         self.assertRaises(ValueError, folder.refresh)
         self.file("b.txt", "heron")
         self.assertEqual((len(folder.sources()), len(self.converted)), (2, 1))
+
+
+class KeptWork(FolderCase):
+    def setUp(self):
+        super().setUp()
+        self.write({"a.md": "An otter.", "scans/b.pdf": "A zqheron."})
+        self.converting = {"convert": {"*.pdf": self.convert}}
+        self.indexed(options=self.converting).refresh()
+
+    def assert_converted(self, times):
+        found = self.found(self.indexed(options=self.converting), "zqheron")
+        self.assertEqual(
+            ([text for _, text in found], len(self.converted)), (["A zqheron."], times)
+        )
+
+    def test_a_question_answers_for_its_own_flags_and_discards_nothing(self):
+        self.write({"notes/c.md": "A vole."})
+        for paths, options in [
+            (["docs"], {}),
+            (["docs"], {**self.converting, "include": "*.md"}),
+            (["docs/notes"], self.converting),
+        ]:
+            self.assertEqual(self.found(self.indexed(paths=paths, options=options), "zqheron"), [])
+            self.assert_converted(1)
+
+    def test_no_rename_and_no_setting_converts_again(self):
+        os.rename("docs/scans", "docs/old")
+        self.assertEqual(self.found(self.indexed()), OTTER)  # It cannot read what has moved.
+        os.rename("docs/old/b.pdf", "docs/c.pdf")
+        self.indexed(options=self.converting, chunk_size=50, tokenize=str.split).refresh()
+        with mock.patch("unicodedata.unidata_version", "99"):
+            self.assert_converted(1)
+
+    def test_another_version_does(self):
+        self.converting = {"convert": {"*.pdf": mock.Mock(side_effect=self.convert, version=2)}}
+        self.assert_converted(2)
+
+    def test_text_leaves_with_its_file_or_when_an_update_leaves_it_out(self):
+        for drop in self.indexed().refresh, lambda: os.remove("docs/scans/b.pdf"):
+            self.indexed(options=self.converting).refresh()
+            drop()
+            self.assertEqual(self.found(self.indexed()), OTTER)
+            self.assertNotIn(b"zqheron", Path("idx").read_bytes())
+        self.write({"scans/b.pdf": "A zqheron."})
+        self.assert_converted(3)
+
+    def test_a_drive_that_is_not_mounted_has_not_gone(self):
+        os.rename("docs/scans", "drive")
+        os.mkdir("docs/scans")
+        folder = self.indexed(options=self.converting)
+        self.assertEqual((len(folder.refresh()), self.found(folder, "zqheron")), (1, []))
+        os.rmdir("docs/scans")
+        os.rename("drive", "docs/scans")
+        self.assert_converted(1)
 
 
 class Command(FolderCase):

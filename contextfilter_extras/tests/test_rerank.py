@@ -101,6 +101,13 @@ class Rerank(ServerCase):
         )
         self.assertEqual(len(kept([0.31, 0.88, 0.27, 0.71], rerank_margin=8)), 4)
 
+    def test_a_stated_scale_is_believed_whatever_the_worst_score(self):
+        for worst in 0.001, 0.06:
+            scores = {"a": 0.9, "b": 0.4, "c": 0.2, "d": worst}
+            rerank = mock.Mock(len, return_value=list(scores.values()))
+            found = select("which", list(scores), rerank=rerank, rerank_scale="probabilities")
+            self.assertEqual(texts(found), ["a", "b", "c"])
+
     def test_the_margin_the_floor_and_a_function(self):
         self.assertEqual(len(self.rerank(reranking(), rerank_margin=11).passages), 4)
         self.assertEqual(texts(self.rerank(reranking(), scorer_threshold=2)), ["owl nest"])
