@@ -119,9 +119,11 @@ def names():
         for name in {*module.__all__, *["main"] * (module is cf)}:
             value = getattr(module, name)
             found[f"{module.__name__}.{name}"] = parameters(value)
-            for member in vars(value) if isinstance(value, type) else []:
+            members = vars(value) if isinstance(value, type) else []
+            for member in [*members, *getattr(value, "__dataclass_fields__", ())]:
                 if member == "__call__" or not member.startswith("_"):
-                    found[f"{module.__name__}.{name}.{member}"] = parameters(getattr(value, member))
+                    own = parameters(getattr(value, member, None))
+                    found[f"{module.__name__}.{name}.{member}"] = own
             if hasattr(value, "_fields"):
                 found[f"{module.__name__}.{name}._fields"] = value._fields
     return found

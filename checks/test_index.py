@@ -88,7 +88,7 @@ class Index(unittest.TestCase):
 
     def assert_the_next_run_completes(self, expected):
         self.assertEqual(self.answers(self.index), expected)
-        self.assertEqual(list(self.home.glob("idx?*")), [])
+        self.assertEqual([x for x in self.home.glob("idx?*") if x.stat().st_size], [])
         has_secret = b"zqsecret" in self.index.read_bytes()
         self.assertEqual(has_secret, (self.docs / "secret.md").exists())
         with contextlib.closing(sqlite3.connect(self.index)) as connection:

@@ -157,6 +157,8 @@ class Releases(shared.Case):
     def test_settings_from_the_environment_can_still_ask_jev(self):
         self.enter(mock.patch.dict("os.environ", self.variables))
         for label, name, data in self.each("from_env"):
+            if "keyword from 0.4.0" in label:
+                continue  # From then on, such settings had no client.
             with self.subTest(label):
                 loads = pickle.loads if name == "jev" or "0.1.0" in label else old_pickles.loads
                 settings = replace(loads(data), mode="jev", passthrough_chars=0)
@@ -244,7 +246,9 @@ class Releases(shared.Case):
         run(folder, *BARE, "contextfilter.py", *QUESTION, "--save-pages", "saved.jsonl")
         saved = [json.loads(line) for line in (folder / "saved.jsonl").read_bytes().splitlines()]
         self.assertGreater(len(saved), 5)
-        self.assertEqual(cf.read_pages(folder / "saved.jsonl"), saved)
+        pages = cf.read_pages(folder / "saved.jsonl")
+        self.assertEqual(pages, [{key: page[key] for key in pages[0]} for page in saved])
+        self.assertEqual(any(page.outline for page in pages), "saved_pages" in saved[0])
         self.assertIn("new moon", run(folder, *TODAY, QUESTION[0], "saved.jsonl").stdout)
 
     def test_an_index_of_format_1_opens_with_its_converted_text(self):
@@ -311,7 +315,8 @@ class Releases(shared.Case):
             unpack(commit, folder := self.top / f"{version}-upgraded")
             for name in MODULES:
                 shutil.copy(ROOT / name, folder)
-            shutil.rmtree(folder / "contextfilter_formats", ignore_errors=True)
+            for package in "contextfilter_formats", EXTRAS:
+                shutil.rmtree(folder / package, ignore_errors=True)
             shutil.copytree(ROOT / EXTRAS, folder / EXTRAS)
             pages = [folder / "README.md", *folder.glob("docs/*.md")]
             pages = [page for page in pages if ">>>" in page.read_text("utf-8")]

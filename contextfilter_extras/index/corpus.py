@@ -191,7 +191,10 @@ class _Texts(Source):  # type: ignore[misc, unused-ignore]
         found: dict[int, int] = {}
         for batch, data in self.corpus.database.run(sql, to_bytes(self.kind[0] + term)).fetchall():
             if places := self.corpus.batches.get(batch):
-                fs = Counter(map(places.__getitem__, array(slot_type(len(places)), data)))
+                try:
+                    fs = Counter(map(places.__getitem__, array(slot_type(len(places)), data)))
+                except (ValueError, IndexError):
+                    raise Damaged("a term is in a chunk that is not there") from None
                 fs.pop(-1, None)
                 found.update(zip(map(self.passages.__getitem__, fs), fs.values()))
         found.pop(-1, None)
