@@ -41,6 +41,7 @@ CORRECTED = {
         '[round(score, 2) for score in BM25(["7200 rpm", "7 of 200"]).scores("7,200")]',
     ): "a typed word has one word's weight",
 }
+UNDOCUMENTED = "bm25.BM25.counted", "collection"  # They served the index of 0.4.0 alone.
 
 QUESTION = "What causes spring tides?", "examples/pages"
 MAIL = """From: a@example.org
@@ -277,6 +278,8 @@ class Releases(shared.Case):
         for version, stored in self.stored.items():
             self.assertGreater(len(stored["names"]), 50)
             for name, old in stored["names"].items():
+                if name in UNDOCUMENTED:
+                    continue
                 with self.subTest(name, version=version):
                     self.assertIn(name, today)
                     if name.endswith("._fields"):  # Callers unpack a named tuple.
@@ -285,6 +288,7 @@ class Releases(shared.Case):
                         self.assert_accepts(today[name], old)
 
     def assert_accepts(self, new, old):
+        old = [parameter for parameter in old if parameter[0] not in UNDOCUMENTED]
         by_position = [name for name, has_position, _ in old if has_position]
         self.assertEqual([name for name, has, _ in new if has][: len(by_position)], by_position)
         self.assertLessEqual({name for name, *_ in old}, {name for name, *_ in new})

@@ -234,7 +234,7 @@ def _heading_signal(query: Query, places: list[_Place]) -> list[float]:
     def value(title: frozenset[str], heading: frozenset[str]) -> float:
         if by_path:
             return math.fsum(map(idf.__getitem__, idf.keys() & (title | heading))) / whole
-        return sum(len(terms & asked) / len(terms) for terms in (title, heading) if terms)
+        return math.fsum(len(terms & asked) / len(terms) for terms in (title, heading) if terms)
 
     return [value(place.title, place.heading) for place in places]
 
