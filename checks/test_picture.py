@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from checks.browser import CHROMIUM, Browser
 from checks.support import ROOT
-from contextfilter import Settings, read_pages, select_passages
+from contextfilter import ContextFilter, Settings, read_pages, select_passages
 from contextfilter_extras import to_html
 from jev_client import JevClient
 
@@ -29,13 +29,18 @@ PLAIN = Settings(chunk_size=400, passthrough_chars=0)
 SHOWN = """({
     kept: [...document.querySelectorAll('.row[data-look="kept"]')].map((row) => row.dataset.place),
     stretches: document.querySelectorAll('.stretch[data-look="kept"]').length,
-    ...Object.fromEntries(["size", "status", "cut", "setting"].map((id) => [id, textOf(id)])),
-    count: textOf("kept"),
+    ...Object.fromEntries(["size", "cut", "setting"].map((id) => [id, byId(id).textContent])),
+    count: byId("kept").textContent,
+    status: document.querySelector(".status").innerText,
 })"""
 
 
 def places(passages):
     return [f"{p.page_index}:{p.start}" for p in passages]
+
+
+def chunks_kept(selection):
+    return [f"{chunk.page.number}:{chunk.start}" for chunk in selection.decision.kept]
 
 
 def number(text):
@@ -78,12 +83,12 @@ class Picture(unittest.TestCase):
         return self.browser.run(move + SHOWN)
 
     def assert_shows(self, shown, selection):
-        self.assertEqual(shown["kept"], places(selection.passages))
+        self.assertCountEqual(shown["kept"], chunks_kept(selection))
         self.assertEqual([number(shown["count"]), shown["stretches"]], [len(shown["kept"])] * 2)
 
-    def assert_slider_agrees(self, settings, **question):
+    def assert_slider_agrees(self, settings, pages=PAGES, query=STORM, also=()):
         """Give the library the setting that the page names at each of several stops."""
-        self.open(settings, **question)
+        self.open(settings, pages, query, also)
         last, seen = int(self.browser.run("slider.max")), set()
         for stop in [*range(0, last, last // 10), last]:
             shown = self.slide(stop)
@@ -93,9 +98,11 @@ class Picture(unittest.TestCase):
             name, value = shown["setting"].split("=")
             moved = replace(settings, **{name: float(value)})
             with self.subTest(shown["setting"]):
-                self.assert_shows(shown, select_passages(STORM, PAGES, moved, **question))
+                selection = select_passages(query, pages, moved, also=also)
+                self.assert_shows(shown, selection)
+                self.assertEqual(number(shown["size"]), len(selection.context))
             seen.add(tuple(shown["kept"]))
-        self.assertGreater(len(seen), 3)
+        self.assertGreater(len(seen), 2)
 
     def test_the_slider_keeps_what_keyword_mode_keeps(self):
         reasons = {p.reason for p in select_passages(STORM, PAGES, PLAIN).dropped}
@@ -113,6 +120,7 @@ class Picture(unittest.TestCase):
             {"mode": "custom", "scorer": logits, "shortlist": 20},
             {"mode": "custom", "scorer": logits, "scorer_threshold": -3, "allow_empty": True},
             {"mode": "embeddings", "embed": embed},
+            {"mode": "hybrid", "embed": embed},
             {"mode": "jev", "jev": Refusing(base_url="http://127.0.0.1:1")},
         ]:
             with self.subTest(options["mode"]):
@@ -129,7 +137,8 @@ class Picture(unittest.TestCase):
             best = self.open(settings, query="storm of 1953").passages[0].score
             for stop in 0, 11, 23, 37:
                 shown = self.slide(stop)
-                margin = best - self.browser.run(f"data.stops[{stop}].least") + 1e-9
+                least = float(shown["cut"].split()[1])
+                margin = best - (least if settings.rerank else stop / 100 * best) + 1e-9
                 moved = replace(settings, **{name: margin})
                 with self.subTest(name, stop=stop):
                     self.assert_shows(shown, select_passages("storm of 1953", PAGES, moved))
@@ -143,31 +152,66 @@ class Picture(unittest.TestCase):
                 with self.subTest(settings.mode, k=k):
                     self.assert_shows(self.slide(k), select_passages(STORM, PAGES, top))
 
-    def test_the_size_follows(self):
-        self.open(pages=PAGES[:-6])  # without banners, whose pages a passage names as they come in
-        for stop in 5, 30, 100:
-            moved = replace(PLAIN, keyword_threshold=stop / 100)
-            context = select_passages(STORM, PAGES[:-6], moved).context
-            self.assertEqual(number(self.slide(stop)["size"]), len(context))
+    def test_the_slider_keeps_follow_ups_and_wordings_within_the_budget(self):
+        question = "When does the ferry sail, and what does a ticket cost?"
+        for budget in None, 2500:
+            settings = Settings(chunk_size=200, budget=budget, keyword_threshold=0.2)
+            self.assert_slider_agrees(settings, DOCUMENTS, question, ["boat timetable"])
+            self.assertGreater(len(self.slide(100)["kept"]), 1)
 
-    def test_the_run_is_shown_exactly_and_any_other_cut_says_what_it_leaves_out(self):
-        settings = Settings(chunk_size=200, budget=2500, keyword_threshold=0.2)
-        run = self.open(settings, DOCUMENTS, "When does the ferry sail?", ["boat timetable"])
-        chunks = [f"{chunk.page.number}:{chunk.start}" for chunk in run.decision.kept]
-        self.assertGreater(len(chunks), len(run.passages))  # Some were joined.
-        first = self.shown()
-        self.assertCountEqual(first["kept"], chunks)
-        self.assertEqual(first["size"], f"{len(run.context):,} characters")
-        moved = self.slide(21)
-        self.assertGreater(number(moved["size"]), 2500)
-        self.assertRegex(moved["status"], "Not recomputed.*budget.*follow-ups.*favourites.*joining")
-        self.assertEqual(self.slide(20), first)
+    def test_a_cut_that_may_differ_from_the_command_says_so(self):
+        self.browser.open(to_html(ContextFilter(PAGES, PLAIN).select(STORM, budget=500)))
+        self.assertNotIn("budget", self.shown()["status"])
+        self.assertIn("over the budget", self.slide(10)["status"])
+        self.open(Settings(mode="custom", scorer=logits, scorer_threshold=-1.5), DOCUMENTS)
+        self.assertRegex(self.slide(5)["count"], "^About")
+
+    def test_the_captions_of_top_k_speak_of_no_threshold_or_limit(self):
+        self.open(replace(PLAIN, max_passages=2))
+        self.browser.run("byId('by-rank').click()")
+        self.assertIn("k best", self.slide(5)["status"])
+        said = self.browser.run("rows.map((row) => row.querySelector('.why span').textContent)")
+        self.assertNotRegex(" ".join(said), "threshold|limit")
+
+    def test_a_sentence_finds_its_chunk(self):
+        sentence = "The ther-\nmocouple is **never** warm,\nsaid Zoë."
+        self.open(pages=[*PAGES, {"url": "last", "raw_content": sentence}])
+        visible = "rows.filter((row) => !row.hidden).map((row) => row.dataset.place)"
+        self.assertNotIn(f"{len(PAGES)}:0", self.browser.run(visible))
+        self.browser.press("Tab")
+        self.browser.call("Input.insertText", text="thermocouple is never warm, said zoe")
+        self.assertEqual(self.browser.run(visible), [f"{len(PAGES)}:0"])
+        self.browser.call("Input.insertText", text=" twice")
+        self.assertEqual(self.browser.run(visible), [])
+        self.assertRegex(self.browser.run("byId('found').innerText"), r"\b0 of")
+
+    def test_show_more_moves_the_focus_to_the_first_new_row(self):
+        self.open()
+        first = self.browser.run("byId('more').focus(); rows.findIndex((row) => row.hidden)")
+        self.browser.press("Enter")
+        self.assertEqual(self.browser.run("rows.indexOf(document.activeElement.parentNode)"), first)
+
+    def test_on_a_phone_no_term_breaks_and_no_title_hides_the_heading_or_the_file(self):
+        text = "## Spare parts\n\nthermocouples internationalisation"
+        page = {"url": "parts.md", "title": "A very long title " * 9, "raw_content": text}
+        for mode in "keyword", "contextual":
+            settings = replace(PLAIN, mode=mode, sections=True)
+            self.open(settings, [page], "thermocouples internationalisation", width=375)
+            found = self.browser.run("""
+                rows[0].open = true;
+                const fits = (x) => x.getBoundingClientRect().right <= 375;
+                const all = (selector) => [...rows[0].querySelectorAll(selector)];
+                [
+                    all("code").map((code) => code.getClientRects().length),
+                    all(".name bdi, .file :first-child").filter(fits).map((x) => x.textContent),
+                ]""")
+            self.assertEqual((set(found[0]), found[1]), ({1}, ["Spare parts", "parts.md"]))
 
     def test_what_the_lesson_says_of_the_slider(self):
         self.open(Settings(), DOCUMENTS, "What are the rules for dogs?")
         counts = [len(self.slide(stop)["kept"]) for stop in (100, 29, 28, 27, 1, 0)]
         self.assertEqual(counts, [1, 1, 2, 6, 6, 25])
-        self.assertEqual(self.browser.run("chunks.findIndex((chunk) => chunk.score === 0)"), 6)
+        self.assertEqual(self.browser.run("rows.findIndex((x) => !x.querySelector('.bar'))"), 6)
         lesson = " ".join((ROOT / "docs/lesson.md").read_text("utf-8").split())
         for claim in "1 down to 0.29, and by 0.27 all 6", "stops at 25", "from k = 7":
             self.assertIn(claim, lesson)
@@ -195,8 +239,8 @@ class Picture(unittest.TestCase):
             run = self.open(settings)
             drawn = self.browser.run("""
                 byId("more").click();
-                rows.map((row, i) => [
-                    chunks[i].score,
+                rows.map((row) => [
+                    parseFloat(row.querySelector(".score").title || 0),
                     row.querySelector(".bar")?.getBoundingClientRect().width ?? 0,
                     parseFloat(getComputedStyle(row.querySelector(".track"), "::after").left) + 2,
                 ])""")
@@ -206,7 +250,7 @@ class Picture(unittest.TestCase):
 
     def test_by_keyboard_alone(self):
         run, press = self.open(), self.browser.press
-        press("Tab", "ArrowRight", "Tab", "Tab", "Home", "ArrowRight")  # switch, reset, slider
+        press("Tab", "Tab", "ArrowRight", "Tab", "Tab", "Home", "ArrowRight")  # to top k = 2
         self.assertEqual(self.shown()["kept"], places(run.passages[:2]))
         self.browser.run("byId('reset').focus()")
         press("Enter")

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import NamedTuple
 
 from ..core import Selection
@@ -88,11 +87,9 @@ def _round_numbers(low: float, high: float) -> list[float]:
 
 
 def _least(threshold: float, mode: str) -> float:
-    if mode == "embeddings":  # A cosine must be over its threshold,
-        threshold = math.nextafter(threshold, math.inf)
-    elif mode in ("contextual", "hybrid"):  # and these scores over 0.
-        threshold = max(threshold, math.nextafter(0, 1))
-    return min(sys.float_info.max, max(-sys.float_info.max, threshold))  # JSON has no infinity.
+    if mode == "embeddings":  # A cosine must be over its threshold, and the next scores over 0.
+        return math.nextafter(threshold, math.inf)
+    return max(threshold, math.nextafter(0, 1)) if mode in ("contextual", "hybrid") else threshold
 
 
 def _label(threshold: float, best: float, mode: str) -> str:

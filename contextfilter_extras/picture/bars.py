@@ -55,11 +55,10 @@ def bars_of(selection: Selection) -> Bars:
 
     # Of copies, draw first the one that a cut would keep.
     everything = replay.choose(numbers + asked, budget=None, max_passages=sys.maxsize)
-    keepable = {chunk.place: chunk for chunk in vars(everything)["decision"].kept}
-    each = (sorted(copies(i), key=lambda chunk: chunk.place not in keepable) for i in numbers)
-    best = [chunk for own in each for chunk in own[:_MAX_COPIES]][:_MAX_BEST]
-    later = [*decision.kept, *(chunk for chunk in keepable.values() if chunk.number in asked)]
-    by_place = {chunk.place: chunk for chunk in best + later}
+    keepable = {chunk.place for chunk in vars(everything)["decision"].kept}
+    few = {i: sorted(copies(i), key=lambda x: x.place not in keepable) for i in numbers + asked}
+    best = [chunk for i in numbers for chunk in few[i][:_MAX_COPIES]][:_MAX_BEST]
+    by_place = {x.place: x for x in [*best, *(few[i][0] for i in asked), *decision.kept]}
     chunks = []
     for chunk in list(by_place.values())[:_MAX_BARS]:  # The budget may have shortened one.
         ends = [x.end for x in copies(chunk.number) if x.place == chunk.place]

@@ -47,9 +47,8 @@ def opened(bar: Bar, selection: Selection, marker: Marker) -> Markup:
     around = marker.find(f"{bar.names}\n{heading}\n{chunk.header}", terms)
     only_around = around.keys() - marker.find(chunk.text, set(around)).keys()
     place = f" · characters {chunk.start:,} to {chunk.end:,} of the text as it was read"
-    parts.append(
-        tag("p.source", link(chunk.link or chunk.url or f"page {chunk.page_index}"), place)
-    )
+    address = chunk.link or chunk.url or f"page {chunk.page_index}"
+    parts.append(tag("p.source", link(address), place))
     if chunk.also_in:
         others = join(map(link, chunk.also_in[:_MAX_LINKS]), ", ")
         rest = len(chunk.also_in[_MAX_LINKS:])
@@ -109,10 +108,8 @@ def _legend(bar: Bar, selection: Selection) -> list[str]:
     else:
         legend.append("L is over 1 if the chunk is longer than the mean.")
     if any(weight for _, weight in selection.also):
-        legend.append(
-            "The last factor adds up, for each wording that has the term, "
-            "that wording's share of the weight over its best score."
-        )
+        each = "that wording's share of the weight over its best score"
+        legend.append(f"The last factor adds up, for each wording that has the term, {each}.")
     return legend
 
 

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import functools
-from itertools import islice
 from typing import NamedTuple
 
 from ..core import Pick, Selection
@@ -36,13 +35,9 @@ def cut_of(selection: Selection, bars: list[Bar]) -> Cut:
     def verdict(bar: Bar) -> Verdict:
         place, reason = (bar.chunk.page_index, bar.chunk.start), bar.chunk.reason or ""
         if place in kept:
-            is_free = kept[place] == "score" and selection.threshold is None
-            return KEPT["no_threshold" if is_free else kept[place]]
-        if decision and bar.number in decision.causes and reason != "duplicate":
-            reason = "max_passages"
-        reason = reasons.get(place, reason)
-        is_unranked = reason == "below_threshold" and selection.threshold is None
-        return DROPPED["no_match" if is_unranked else reason]
+            return KEPT[kept[place]]
+        is_wanted = decision and bar.number in decision.causes and reason != "duplicate"
+        return DROPPED[reasons.get(place, "max_passages" if is_wanted else reason)]
 
     size = counted(len(selection.context), "character")
     return Cut(list(map(verdict, bars)), counted(len(kept), "chunk"), size)
@@ -53,25 +48,35 @@ def by_threshold(selection: Selection, bars: Bars, axis: Axis) -> list[Cut]:
 
     @functools.cache  # Many stops let the same chunks through.
     def cut(count: int, reaches_further: bool) -> Cut:
-        wanted = list(islice(bars.scores, count))
-        if not bars.replay:
+        wanted, replay = list(bars.scores)[:count], bars.replay
+        if not replay:
             return _of_stored(wanted, bars)
-        picks = _picks(wanted, bars.replay)
+        picks = _picks(wanted, replay)
         drawn = [pick for pick in picks if any(bar.number == pick.number for bar in bars.drawn)]
-        found = cut_of(bars.replay.choose(wanted, drawn), bars.drawn)
-        is_full = DROPPED["max_passages"] in found.verdicts
-        # A run that asked for nothing has no follow-ups to lend.
-        lacks_picks = drawn != picks or (wanted and not vars(selection)["decision"].causes)
-        if (reaches_further or lacks_picks) and not is_full:
-            return Cut(found.verdicts, f"At least {found.kept}", f"at least {found.size}")
-        return found
+        verdicts, kept, size = cut_of(replay.choose(wanted, drawn), bars.drawn)
+        # What a model turned down in the run might have been a follow-up at this threshold.
+        is_looser = selection.mode not in BY_WORDS and count > len(replay.ranking.wanted)
+        if reaches_further and DROPPED["max_passages"] not in verdicts:
+            return Cut(verdicts, f"At least {kept}", f"at least {size}")
+        if drawn != picks or (is_looser and getattr(replay, "has_sections", False)):
+            return Cut(verdicts, f"About {kept}", f"about {size}")
+        return Cut(verdicts, kept, size)
 
+    run = cut_of(selection, bars.drawn)
+    if not axis.stops:
+        return [_reworded(run, below_threshold="no_match", not_shortlisted="no_match")]
     cuts = []
     for stop in axis.stops:
         count = sum(score >= stop.least for score in bars.scores.values())
         cuts.append(cut(count, bars.next_score is not None and bars.next_score >= stop.least))
-    cuts[axis.run : axis.run + 1] = [cut_of(selection, bars.drawn)]
+    cuts[axis.run] = _reworded(run, score="no_threshold") if selection.threshold is None else run
     return cuts
+
+
+def _reworded(cut: Cut, **keys: str) -> Cut:
+    """Change the verdicts that speak of a threshold, for a cut that has none."""
+    new = {table[old]: table[keys[old]] for table in (KEPT, DROPPED) for old in keys.keys() & table}
+    return cut._replace(verdicts=[new.get(verdict, verdict) for verdict in cut.verdicts])
 
 
 def _picks(wanted: list[int], replay: Replay) -> list[Pick]:
@@ -91,8 +96,6 @@ def _picks(wanted: list[int], replay: Replay) -> list[Pick]:
 
 def by_rank(bars: Bars) -> list[Cut]:
     """Return a cut for each k from 1. Copies are dropped, and nothing else is added or applied."""
-    as_top_k = {KEPT[cause]: KEPT["top_k"] for cause in ("score", "no_threshold")}
-    as_top_k[DROPPED["max_passages"]] = DROPPED["past_k"]
     cuts = []
     for k in range(1, _MAX_K + 1):
         if bars.replay:
@@ -102,7 +105,7 @@ def by_rank(bars: Bars) -> list[Cut]:
             cut = _of_stored(list(bars.scores), bars, k)
         if sum(verdict.look == "kept" for verdict in cut.verdicts) < k:
             break
-        cuts.append(cut._replace(verdicts=[as_top_k.get(x, x) for x in cut.verdicts]))
+        cuts.append(_reworded(cut, score="top_k", max_passages="past_k", below_threshold="past_k"))
     return cuts
 
 

@@ -18,9 +18,8 @@ _IS_UNSPACED = re.compile(f"[{UNSPACED_CHARS}]")
 # A word goes on after a broken line. Half-width kana are unspaced too, once normalised.
 _WORD = re.compile(rf"(?:{BROKEN_LINE.pattern}|[^\s{UNSPACED_CHARS}\uff66-\uff9f])+")
 # A literal that is a term of its own is spelt as it was typed: in quotation marks, or signs alone.
-_LITERAL = re.compile(
-    r"(?s)[`\"'“„«「‘]+\s*(\S.*?)(?:\b[.,?!]+)?\s*[`\"'”“»」’]+|([!-/:-@[-^{-~]+)"
-)
+_QUOTED = r"[`\"'“„«「‘]+\s*(\S.*?)(?:\b[.,?!]+)?\s*[`\"'”“»」’]+"
+_LITERAL = re.compile(rf"(?s){_QUOTED}|([^\w\s]+)")
 _GOES_ON = re.compile(r"\w\w|[-+*/<>=&|?!%^~@#]{2}")  # as "without" does after "with"
 
 

@@ -68,8 +68,8 @@ def _read(name: str) -> str:
 
 
 def _about(selection: Selection, bars: Bars) -> Markup:
-    total = len(selection.decision.kept if selection.decision else selection.passages)
-    total += selection.dropped_count
+    decision = selection.decision
+    total = len(decision.kept if decision else selection.passages) + selection.dropped_count
     size = f"{counted(total, 'chunk')} · {counted(selection.input_chars, 'character')} in"
     lines = [tag("p", f"Mode {selection.mode} · {size}")]
     for text, weight in selection.also:
@@ -79,7 +79,7 @@ def _about(selection: Selection, bars: Bars) -> Markup:
     if len(bars.drawn) < total:
         drawn = f"Only {len(bars.drawn):,} of the {total:,} chunks are drawn"
         lines.append(tag("p", f"{drawn}, so the search and the strips cover just those."))
-    if not selection.decision:
+    if not decision:
         lacks = "its settings and the chunks within a passage. A strip ends with its last chunk"
         lines.append(tag("p", f"This selection was stored or copied, so it lacks {lacks}."))
     return join(lines)
@@ -122,7 +122,7 @@ def _rows(
     selection: Selection, bars: list[Bar], run: Cut, files: dict[int, str], axis: Axis
 ) -> Markup:
     settings = selection.decision.query.index.settings if selection.decision else Settings()
-    marker, rows = Marker(settings.tokenize), []
+    marker, rows, is_past_limit = Marker(settings.tokenize), [], False
     for bar, verdict in zip(bars, run.verdicts):
         chunk, score = bar.chunk, bar.chunk.score
         width = 0 if score is None else axis.place(score)
@@ -133,11 +133,14 @@ def _rows(
             tag("span.name", tag("bdi", _heading(chunk))),
             tag("small.file", tag("bdi", files[chunk.page_index]), " ", tag("bdi", chunk.title)),
             tag("span.track", tag("span.bar", style=f"--width:{width}") if width else ""),
-            tag("span.score", "–") if score is None else tag("span.score", figure(score)),
+            tag("span.score", "–" if score is None else figure(score), title=score or ""),
             tag("span.word", verdict.word),
             tag("small.parts", " + ".join(f"{x.name} {x.contribution:.2f}" for x in parts)),
         )
+        is_past_limit |= verdict in (DROPPED["budget"], DROPPED["max_passages"])
         fate = _fate(chunk, selection.passages) if verdict.look == "kept" else ""
+        if is_past_limit and verdict == KEPT["score"]:
+            fate += " It passed better chunks, as a follow-up, a wording's best or one that fitted."
         why = tag("p.why", tag("span", verdict.why), tag("span.of-run", fate))
         inside = tag("div.opened", why, opened(bar, selection, marker))
         place = f"{chunk.page_index}:{chunk.start}"
@@ -169,9 +172,8 @@ def _strips(selection: Selection, bars: list[Bar], run: Cut, files: dict[int, st
         page, start, length = bar.chunk.page_index, bar.chunk.start, bar.page_length or 1
         end = min(bar.chunk.end, kept_ends.get((page, start), length))  # The budget may shorten it.
         style = f"--start:{start / length:.4f};--end:{end / length:.4f}"
-        stretches[page].append(
-            tag("span.stretch", id=f"at-{n}", data_look=verdict.look, style=style)
-        )
+        stretch = tag("span.stretch", id=f"at-{n}", data_look=verdict.look, style=style)
+        stretches[page].append(stretch)
     items = []
     for page, bar in {bar.chunk.page_index: bar for bar in bars}.items():
         parts, size = stretches[page], f"{bar.page_length:,}"
@@ -191,7 +193,7 @@ def _data(axis: Axis, thresholds: list[Cut], ranks: list[Cut]) -> Markup:
         return cut._asdict() | {"verdicts": [numbers[verdict] for verdict in cut.verdicts]}
 
     data = {
-        "stops": [stop._asdict() for stop in axis.stops],
+        "stops": [{"at": x.at, "label": x.label, "setting": x.setting} for x in axis.stops],
         "runStop": axis.run,
         "byThreshold": list(map(written, thresholds)),
         "byRank": list(map(written, ranks)),

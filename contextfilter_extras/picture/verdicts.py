@@ -13,8 +13,8 @@ class Verdict(NamedTuple):
 
 _CAUSES = {
     "": ("kept", "this selection is from a release that did not record why"),
-    "score": ("score", "its score clears the threshold"),
-    "no_threshold": ("score", "no threshold is set, so the best few are kept"),
+    "score": ("by score", "its score clears the threshold"),
+    "no_threshold": ("by score", "no threshold is set, so the best few are kept"),
     "top_k": ("top k", "it is among the best k, whatever its score"),
     "whole": ("whole", "nothing was scored, so pages pass whole"),
     "opening": ("opening", "no chunk matches, so the pages' openings were taken, unranked"),
@@ -31,13 +31,13 @@ _REASONS = {
     "max_passages": ("held", "over limit", "the limit on passages was reached"),
     "budget": ("held", "no room", "the budget was spent"),
     "duplicate": ("held", "copy", "it is a copy of another chunk"),
-    "repeated_text": ("held", "banner", "it matches by a site's banner, which another chunk has"),
+    "repeated_text": ("held", "banner", "it matches by a banner that the context already has"),
     "below_threshold": ("dropped", "", "its score does not clear the threshold"),
     "past_k": ("dropped", "", "it is not among the best k"),
-    "no_match": ("dropped", "", "it has no term of the question"),
+    "no_match": ("dropped", "", "it has no term of the question that counts"),
     "not_shortlisted": ("dropped", "not scored", "it was not on the shortlist, so has no score"),
     "deadline": ("dropped", "too late", "the deadline passed before the model scored it"),
-    "refused": ("dropped", "refused", "the model refused it, and keyword mode would not keep it"),
+    "refused": ("dropped", "refused", "the model refused to score it"),
 }
 KEPT = {key: Verdict("kept", word, f"Kept: {why}.") for key, (word, why) in _CAUSES.items()}
 DROPPED = {key: Verdict(*row[:2], f"Dropped: {row[2]}.") for key, row in _REASONS.items()}

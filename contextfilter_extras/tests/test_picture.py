@@ -9,8 +9,8 @@ import math
 import pickle
 import re
 
-from .. import to_html
-from .support import FilesCase, cf
+from .. import Folder, to_html
+from .support import LOG, FilesCase, cf
 
 OTTERS = ["Otters eat fish and crabs.", "An otter sleeps.", "Herons eat fish.", "Owls hoot."]
 
@@ -25,7 +25,7 @@ def text_of(markup):
 
 
 def rows(selection):
-    return re.findall("(?s)<details.*?</details>", to_html(selection))
+    return re.findall('(?s)<details class="row".*?</details>', to_html(selection))
 
 
 def kept(selection):
@@ -40,8 +40,16 @@ def marks(selection):
     return [html.unescape(x) for x in re.findall("(?s)<mark>(.*?)</mark>", rows(selection)[0])]
 
 
-def notes(selection):
-    return text_of(re.search('(?s)<ul class="notes">.*?</ul>', to_html(selection))[0])
+def header(selection):
+    return text_of(re.search("(?s)<header>.*?</header>", to_html(selection))[0])
+
+
+def summaries(selection):
+    return [text_of(row.partition("</summary>")[0]) for row in rows(selection)]
+
+
+def by_letters(texts):
+    return [[text.count(letter) for letter in "otehw"] for text in texts]
 
 
 def failing(query, texts):
@@ -68,6 +76,7 @@ class Picture(FilesCase):
             ("otters", {"mode": "contextual", "contextual_margin": math.inf}),
             ("otters", {"mode": "rerank", "rerank": below_zero}),
             ("otters", {"mode": "embeddings", "embed": lambda texts: [[1, 0]] * len(texts)}),
+            ("otters", {"mode": "hybrid", "embed": by_letters}),
             ("otters", {**custom, "shortlist": 2}),
             ("otters", {**custom, "scorer_threshold": math.inf}),
             ("otters", {**custom, "scorer": lambda query, texts: [0] * len(texts)}),
@@ -80,20 +89,20 @@ class Picture(FilesCase):
                     page = to_html(selection)
                     places = [f"{p.page_index}:{p.start}" for p in run.passages]
                     self.assertCountEqual(kept(selection), places)
-                    self.assertEqual(page.count("<details"), 5)
+                    self.assertEqual(page.count('class="row"'), 5)
                     self.assertIn(f">{len(run.context)} characters<", page)
                     self.assertNotRegex(page, r'":-?(Infinity|NaN)|\bnan\b')
                     for note in run.notes:
-                        self.assertIn(note.message, notes(selection))
+                        self.assertIn(note.message, header(selection))
 
     def test_the_decision_is_no_part_of_a_selections_value(self):
         run = select("otters")
         self.assertNotIn("decision", dataclasses.asdict(run))
         self.assertNotIn(b"Decision", pickle.dumps(run))
-        self.assertEqual(notes(run), "")
+        self.assertNotIn("lacks", header(run))
         for other in pickle.loads(pickle.dumps(run)), copy.copy(run), dataclasses.replace(run):
             self.assertEqual(other, run)
-            self.assertIn("lacks", notes(other))
+            self.assertIn("lacks", header(other))
 
     def test_it_is_the_same_each_time_and_changes_nothing(self):
         run = select("otters 水獭", also=["herons eat"])
@@ -152,7 +161,7 @@ class Picture(FilesCase):
         run = select("otters", pages, chunk_size=35)
         self.assertEqual((len(run.passages), len(kept(run))), (1, 2))
         self.assertRegex(why(run)[0], "clears.*joined into passage 1")
-        self.assertRegex(why(run)[1], "follow-up.*joined into passage 1")
+        self.assertRegex(why(run)[1], "goes on.*joined into passage 1")
         self.assertEqual(len(kept(dataclasses.replace(run))), 1)
 
     def test_reasons(self):
@@ -160,7 +169,7 @@ class Picture(FilesCase):
             return map(len, texts)
 
         run = select("otter", mode="custom", scorer=length, scorer_threshold=99, shortlist=2)
-        for said, wanted in zip(why(run), ["alone", "not clear", "shortlist", "shortlist"]):
+        for said, wanted in zip(why(run), ["nearest", "not clear", "shortlist", "shortlist"]):
             self.assertIn(wanted, said)
         self.assertIn("copy", why(select("crabs", [*OTTERS, OTTERS[0]]))[1])
         self.assertIn("only 10 of its characters", why(select("crabs", budget=38))[0])
@@ -173,7 +182,9 @@ class Picture(FilesCase):
 
     def test_many_notes_of_one_kind_do_not_hide_a_fallback(self):
         run = select("otter", ["otter " * 9] * 50, max_page_chars=9, mode="custom", scorer=failing)
-        self.assertRegex(notes(run), "page_truncated.*49 more.*fallback.*out of <memory>")
+        self.assertRegex(
+            header(run), "page_truncated.*47 more.*page 49 .*fallback.*out of <memory>"
+        )
 
     def test_a_chunk_that_overtook_better_ones_says_so(self):
         pages = [*(f"otter {n}" for n in range(10)), "heron", "heron 2"]
@@ -185,7 +196,7 @@ class Picture(FilesCase):
         run = select("otter", [*pages, "heron"], also=["heron zebra yak"])
         self.assertIn(len(rows(run)), range(300, 401))
         self.assertEqual(len(kept(run)), len(run.passages))  # Copies do not crowd them out.
-        self.assertIn("Of 1,001 chunks", notes(run))
+        self.assertIn("of the 1,001 chunks", header(run))
 
     def test_a_page_that_passes_whole_is_not_drawn_whole(self):
         run = select("otter", ["otter " * 100_000], mode="none", max_page_chars=None)
@@ -199,6 +210,86 @@ class Picture(FilesCase):
         self.assertNotIn("<b x", page)
         self.assertIn("otter <b x='\"'>&amp; $rows \\u202e\\u0000\\ud800", text_of(page))
         self.assertEqual(re.findall(' href="(.*?)"', page), ["https://example.org/?a=1&amp;b"])
+
+    def test_a_row_has_its_file_its_heading_and_its_cause(self):
+        text = "# Zoo\n\n## Food\n\nOtters need these things:\n\nFish, crabs and clams."
+        self.file("old/a.md", text)
+        self.file("new/a.md", "# Zoo\n\n## Dens\n\nOwls hoot.")
+        run = select("otters", cf.read_pages(self.folder), chunk_size=45)
+        first, second, third = summaries(run)
+        self.assertRegex(first, r"Food.*old[/\\]a\.md.*score")
+        self.assertIn("continuation", second)
+        self.assertRegex(third, r"Dens.*new[/\\]a\.md")
+
+    def test_a_kept_row_links_to_its_copies(self):
+        run = select("crabs", [{"url": f"https://{x}.example", "text": OTTERS[0]} for x in "abc"])
+        links = [run.passages[0].link, *run.passages[0].also_in]
+        self.assertEqual((re.findall(' href="(.*?)"', rows(run)[0]), len(links)), (links, 3))
+
+    def test_a_place_is_given_by_its_link_alone(self):
+        page = "<html>" + "\n" * 18 + "<p>Owls.<h2 id=diet>Diet</h2><p>Otters eat."
+        data = '{"birds": "Owls.",\n\n\n"diet": "Otters eat."}'
+        for name, text in ("a.html", page), ("a.json", data), ("a.md", "\n\n\nOtters eat."):
+            run = select("otters", cf.read_pages(self.file(name, text)))
+            self.assertIn(run.passages[0].link, text_of(rows(run)[0]))
+            self.assertNotRegex(text_of(rows(run)[0]), r"line \d")
+
+    def test_a_hybrid_row_shows_both_parts_of_its_score(self):
+        run = select("otters eat", mode="hybrid", embed=by_letters)
+        for passage, summary in zip(run.passages[:1] + run.dropped[-1:], summaries(run)[::3]):
+            self.assertEqual(len(passage.signals), 2)
+            for signal in passage.signals:
+                self.assertIn(f"{signal.name} {signal.contribution:.2f}", summary)
+
+    def test_a_chunk_that_contextual_mode_passed_over_has_no_score(self):
+        run = select("otter", ["otter", *(f"heron {n}" for n in range(1200))], mode="contextual")
+        self.assertEqual(run.dropped[-1].reason, "not_shortlisted")
+        self.assertIn("no score", why(run)[-1])
+        self.assertNotIn("model", why(run)[-1])
+
+    def test_an_index_needs_no_file_by_then_and_counts_all_chunks(self):
+        for n in range(30):
+            parts = [f"## Part {k}\n\notter {'word ' * k}{n}" for k in range(20)]
+            self.file(f"docs/{n}.md", "\n\n".join(parts))
+        for n in range(520):
+            self.file(f"docs/copy{n}.txt", "A heron and an otter.")
+        index = self.folder / "index"
+        for query, options in [
+            ("otter word", {}),
+            ("heron", {"budget": 300}),
+            ("word", {"mode": "contextual"}),
+            ("word", {"mode": "custom", "scorer": lambda query, texts: map(len, texts)}),
+            ("zebra", {}),
+        ]:
+            with self.subTest(query, **options):
+                folder = Folder(self.folder / "docs", index=index, settings=cf.Settings(**options))
+                run = folder.select(query, also=["part 7"] * (query == "word"))
+                self.assertIn(" 1,120 chunks", header(run))
+                self.assertCountEqual(
+                    kept(run), [f"{p.page_index}:{p.start}" for p in run.passages]
+                )
+
+    def test_each_selection_of_a_research_run_shows_its_own_passages(self):
+        settings = cf.Settings(passthrough_chars=0, budget=100)
+        for run in cf.select_each([(x, OTTERS) for x in ("fish", "herons", "owls")], settings):
+            self.assertCountEqual(kept(run), [f"{p.page_index}:0" for p in run.passages])
+
+    def test_the_other_cuts_log_nothing(self):
+        run = select("otters eat", budget=60)
+        with self.assertLogs(LOG, "INFO") as logs:
+            to_html(run)
+            select("zebra")
+        self.assertEqual([x.getMessage().partition(":")[0] for x in logs.records], ["no_match"])
+
+    def test_the_flag_lists_every_skipped_file_with_its_cause(self):
+        self.file("docs/a.txt", "Otters.")
+        for n in range(6):
+            self.file(f"docs/{n}.pdf", b"%PDF-1.4\0")
+            self.file(f"docs/{n}.bin", b"\0\1")
+        for index in [], ["--index", self.folder / "index"]:
+            page = text_of(self.main("otters", self.folder / "docs", "--html", *index)[1])
+            self.assertEqual(len(set(re.findall(r"(\d\.\w+) was skipped: \w", page))), 12)
+            self.assertEqual(page.count("was skipped"), 12)
 
     def test_the_flag(self):
         path = self.file("zoo.txt", "\n\n".join(OTTERS))
