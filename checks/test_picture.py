@@ -240,7 +240,7 @@ class Picture(unittest.TestCase):
             drawn = self.browser.run("""
                 byId("more").click();
                 rows.map((row) => [
-                    parseFloat(row.querySelector(".score").title || 0),
+                    parseFloat(row.querySelector(".score").textContent) || null,
                     row.querySelector(".bar")?.getBoundingClientRect().width ?? 0,
                     parseFloat(getComputedStyle(row.querySelector(".track"), "::after").left) + 2,
                 ])""")

@@ -27,6 +27,7 @@ class Replay(Index):  # type: ignore[misc, unused-ignore]
         vars(narrowed)["copies"] = lambda i: [x for x in corpus.copies(i) if x.place in places]
         vars(self).update(vars(query.index), corpus=narrowed)
         self.asked, self.ranking = replace(query, index=self), ranking
+        vars(self.asked)["parts"] = lambda chunks: [[] for _ in chunks]  # No cut shows these.
         # Each round looks for banners in the same texts.
         self.own = replace(settings, tokenize=functools.cache(lambda x: [*settings.tokenize(x)]))
 

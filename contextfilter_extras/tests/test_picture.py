@@ -216,10 +216,10 @@ class Picture(FilesCase):
         self.file("old/a.md", text)
         self.file("new/a.md", "# Zoo\n\n## Dens\n\nOwls hoot.")
         run = select("otters", cf.read_pages(self.folder), chunk_size=45)
-        first, second, third = summaries(run)
+        first, other, follow_up = summaries(run)
         self.assertRegex(first, r"Food.*old[/\\]a\.md.*score")
-        self.assertIn("continuation", second)
-        self.assertRegex(third, r"Dens.*new[/\\]a\.md")
+        self.assertIn("continuation", follow_up)
+        self.assertRegex(other, r"Dens.*new[/\\]a\.md")
 
     def test_a_kept_row_links_to_its_copies(self):
         run = select("crabs", [{"url": f"https://{x}.example", "text": OTTERS[0]} for x in "abc"])
@@ -285,7 +285,7 @@ class Picture(FilesCase):
         self.file("docs/a.txt", "Otters.")
         for n in range(6):
             self.file(f"docs/{n}.pdf", b"%PDF-1.4\0")
-            self.file(f"docs/{n}.bin", b"\0\1")
+            self.file(f"docs/{n}.docx", "No zip.")
         for index in [], ["--index", self.folder / "index"]:
             page = text_of(self.main("otters", self.folder / "docs", "--html", *index)[1])
             self.assertEqual(len(set(re.findall(r"(\d\.\w+) was skipped: \w", page))), 12)
