@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import asyncio
 import contextlib
 import doctest
@@ -10,23 +9,26 @@ import io
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from contextfilter_extras.command.reading_flags import add_reading_flags
+from contextfilter_extras import Folder
 from examples import mcp_server, reword
+from test_contextfilter import Server
 
 ROOT = Path(__file__).parents[1]
 
@@ -98,9 +100,11 @@ FILES = {
     "long.txt": "Padding goes on. " * 4000 + "The gasket is cork. " + "More follows. " * 2000,
     "belts.html": '<h1>Belts</h1><p>Two.</p><h2 id="tension">Tension</h2><p>Press it.</p>',
     "private/keys.txt": "The password is swordfish.",
-    ".hidden": "The password is swordfish.",
-    "../outside.txt": "The password is swordfish.",
+    ".ignore": "draft.md\n",
 }
+SECRET = "The password is swordfish."
+SKIPPED = ".hidden", "prod.env", "pump.md.bak", "draft.md", "node_modules/a.md"
+FILES.update(dict.fromkeys([*SKIPPED, "../outside.txt"], SECRET))
 
 
 class Agent:
@@ -201,20 +205,16 @@ class McpServer(AgentCase):
         ]:
             self.assertEqual(self.search(question)["passages"][0]["link"], link)
 
-    def test_a_passage_says_where_it_and_its_section_end(self) -> None:
-        best = self.search("priming the casing")["passages"][0]
-        self.assertEqual((best["last_line"], best["section_goes_on"]), (9, False))
-        self.assertIs(self.search("wipe")["passages"][0]["section_goes_on"], False)
+    def test_a_passage_can_be_read_on_to_the_end_of_its_section(self) -> None:
         best = self.search("valve100", budget=1_200)["passages"][0]
-        self.assertEqual((best["section_goes_on"], best["section_last_line"]), (True, 204))
-        rest = self.call("read", source=best["source"], line=best["last_line"], last_line=204)
+        rest = self.call(
+            "read", source=best["source"], line=best["last_line"], last_line="section_end"
+        )
         self.assertEqual(rest.splitlines()[0].partition(": ")[2], best["text"].splitlines()[-1])
         self.assertTrue(rest.endswith("204: | valve199 | 199 bar |\n"))
-
-    def test_a_section_goes_on_where_the_budget_cut_it(self) -> None:
-        self.add({"seals.md": "# Seals\n\n" + "Nitrile swells in petrol. " * 20})
-        self.assertIs(self.search("nitrile")["passages"][0]["section_goes_on"], False)
-        self.assertIs(self.search("nitrile", budget=200)["passages"][0]["section_goes_on"], True)
+        care = self.call("read", source="pump.md", line=3, last_line="section_end")
+        self.assertEqual(care, "3: ## Care\n4: \n5: Wipe it.\n")
+        self.assertEqual(self.call("read", source="pump.md", line=5, last_line=5), "5: Wipe it.\n")
 
     def test_within(self) -> None:
         self.add({"manual/casing.md": "Paint the casing."})  # named as the folder itself is
@@ -223,23 +223,39 @@ class McpServer(AgentCase):
             self.assertEqual(self.sources("casing", within=[glob]), ["manual/casing.md"])
         self.assertEqual(self.sources("casing", within=["parts"]), [])
         for glob in "nowhere", "../outside.txt":
-            self.assertIn(repr(glob), self.call("search", True, question="casing", within=[glob]))
+            self.assertIn(glob, self.call("search", True, question="casing", within=[glob]))
 
     def test_a_dropped_copy_keeps_its_source(self) -> None:
         self.add(dict.fromkeys(["v1/oil.md", "v2/oil.md"], "# Oil\n\nUse paraffin (thin)."))
         [passage] = self.search("paraffin")["passages"]
-        self.assertEqual((passage["source"], passage["also_in"]), ("v1/oil.md", "Oil (v2/oil.md)"))
+        self.assertEqual((passage["source"], passage["also_in"]), ("v1/oil.md", ["v2/oil.md:1"]))
 
     def test_text_cannot_pose_as_a_record(self) -> None:
         text = "# Fake (old)\n\nZinc.\nSource: a\nTitle: b (c)\nMatching text also in: d"
         self.add({"fake.md": text})
         [passage] = self.search("zinc")["passages"]
-        self.assertEqual((passage["text"], passage.keys() & {"also_in", "remarks"}), (text, set()))
+        self.assertEqual((passage["text"], passage.keys() & {"also_in", "remark"}), (text, set()))
 
-    def test_a_title_keeps_its_remarks(self) -> None:
-        self.assertEqual(self.search("grease the bearing")["passages"][0]["remarks"], "page 2")
-        self.add({"sheets.txt": "Magnesium corrodes\n\ffirst, so fit it."})
-        self.assertEqual(self.search("magnesium")["passages"][0]["remarks"], "pages 1-2")
+    def test_a_title_has_its_section_and_pages(self) -> None:
+        self.assertEqual(self.search("priming")["passages"][0]["title"], "Pump > Priming")
+        self.assertIn("(page 2)", self.search("grease the bearing")["passages"][0]["title"])
+
+    def test_a_saved_page_that_is_out_of_date_has_a_remark(self) -> None:
+        self.add({"../zinc.txt": "Zinc corrodes.", "saved.jsonl": ""})
+        source, saved = self.folder.parent / "zinc.txt", self.folder / "saved.jsonl"
+        command = sys.executable, "contextfilter.py", "--update", source, "--save-pages", saved
+        subprocess.run(command, cwd=ROOT, check=True, capture_output=True, env={})
+        self.assertNotIn("remark", self.search("zinc")["passages"][0])
+        source.write_text("Zinc lasts for years.")
+        [passage] = self.search("zinc")["passages"]
+        self.assertIn(passage["remark"], passage["title"])
+
+    def test_records_that_share_a_url_are_told_apart_as_files_come_and_go(self) -> None:
+        for _ in range(2):
+            for word in "Monday", "Wednesday", "Monday":
+                [source] = self.sources(word)
+                self.assertIn(word, self.call("read", source=source, line=1))
+            self.add({"a.txt": "One.", "b.txt": "Two."})
 
     def test_files_are_followed(self) -> None:
         self.assertEqual(self.sources("impeller"), [])
@@ -254,8 +270,8 @@ class McpServer(AgentCase):
     def test_documents_and_skipped_files_are_listed(self) -> None:
         found = self.listing()
         self.assertIn(["parts/valves.md", "Valves"], found["documents"]["shown"])
-        names = [note.split()[0] for note in found["skipped"]["shown"]]
-        self.assertEqual(sorted(names), ["photo.png", "shortcut.txt"])
+        names = {name for name, _ in found["skipped"]["shown"]}
+        self.assertLessEqual({"photo.png", "shortcut.txt", "prod.env", "draft.md"}, names)
         found = self.listing(containing="PUMP")
         self.assertEqual(found["documents"], {"count": 1, "shown": [["pump.md", "Pump"]]})
         self.assertEqual(found["skipped"]["count"], 0)
@@ -272,7 +288,7 @@ class McpServer(AgentCase):
         self.assertLess(len(self.call("list_documents")), 8_500)
         first = self.listing(containing="many/")
         self.assertEqual(first["documents"]["folders"], {"many": 300})
-        self.assertIn("z.pdf", str(first["skipped"]["causes"]))
+        self.assertEqual(first["skipped"]["suffixes"], {".bin": 99, ".pdf": 1})
         for kind, count in ("documents", 300), ("skipped", 100):
             part, seen = first[kind], list(first[kind]["shown"])
             while "next_offset" in part:
@@ -280,12 +296,9 @@ class McpServer(AgentCase):
                 seen += part["shown"]
             self.assertEqual([part["count"], len(seen), len(set(map(str, seen)))], [count] * 3)
 
-    def test_a_passage_cites_source_section_and_line(self) -> None:
+    def test_a_passage_cites_source_and_lines(self) -> None:
         best = self.search("priming the casing")["passages"][0]
-        self.assertEqual((best["source"], best["line"]), ("pump.md", 7))
-        self.assertEqual(best["section"], "Pump > Priming")
-        self.assertNotIn("pdf_page", best)
-        self.assertEqual(self.search("grease the bearing")["passages"][0]["pdf_page"], 2)
+        self.assertEqual((best["source"], best["line"], best["last_line"]), ("pump.md", 7, 9))
 
     def test_a_row_comes_with_its_header(self) -> None:
         self.assertIn("| part | limit |", self.search("valve150")["passages"][0]["table_header"])
@@ -296,20 +309,17 @@ class McpServer(AgentCase):
         self.assertIn("Grease the bearing.", found["passages"][0]["text"])
         self.assertEqual(found["unmatched"], ["lubrication"])
 
-    def test_notes_are_brief_and_only_count_what_was_skipped(self) -> None:
+    def test_notes_are_brief(self) -> None:
         found = self.search("valve150", budget=300)
         self.assertLessEqual(sum(len(passage["text"]) for passage in found["passages"]), 300)
-        notes = dict(note.split(": ", 1) for note in found["notes"])
-        self.assertEqual(len(notes), len(found["notes"]))
-        self.assertIn("300", notes["over_budget"])
-        self.assertRegex(notes["file_skipped"], "^2 .{,50}$")
-        self.assertRegex(notes["page_skipped"], "^50 .{,50}$")
+        self.assertEqual(found["notes"].keys(), {"over_budget", "file_skipped", "page_skipped"})
+        self.assertLess(len(str(found["notes"])), 300)
 
     def test_every_citation_can_be_read(self) -> None:
         for word in "priming valve150 Grease Monday Tuesday Wednesday Thursday gasket".split():
             with self.subTest(word):
                 best = self.search(word)["passages"][0]
-                place = {key: best[key] for key in ("source", "line", "column") if key in best}
+                place = {key: best[key] for key in ("source", "line", "start")}
                 self.assertIn(word.lower(), self.call("read", around=100, **place).lower())
                 first_line = best["text"].split("\n")[0]
                 self.assertIn(first_line, self.call("read", around=0, **place))
@@ -320,16 +330,21 @@ class McpServer(AgentCase):
         self.assertEqual(last, "8: \n9: Fill the casing with water.\n")
 
     def test_read_is_capped(self) -> None:
-        text = self.call("read", source="long.txt", line=1, column=30_000)
+        text = self.call("read", source="long.txt", line=1, start=30_000)
         self.assertRegex(text, r"^\[cut\] .* \[cut\]$")
         self.assertLess(len(text), mcp_server.MAX_READ_CHARS + 20)
 
     def test_only_the_documents_of_the_folder_can_be_read(self) -> None:
         outside = str(self.folder.parent / "outside.txt")
-        others = ".hidden", "../outside.txt", "shortcut.txt", "private/keys.txt", "photo.png"
-        for source in *others, outside, "parts", "":
-            self.assertIn("no such source", self.call("read", True, source=source, line=1))
+        others = *SKIPPED, "../outside.txt", "shortcut.txt", "private/keys.txt", "photo.png"
+        for source in *others, outside:
+            for name in source, f"manual/{source}":
+                self.assertIn("no such source", self.call("read", True, source=name, line=1))
+            self.assertIn(source, self.call("search", True, question="swordfish", within=[source]))
         self.assertEqual(self.sources("swordfish"), [])
+        self.assertEqual(self.search("swordfish")["unmatched"], ["swordfish"])
+        self.assertNotIn("swordfish", self.call("list_documents"))
+        self.assertEqual(self.listing(containing="swordfish")["skipped"]["count"], 0)
 
     def test_bad_arguments_are_named(self) -> None:
         cases: list[tuple[str, dict[str, object], str]] = [
@@ -338,7 +353,7 @@ class McpServer(AgentCase):
             ("search", {"question": "pump", "budget": 0}, "budget"),
             ("search", {"question": "pump", "budget": 10**9}, "budget"),
             ("search", {"question": "pump", "wordings": [1]}, "wordings"),
-            ("search", {"question": "pump", "wordings": [*map(str, range(99))]}, "wordings has"),
+            ("search", {"question": "pump", "wordings": [*map(str, range(99))]}, "wordings"),
             ("read", {"source": "pump.md", "line": 0}, "line"),
             ("read", {"source": "pump.md", "line": 10}, "from 1 to 9"),
             ("read", {"source": "pump.md", "line": 1, "around": -1}, "around"),
@@ -359,6 +374,20 @@ class McpServer(AgentCase):
 class McpServerWithIndex(McpServer):
     flags = "--index", "manual.index"
 
+    def test_what_another_user_of_the_index_named_is_neither_served_nor_dropped(self) -> None:
+        self.enterContext(contextlib.chdir(self.folder.parent))
+        steps: list[str] = []
+        other = Folder(
+            "manual",
+            index="manual.index",
+            include=[*SKIPPED, "private/keys.txt"],
+            progress=lambda step, *_: steps.append(step),
+        )
+        self.assertIn("swordfish", other.document("manual/prod.env")["raw_content"])
+        self.test_only_the_documents_of_the_folder_can_be_read()
+        steps.clear()
+        self.assertEqual((len(other.sources()), steps), (len(SKIPPED) + 1, []))
+
 
 # Stands in for pdftotext. It logs its process id, and waits while a file named "hold" is there.
 CONVERTER = """
@@ -371,46 +400,165 @@ print("A cover.\\n\\f" + "Filler words. " * 80 + "\\n\\n" + open(sys.argv[1]).re
 """
 
 
+def is_running(process: int) -> bool:
+    try:
+        os.kill(process, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 class McpProcess(AgentCase):
     def setUp(self) -> None:
         self.home = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.folder, self.runs = self.home / "manual", self.home / "runs"
         write(self.home, {"convert.py": CONVERTER, "manual/a.pdf": "%PDF-1.4\nBleed the radiator."})
+        self.env: dict[str, str] = {}
         self.convert = "--convert", f"*.pdf={shlex.quote(sys.executable)} convert.py {{}}"
 
-    def hold_a_search(self) -> asyncio.Task[Any]:
-        """Start a search, and return once its converter is running."""
+    def start(self, *flags: str) -> subprocess.Popen[str]:
+        """Start a server and a search. The client's own messages would hide how it ends."""
+        command = sys.executable, "-m", "examples.mcp_server", "manual", *flags
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        env = {"PYTHONPATH": str(ROOT), **self.env}
+        self.server = self.enterContext(subprocess.Popen(command, cwd=self.home, env=env, **pipes))
+        self.addCleanup(self.server.kill)
+        watchdog = threading.Timer(60, self.server.kill)
+        watchdog.start()
+        self.addCleanup(watchdog.cancel)
+        client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        self.send("initialize", {"protocolVersion": "2025-06-18", **client}, id=0)
+        self.receive()
+        self.send("notifications/initialized", {})
+        self.ask(id=1)
+        return self.server
+
+    def send(self, method: str, params: object, **id: int) -> None:
+        message = {"jsonrpc": "2.0", "method": method, "params": params, **id}
+        print(json.dumps(message), file=self.server.stdin, flush=True)
+
+    def ask(self, id: int) -> None:
+        call = {"name": "search", "arguments": {"question": "bleed"}}
+        self.send("tools/call", {**call, "_meta": {"progressToken": id}}, id=id)
+
+    def receive(self, id: int | None = None) -> Any:
+        """Return the next message, or the reply with this id."""
+        messages = map(json.loads, self.server.stdout or ())
+        return next(message for message in messages if id in (None, message.get("id")))
+
+    def until(self, is_so: Callable[[], object]) -> None:
+        while not is_so():
+            self.assertIsNone(self.server.poll())
+            time.sleep(0.02)
+
+    def hold(self, *flags: str) -> int:
+        """Start a search, and return the process id of its converter, which then waits."""
+        self.runs.write_text("")
         (self.home / "hold").touch()
+        self.start(*self.convert, *flags)
+        self.until(self.runs.read_text)
+        return int(self.runs.read_text())
 
-        async def start() -> asyncio.Task[Any]:
-            task = asyncio.create_task(
-                self.agent.session.call_tool("search", {"question": "bleed"})
-            )
-            while not (self.runs.exists() and self.runs.read_text()):
-                await asyncio.sleep(0.02)
-            return task
-
-        return self.agent.wait(start())
-
-    def test_it_answers_before_reading_and_while_reading(self) -> None:
+    def test_nothing_is_read_before_a_call_or_twice_and_nothing_is_written(self) -> None:
         with Agent(self.folder, *self.convert) as self.agent:
             self.agent.wait(self.agent.session.list_tools())
             self.assertFalse(self.runs.exists())
-            search = self.hold_a_search()
-            self.agent.wait(self.agent.session.list_tools())
-            search.cancel()  # as a client does that has waited long enough
-            (self.home / "hold").unlink()
             self.assertEqual(self.search("bleed")["passages"][0]["link"], "a.pdf#page=2")
             self.assertIn("Bleed", self.call("read", source="a.pdf", line=1))
         self.assertEqual(len(self.runs.read_text().split()), 1)
         self.assertEqual(sorted(os.listdir(self.home)), ["convert.py", "manual", "runs"])
         self.assertEqual(os.listdir(self.folder), ["a.pdf"])
 
-    def test_a_converter_ends_with_the_server(self) -> None:
-        with Agent(self.folder, *self.convert) as self.agent:
-            self.hold_a_search().cancel()
-        with self.assertRaises(ProcessLookupError):
-            os.kill(int(self.runs.read_text()), 0)
+    def test_it_reports_progress_and_answers_while_it_reads(self) -> None:
+        write(self.folder, {"0.txt": "This one comes first."})
+        self.hold()
+        self.send("ping", {}, id=2)
+        self.assertEqual(self.receive(2)["result"], {})
+        first, second = self.receive()["params"], self.receive()["params"]
+        self.assertLess(first["progress"], second["progress"])
+        self.assertEqual((second["progressToken"], second["message"]), (1, "reading: 1 of 2"))
+        (self.home / "hold").unlink()
+        self.assertIn("radiator", str(self.receive(1)["result"]))
+
+    def test_a_cancelled_call_stops_and_leaves_no_file_as_failed(self) -> None:
+        for flags in (), ("--index", "manual.index"):
+            with self.subTest(flags):
+                self.stop_and_ask_again(self.hold(*flags))
+
+    def stop_and_ask_again(self, converter: int) -> None:
+        self.send("notifications/cancelled", {"requestId": 1})
+        self.until(lambda: not is_running(converter))
+        (self.home / "hold").unlink()
+        self.ask(id=2)
+        self.assertIn("radiator", str(self.receive(2)["result"]))
+
+    def test_the_work_ends_with_the_input_or_a_signal(self) -> None:
+        converter = self.hold()
+        self.ask(id=2)  # This one waits for its turn.
+        self.server.communicate()
+        self.assertEqual((self.server.returncode, is_running(converter)), (0, False))
+        for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+            converter = self.hold()
+            self.server.send_signal(number)
+            self.assertEqual((self.server.wait(), is_running(converter)), (128 + number, False))
+
+    def test_a_failed_file_is_tried_again_only_by_an_update(self) -> None:
+        flags = *self.convert, "--index", "manual.index"
+        (self.home / "hold").touch()
+        with Agent(self.folder, *flags, "--convert-timeout", "0.1") as self.agent:
+            self.assertEqual(self.sources("bleed"), [])
+            (self.home / "hold").unlink()
+            self.assertEqual(self.listing()["skipped"]["shown"][0][0], "a.pdf")
+        self.update(*flags)
+        (self.home / "convert.py").unlink()
+        with Agent(self.folder, *flags) as self.agent:
+            self.assertEqual(self.sources("bleed"), ["a.pdf"])
+
+    def update(self, *flags: str) -> None:
+        command = sys.executable, "-m", "examples.mcp_server", "manual", "--update", *flags
+        env = {"PYTHONPATH": str(ROOT), **self.env}
+        subprocess.run(command, cwd=self.home, env=env, check=True, capture_output=True, timeout=60)
+
+    def embedder(self, wait: Callable[[], object] = lambda: None) -> Server:
+        """Start one to which ink and toner mean the same."""
+
+        def respond(request: Any) -> object:
+            wait()
+            kinds = ["ink" in text or "toner" in text for text in request.json["input"]]
+            rows = [{"index": i, "embedding": [int(x), 1 - x]} for i, x in enumerate(kinds)]
+            return 200, {"data": rows}
+
+        server = self.enterContext(Server(respond))
+        self.env = {"EMBEDDING": "custom:tiny", "OPENAI_BASE_URL": f"{server.url}/v1"}
+        return server
+
+    def test_hybrid_mode_embeds_the_whole_folder_only_in_an_update(self) -> None:
+        write(self.folder, {f"{n}.txt": f"Shelf {n} is bare." for n in range(150)})
+        write(self.folder, {"z.txt": "The toner is upstairs.", "prod.env": SECRET})
+        server = self.embedder()
+        flags = "--hybrid", "--index", "manual.index", "--query-prefix", "query: "
+        with Agent(self.folder, *flags, **self.env) as self.agent:
+            self.listing()
+            self.assertEqual(server.requests, [])
+            self.assertIn("vectors_missing", self.search("spare ink")["notes"])
+            self.update(*flags)
+            self.assertNotIn("swordfish", str([request.json for request in server.requests]))
+            server.requests.clear()
+            self.assertEqual(self.sources("spare ink"), ["z.txt"])
+        sent = [text for request in server.requests for text in request.json["input"]]
+        self.assertIn("query: spare ink", sent)
+        self.assertNotRegex(str(sent), "Shelf|toner")
+
+    def test_it_does_not_wait_for_an_embedder_once_its_input_ends(self) -> None:
+        write(self.folder, {"b.txt": "Bleed it."})
+        may_answer = threading.Event()
+        server = self.embedder(may_answer.wait)
+        self.addCleanup(may_answer.set)
+        self.env["JEV_DEADLINE"] = "600"
+        self.start("--hybrid")
+        self.until(lambda: server.requests)
+        self.server.communicate()
+        self.assertEqual(self.server.returncode, 0)
 
     def test_an_index_spares_the_next_server_the_reading(self) -> None:
         for _ in range(2):
@@ -421,18 +569,29 @@ class McpProcess(AgentCase):
     def test_a_folder_may_be_without_text_or_away_for_a_while(self) -> None:
         with Agent(self.folder) as self.agent:
             self.assertIn("no_text", str(self.search("bleed")["notes"]))
-            self.assertIn("--convert", self.listing()["skipped"]["shown"][0])
+            self.assertEqual(self.listing()["skipped"]["shown"][0][0], "a.pdf")
             self.folder.rename(self.home / "old")
             self.assertIn("manual", self.call("search", True, question="bleed"))
             write(self.folder, {"b.txt": "Bleed it."})
             self.assertEqual(self.sources("bleed"), ["b.txt"])
 
+    def library(self) -> mcp_server.Library:
+        flags = SimpleNamespace(folder=str(self.folder), index=None, hybrid=False, encoding="UTF-8")
+        vars(flags).update(include=[], exclude=["*.pdf"], convert=[])
+        vars(flags).update(query_prefix="", passage_prefix="")
+        return mcp_server.Library(flags, mcp_server.Worker())
+
+    def test_a_search_lists_the_files_once_however_many_it_cites(self) -> None:
+        write(self.folder, {f"{n}.txt": f"Bleed radiator {n}." for n in range(10, 30)})
+        library = self.library()
+        for most in 2, 1:  # The first one also learns the documents' names.
+            with mock.patch("os.scandir", wraps=os.scandir) as scandir:
+                found = json.loads(library.search("bleed", [], 4_000, []))
+            self.assertEqual((len(found["passages"]), scandir.call_count), (20, most))
+
     def test_an_edit_during_a_search_gives_no_false_citation(self) -> None:
         write(self.folder, {"b.txt": "Bleed it."})
-        parser = argparse.ArgumentParser()
-        add_reading_flags(parser)
-        flags = argparse.Namespace(folder=str(self.folder), index=None)
-        library = mcp_server.Library(parser.parse_args(["--exclude", "*.pdf"], flags))
+        library = self.library()
         select = library.folder.select
 
         def select_and_edit(*arguments: Any, **options: Any) -> Any:
@@ -448,6 +607,8 @@ class McpProcess(AgentCase):
         for arguments, cause in [
             ([str(self.home / "nowhere")], "not a folder"),
             ([str(self.folder), "--encoding", "runes"], "runes"),
+            ([str(self.folder), "--convert", "*.pdf"], "GLOB=COMMAND"),
+            ([str(self.folder), "--update"], "needs --index"),
         ]:
             result = run("mcp_server", *arguments)
             self.assertEqual((result.returncode, result.stdout), (2, ""))

@@ -1,9 +1,14 @@
 """Each example, against the real package that it is for."""
 
+import ast
 import asyncio
+import importlib
 import os
+import re
+import shutil
 import sys
 import tempfile
+import unittest
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest import mock
@@ -17,12 +22,15 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
 import test_contextfilter as shared
+from checks.support import BARE, EXTRAS, MODULES, ROOT, run
 from contextfilter import Settings, select_context
 from contextfilter_extras import Folder
 from examples import gpt_researcher_filter, research_run
 from examples.langchain_compressor import ContextFilterCompressor, FolderRetriever
+from jev_client import Embedder
 
 PAGES = asyncio.run(research_run.search_examples(""))
+FOLDER = str(ROOT / "examples/pages")
 
 
 class GptResearcher(shared.ServerCase):
@@ -100,13 +108,26 @@ class GptResearcher(shared.ServerCase):
         self.assertIn("lunar day", self.ask("Moon"))  # With no key it cannot build one.
         os.environ.update(OPENAI_API_KEY="unused", OPENAI_BASE_URL="http://127.0.0.1:1/v1")
         with mock.patch("gpt_researcher.memory.Memory.get_embeddings", return_value=model):
-            self.assertIn("limpet", self.ask("Moon"))
+            for os.environ["CONTEXT_FILTER"] in "embeddings", "hybrid":
+                self.assertIn("limpet", self.ask("Moon"))
 
 
 VALVES = "# Valves\n\n## Limits\n\n| part | limit |\n| --- | --- |\n" + "".join(
     f"| valve{n} | {n} bar |\n" for n in range(200)
 )
 OIL = "# Oil\n\nUse paraffin."
+TONER = "The toner is upstairs."
+
+
+def embedder(case):
+    """Start a server to which ink and toner mean the same, and return its client."""
+
+    def respond(request):
+        kinds = ["ink" in text or "toner" in text for text in request.json["input"]]
+        rows = [{"index": i, "embedding": [int(x), 1 - x]} for i, x in enumerate(kinds)]
+        return 200, {"data": rows}
+
+    return Embedder(model="tiny", base_url=case.enter(shared.Server(respond)).url + "/v1")
 
 
 class Retriever(shared.Case):
@@ -118,9 +139,12 @@ class Retriever(shared.Case):
         self.folder = home / "manual"
         self.folder.mkdir()
         self.valves = self.write("valves.md", VALVES)
-        settings = Settings(passthrough_chars=0, allow_empty=True)
-        folder = Folder(self.folder, index=self.index and home / self.index, settings=settings)
-        self.retriever = FolderRetriever(folder=folder)
+        self.retriever = self.make()
+
+    def make(self, **options):
+        settings = Settings(passthrough_chars=0, allow_empty=True, **options)
+        index = self.index and self.folder.parent / self.index
+        return FolderRetriever(folder=Folder(self.folder, index=index, settings=settings))
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
@@ -142,8 +166,8 @@ class Retriever(shared.Case):
         self.assertEqual(self.retriever.invoke("paraffin"), [])
         names = [self.write(f"{name}.md", OIL) for name in "abc"]
         (found,) = self.retriever.invoke("paraffin")
-        self.assertEqual([found.id, *(x["id"] for x in found.metadata["also_in"])], names)
-        self.assertEqual(found.metadata["also_in"][0]["link"], f"{names[1]}:1")
+        self.assertEqual(found.id, names[0])
+        self.assertEqual(found.metadata["also_in"], [f"{name}:1" for name in names[1:]])
 
     def test_options_reach_the_folder(self):
         _, wanted = self.write("a.md", OIL), self.write("b.md", OIL)
@@ -155,6 +179,12 @@ class Retriever(shared.Case):
     def test_a_title_keeps_its_remarks(self):
         self.write("paged.txt", "A cover.\n\n\f" + "Filler words. " * 80 + "\n\nGrease it.")
         self.assertIn("(page 2)", self.retriever.invoke("grease")[0].metadata["title"])
+
+    def test_hybrid_mode(self):
+        toner = self.write("toner.md", TONER)
+        self.assertEqual(self.retriever.invoke("spare ink"), [])
+        retriever = self.make(mode="hybrid", embed=embedder(self))
+        self.assertEqual([found.id for found in retriever.invoke("spare ink")], [toner])
 
 
 class RetrieverWithIndex(Retriever):
@@ -171,7 +201,13 @@ class Compressor(shared.Case):
         return compressor.compress_documents(documents, query)
 
     def ids(self, found):
-        return [[x.id, *(other["id"] for other in x.metadata["also_in"])] for x in found]
+        links = [x.metadata["also_in"] for x in found]
+        others = [[link.replace("https://example.com/", "id") for link in own] for own in links]
+        return [[x.id, *own] for x, own in zip(found, others)]
+
+    def test_hybrid_mode(self):
+        found = self.compress("spare ink", OIL, TONER, mode="hybrid", embed=embedder(self))
+        self.assertEqual(self.ids(found), [["id1"]])
 
     def test_a_row_keeps_its_header_section_link_and_id(self):
         (found,) = self.compress("valve100", OIL, VALVES)
@@ -246,13 +282,14 @@ class Others(shared.Case):
             self.assertEqual(context, "Source: zoo.txt\nTitle: Zoo\nContent: otters\n")
 
     def test_research_then_chat(self):
-        queries = ["wooden gears", "wooden teeth", "marram grass"]
+        queries = ["wooden gears", "hornbeam", "marram grass", "mangroves"]
         prompt = asyncio.run(
             research_run.research("q", queries, research_run.search_examples, research_run.echo)
         )
         self.assertEqual(
             [prompt.count(word) for word in ("hornbeam", "thrives", "limpet")], [1, 1, 0]
         )
+        self.assertEqual(re.findall("no source here on: (.*)", prompt), ["mangroves"])
         report = "\n\n".join(page["raw_content"] for page in PAGES)
         gears, shells = asyncio.run(
             research_run.chat(report, ["gears?", "limpets?"], research_run.echo)
@@ -261,3 +298,82 @@ class Others(shared.Case):
             ["hornbeam" in gears, "hornbeam" in shells, "periwinkles" in gears],
             [True, False, False],
         )
+
+
+class DocumentedNames(unittest.TestCase):
+    def test_no_example_imports_any_other(self):
+        ours, seen = [*(Path(name).stem for name in MODULES), EXTRAS], set()
+        for path in ROOT.glob("examples/**/*.py"):
+            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+                if isinstance(node, ast.Import):  # Any name could then be reached.
+                    self.assertFalse({x.name.split(".")[0] for x in node.names} & set(ours), path)
+                elif isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in ours:
+                    self.assertIn(node.module, ours, path)
+                    documented = set(importlib.import_module(node.module).__all__)
+                    self.assertLessEqual({x.name for x in node.names}, documented, path)
+                    seen.add(node.module)
+        self.assertLessEqual({"contextfilter", EXTRAS}, seen)
+
+
+class Vendored(unittest.TestCase):
+    """The examples lie unedited in yourapp/_vendor/, and the loose names lead nowhere."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        vendor = cls.home / "yourapp/_vendor"
+        for folder in EXTRAS, "examples":
+            shutil.copytree(ROOT / folder, vendor / folder)
+        for name in MODULES:
+            shutil.copy(ROOT / name, vendor)
+            (cls.home / name).write_text("raise ImportError('this is some other module')")
+        for package in vendor, vendor.parent:
+            (package / "__init__.py").touch()
+
+    def same_in_both(self, *arguments):
+        """Run Python here and there, with @ for the examples' package. Return what it printed."""
+        loose, vendored = (
+            run(home, sys.executable, *(x.replace("@", package) for x in arguments)).stdout
+            for home, package in [(ROOT, "examples"), (self.home, "yourapp._vendor.examples")]
+        )
+        self.assertEqual(vendored, loose)
+        return vendored
+
+    def test_the_scripts(self):
+        server = self.enterContext(shared.Server(lambda request: (404, "")))
+        chat = "--url", server.url, "--model", "tiny"
+        for arguments, expected in [
+            (["@.research_run"], "Marram"),
+            (["@.reword", "shipworm", FOLDER, *chat], "shipworm"),
+            (["@.minimal", "tides", f"{FOLDER}/tides.md"], "limpet"),
+            (["@.lesson.grid"], "BM25"),
+        ]:
+            self.assertIn(expected, self.same_in_both(*BARE[1:], "-m", *arguments))
+
+    def test_langchain(self):
+        script = f"""if True:
+            from @.langchain_compressor import Folder, FolderRetriever
+            print(FolderRetriever(folder=Folder({FOLDER!r})).invoke("shipworm"))"""
+        self.assertIn("shipworm", self.same_in_both("-c", script))
+
+    def test_gpt_researcher(self):
+        script = """if True:
+            import asyncio
+            from gpt_researcher.config import Config
+            from @.gpt_researcher_filter import install, select
+            install()
+            print(asyncio.run(select.select_context("otter", ["Otters swim."], Config())))"""
+        self.assertIn("Otters swim.", self.same_in_both("-c", script))
+
+    def test_the_mcp_server(self):
+        script = f"""if True:
+            import asyncio, sys
+            from mcp import ClientSession, StdioServerParameters, stdio_client
+            async def main():
+                arguments = ["-m", "@.mcp_server", {FOLDER!r}]
+                server = StdioServerParameters(command=sys.executable, args=arguments)
+                async with stdio_client(server) as streams, ClientSession(*streams) as session:
+                    await session.initialize()
+                    print(await session.call_tool("search", dict(question="shipworm")))
+            asyncio.run(main())"""
+        self.assertIn("tide-mills.md", self.same_in_both("-c", script))

@@ -5,11 +5,15 @@ from __future__ import annotations
 import asyncio
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 from gpt_researcher.context import select
 
-from contextfilter import Settings, select_passages
+if TYPE_CHECKING or ".examples." not in getattr(__spec__, "name", ""):
+    from contextfilter import Settings, select_passages
+else:  # This folder lies beside a vendored copy.
+    from ..contextfilter import Settings, select_passages
 
 
 async def select_context(
@@ -18,26 +22,21 @@ async def select_context(
     cfg: Any,
     *,
     cost_callback: Callable[[float], None] | None = None,
-    embeddings: Callable[[], object] | None = None,
+    embeddings: Any = None,  # a function that builds the researcher's own embedder
     **unused: object,  # max_results is always 10, as our models' cap is; prompt_family is ignored
 ) -> str:
     mode = (cfg.context_filter or "auto").strip().lower()
     options: dict[str, object] = {"mode": mode, "similarity_threshold": cfg.similarity_threshold}
-    if mode == "embeddings":
-        options["embed"] = _Lazy(embeddings)
+    if mode in ("embeddings", "hybrid"):  # Build it during scoring, so a missing key falls back.
+        options["embed"] = SimpleNamespace(
+            embed_documents=lambda texts: embeddings().embed_documents(texts),
+            embed_query=lambda text: embeddings().embed_query(text),
+        )
     settings = Settings.from_env(**options)
     selection = await asyncio.to_thread(select_passages, query, pages, settings)
     if cost_callback and selection.usage.cost:
         cost_callback(selection.usage.cost)
     return selection.context
-
-
-class _Lazy:
-    """Builds the researcher's own embedder during scoring, so a missing key only falls back."""
-
-    def __init__(self, factory: Any) -> None:
-        self.embed_documents = lambda texts: factory().embed_documents(texts)
-        self.embed_query = lambda text: factory().embed_query(text)
 
 
 def install() -> None:

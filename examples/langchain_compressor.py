@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.callbacks import CallbackManagerForRetrieverRun, Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
 from pydantic import InstanceOf
 
-from contextfilter import Passage, Selection, Settings, select_passages
-from contextfilter_extras import Folder
-
-_BANNER_CHARS = 30  # The filter takes no shorter line for a banner.
+if TYPE_CHECKING or ".examples." not in getattr(__spec__, "name", ""):
+    from contextfilter import Passage, Settings, select_passages
+    from contextfilter_extras import Folder
+else:  # This folder lies beside a vendored copy.
+    from ..contextfilter import Passage, Settings, select_passages
+    from ..contextfilter_extras import Folder
 
 
 class FolderRetriever(BaseRetriever):
@@ -28,12 +29,10 @@ class FolderRetriever(BaseRetriever):
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own
-        selection = self.folder.select(query, **options)
-        found = _documents(selection, lambda p: Document("", id=p.url, metadata={"source": p.url}))
-        # A record's title has the section too, and remarks, as that a saved page is out of date.
-        for document, title in zip(found, re.findall("(?m)^Title: (.*)", selection.context)):
-            document.metadata["title"] = title
-        return found
+        return [
+            _document(passage, passage.url, {"source": passage.url, "title": passage.record_title})
+            for passage in self.folder.select(query, **options).passages
+        ]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: Any, **options: Any
@@ -55,53 +54,24 @@ class ContextFilterCompressor(BaseDocumentCompressor):
         # A retriever hands over little text, and small input would pass unfiltered. Without
         # sections, a table's rows would lose their header.
         settings = replace(given, passthrough_chars=0, sections=given.sections is not False)
-        selection = select_passages(query, documents, settings)
-        return _documents(selection, lambda passage: documents[passage.page_index])
+        passages = select_passages(query, documents, settings).passages
+        origins = [documents[passage.page_index] for passage in passages]
+        return [_document(p, origin.id, origin.metadata) for p, origin in zip(passages, origins)]
 
 
-def _copies(
-    selection: Selection, origin: Callable[[Passage], Document]
-) -> dict[Passage, list[dict[str, Any]]]:
-    """Return each passage, with the other documents whose copies of it were dropped."""
-    also_in: dict[Passage, list[dict[str, Any]]] = {passage: [] for passage in selection.passages}
-    for copy in (p for p in selection.dropped if p.reason in ("duplicate", "repeated_text")):
-        kept = next((p for p in selection.passages if _stands_for(p, copy)), None)
-        if kept and kept.page_index != copy.page_index:
-            source = {"id": origin(copy).id, "link": copy.link, **origin(copy).metadata}
-            if source not in also_in[kept]:
-                also_in[kept].append(source)
-    return also_in
-
-
-def _documents(selection: Selection, origin: Callable[[Passage], Document]) -> list[Document]:
-    """Return a document for each passage, with the id and metadata of the one that it is from."""
-    return [_document(p, origin(p), others) for p, others in _copies(selection, origin).items()]
-
-
-def _document(passage: Passage, origin: Document, also_in: list[dict[str, Any]]) -> Document:
+def _document(passage: Passage, id: str | None, about: dict[str, Any]) -> Document:
+    """Give a passage the id and the metadata of the document that it is from."""
     # A document may itself be a slice. LangChain writes -1 where it lost the place.
-    offset = origin.metadata.get("start_index") or 0
+    offset = about.get("start_index") or 0
     metadata = {
         "link": passage.link,
         "section": " > ".join(passage.section),
         "table_header": passage.header,
-        "also_in": also_in,
-        **origin.metadata,
+        "also_in": list(passage.also_in),
+        **about,
         "start_index": offset + passage.start if offset >= 0 else offset,
         "relevance_score": passage.score,
     }
     # A chain shows its model no metadata, and rows mean little without their header.
     text = f"{passage.header}\n{passage.text}" if passage.header else passage.text
-    return Document(text, id=origin.id, metadata=metadata)
-
-
-def _stands_for(kept: Passage, dropped: Passage) -> bool:
-    """Say whether a passage has a dropped copy's text, or the banner that it matched by."""
-    if dropped.reason == "repeated_text":
-        shared = set(kept.text.splitlines()).intersection(dropped.text.splitlines())
-        return any(len(line.strip()) >= _BANNER_CHARS for line in shared)
-    if kept.section != dropped.section:
-        return False
-    # A passage may have been joined to its neighbours, or cut short by the budget.
-    own, copy = "".join(kept.text.split()), "".join(dropped.text.split())
-    return copy in own or copy.startswith(own)
+    return Document(text, id=id, metadata=metadata)

@@ -3,200 +3,164 @@
     python -m examples.mcp_server examples/pages
 
 Nothing is read until a tool is called. Each call then reads the files that are new or changed.
-No server is ever called, and nothing is written but the index, if one is named.
+Only `--hybrid` sends text to a server, and only `--index` keeps any on disk.
 """
 
 import argparse
 import asyncio
+import contextlib
 import json
 import os
-import queue
-import re
+import shlex
+import signal
+import subprocess
+import tempfile
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import mcp.server
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from contextfilter import Note, Passage, Settings, select_passages
-from contextfilter_extras import Folder
-from contextfilter_extras.command.reading_flags import add_reading_flags, reading_options
-from contextfilter_extras.command.signals import exit_on_signals
+if TYPE_CHECKING or ".examples." not in getattr(__spec__, "name", ""):
+    from contextfilter import Note, Passage, Settings, select_passages
+    from contextfilter_extras import Folder
+else:  # This folder lies beside a vendored copy.
+    from ..contextfilter import Note, Passage, Settings, select_passages
+    from ..contextfilter_extras import Folder
 
 if TYPE_CHECKING or hasattr(mcp.server, "FastMCP"):
+    from mcp.server.fastmcp import Context
     from mcp.server.fastmcp import FastMCP as MCPServer
     from mcp.server.fastmcp.exceptions import ToolError
 else:  # Version 2 renamed it.
-    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver import Context, MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
 
-MAX_BUDGET = 40_000
 MAX_READ_CHARS = 8_000
 MAX_LIST_CHARS = 2_000  # for each list of `list_documents`
 MAX_ENTRY_CHARS = 500
-COUNTED = {"file_skipped": "not searched; see list_documents", "page_skipped": "with no text"}
-
-Page = dict[str, str]
 
 
 # ---- What the tools do --------------------------------------------------------------------------
 
 
 class Library:
-    """A folder as the agent sees it, with every name relative to that folder."""
+    """A folder as the agent sees it. All text comes from `Folder`, which leaves skipped files out.
 
-    def __init__(self, flags: argparse.Namespace) -> None:
+    Each call of a `Folder` method looks at every file again, so make none for each passage.
+    """
+
+    def __init__(self, flags: argparse.Namespace, worker: "Worker") -> None:
         self.prefix = os.path.join(flags.folder, "")
-        # Unlike Settings.from_env, this names no server, whatever the environment holds.
+        # Unlike Settings.from_env, this names no server unasked, whatever the environment holds.
         settings = Settings(
-            mode="contextual",
+            mode="hybrid" if flags.hybrid else "contextual",
+            embed=Settings.from_env(mode="hybrid").embed if flags.hybrid else None,
+            query_prefix=flags.query_prefix,
+            passage_prefix=flags.passage_prefix,
             passthrough_chars=0,
             allow_empty=True,
-            measure=lambda context: len(self.relative(context)),
+            measure=lambda context: len(context) - context.count(self.prefix) * len(self.prefix),
         )
-        self.folder = Folder.from_options(
-            [flags.folder], reading_options(flags), index=flags.index, settings=settings
+        self.folder = Folder(
+            flags.folder,
+            index=flags.index,
+            settings=settings,
+            encoding=flags.encoding,
+            include=flags.include,
+            exclude=flags.exclude,
+            convert=dict(converter(x, flags.convert_timeout, worker) for x in flags.convert),
+            progress=worker.progress,
         )
-        self.ends: dict[tuple[str, int], list[int]] = {}
+        self.names: list[str] = []  # by `page_index`, as they last were
 
-    def relative(self, message: str) -> str:
-        return re.sub(r"(?<![^\s('])" + re.escape(self.prefix), "", message)
+    def relative(self, url: str) -> str:
+        return encodable(url.removeprefix(self.prefix))
 
-    def names(self, sources: list[Page]) -> list[str]:
-        """Give each document a name of its own, in order. A file's records may share a URL."""
-        names: dict[str, None] = {}
-        uses: Counter[str] = Counter()
-        for source in sources:
-            name = url = encodable(source["url"].removeprefix(self.prefix)) or "unnamed"
-            while name in names:
+    def sources(self) -> dict[str, dict[str, str]]:
+        """Name each document by its URL, and where records share one, by a number too."""
+        sources = self.folder.sources()
+        urls = [self.relative(source["url"]) for source in sources]
+        counts, uses = Counter(urls), Counter[str]()
+        self.names = []
+        for url in urls:
+            name = url
+            while name in counts and (name != url or counts[url] > 1):  # It is another's URL.
                 uses[url] += 1
-                name = f"{url} ({uses[url] + 1})"
-            names[name] = None
-        return list(names)
+                name = f"{url} ({uses[url]})"
+            self.names.append(name)
+        return dict(zip(self.names, sources))
 
     def search(self, question: str, wordings: list[str], budget: int, within: list[str]) -> str:
         # A path starts at the folder. Any other name, or pattern of one, matches at any depth.
         globs = [self.prefix * ("/" in x or os.path.exists(self.prefix + x)) + x for x in within]
         selection = self.folder.select(question, also=wordings, budget=budget, within=globs)
-        sources = self.folder.sources()
-        documents = {n: self.folder.document(n) for n in {p.page_index for p in selection.passages}}
-        if not all(is_from(p, documents.get(p.page_index)) for p in selection.passages):
-            raise ValueError("the files changed during the search; ask again")
-        names = self.names(sources)
-        ends = {number: self.section_ends(document) for number, document in documents.items()}
-        # The context has a record for each passage, and no other line that starts so.
-        records = re.split(r"(?m)^Source: ", selection.context)[1:]
-        passages = []
-        for passage, record in zip(selection.passages, records):
-            number = passage.page_index
-            citation = {
-                "source": names[number],
-                "link": passage.link.removeprefix(self.prefix),
-                **cite(passage, documents[number]["raw_content"], ends[number]),
-                **additions(passage, self.relative(record)),
-            }
-            passages.append({key: x for key, x in citation.items() if x not in ("", None)})
-        notes = [self.relative(note) for note in summarise(selection.notes)]
+        urls = {p.page_index: p.url for p in selection.passages}
+        if any(self.names[n : n + 1] != [self.relative(url)] for n, url in urls.items()):
+            now = [source["url"] for source in self.sources().values()]
+            if any(now[n : n + 1] != [url] for n, url in urls.items()):
+                raise ValueError("the files changed during the search; ask again")
+        passages, notes = list(map(self.cite, selection.passages)), summarise(selection.notes)
         return as_json({"passages": passages, "unmatched": selection.unmatched, "notes": notes})
 
-    def read(self, source: str, first: int, line: int, last: int, column: int) -> str:
-        # The name is only looked up, so it cannot lead to any other file.
-        sources = self.folder.sources()
-        names = self.names(sources)
-        if source not in names:
+    def cite(self, passage: Passage) -> dict[str, object]:
+        citation = {
+            "source": self.names[passage.page_index],
+            "link": self.relative(passage.link),
+            "title": passage.record_title,
+            "remark": passage.remark,
+            "line": passage.line,
+            "last_line": passage.line + passage.text.count("\n"),
+            "start": passage.start,
+            "table_header": passage.header,
+            "text": passage.text,
+            "also_in": list(map(self.relative, passage.also_in[:10])),
+        }
+        return {key: x for key, x in citation.items() if x not in ("", []) or key == "source"}
+
+    def read(self, name: str, first: int, line: int, last: int | None, start: int) -> str:
+        """With no `last` line, read to the end of the section."""
+        source = self.sources().get(name)  # It is only looked up, so it leads to no other file.
+        if source is None:
             raise ValueError("there is no such source; give one exactly as search cited it")
-        number = names.index(source)
-        document = self.folder.document(number)
-        if any(document[key] != sources[number][key] for key in ("url", "title")):
+        document = self.folder.document(self.names.index(name))
+        if not source.items() <= document.items():
             raise ValueError("the files changed during the reading; ask again")
-        # `splitlines` would split at more.
-        lines = document["raw_content"].removesuffix("\n").split("\n")
+        text = document["raw_content"]
+        lines = text.removesuffix("\n").split("\n")  # `splitlines` would split at more.
         if line > len(lines):
             raise ValueError(f"line must be from 1 to {len(lines)} in this source")
+        if last is None:  # With no scorer, each section is a passage.
+            sections = select_passages("all", [document], Settings(mode="none")).passages
+            ends = [section.line + section.text.count("\n") for section in sections]
+            last = min((end for end in ends if end >= line), default=line)
         if last < line:
             raise ValueError("last_line must not be less than line")
+        column = max(0, start - sum(len(above) + 1 for above in lines[: line - 1]))
         return excerpt(lines, max(first, 1), line, last, column)
 
     def list_documents(self, containing: str, offset: int) -> str:
-        def is_wanted(*texts: str) -> bool:
-            return any(containing.casefold() in text.casefold() for text in texts)
+        def listing(entries: list[tuple[str, str]]) -> dict[str, object]:
+            wanted = [x for x in entries if containing.casefold() in " ".join(x).casefold()]
+            return part_of([(name, about[:MAX_ENTRY_CHARS]) for name, about in wanted], offset)
 
-        sources = self.folder.sources()
-        named = zip(self.names(sources), sources)
-        found = {n: x["title"][:MAX_ENTRY_CHARS] for n, x in named if is_wanted(n, x["title"])}
-        notes = [Note(note.code, self.relative(note.message)) for note in self.folder.refresh()]
-        notes = [note for note in notes if is_wanted(note.message)]
-        documents, skipped = part_of([*found.items()], offset), part_of(messages(notes), offset)
-        # The start of a long list says little of the rest. A hundred pictures would hide one PDF.
-        if "next_offset" in documents and not offset:
-            documents["folders"] = count_by_folder(list(found))
-        if "next_offset" in skipped and not offset:
-            causes = [Note(x.code, self.relative(x.message)) for x in self.folder.causes]
-            skipped["causes"] = part_of(messages(causes), 0)["shown"]
-        return as_json({"documents": documents, "skipped": skipped})
-
-    def section_ends(self, document: Page) -> list[int]:
-        """Return where each section's text ends. With no scorer, each one is a passage."""
-        key = document["url"], hash(document["raw_content"])
-        if key not in self.ends:  # It takes most of a search's time, in a long PDF.
-            sections = select_passages("all", [document], Settings(mode="none")).passages
-            self.ends[key] = sorted(section.end for section in sections)
-        return self.ends[key]
+        documents = [(name, source["title"]) for name, source in self.sources().items()]
+        skipped = [(self.relative(x.source or ""), x.message) for x in self.folder.skipped()]
+        return as_json({"documents": listing(documents), "skipped": listing(skipped)})
 
 
-def is_from(passage: Passage, document: Page | None) -> bool:
-    if document is None or document["url"] != passage.url:
-        return False
-    return document["raw_content"].startswith(passage.text, passage.start)
-
-
-def cite(passage: Passage, text: str, ends: list[int]) -> dict[str, object]:
-    column = passage.start - text.rfind("\n", 0, passage.start)
-    section_end = next((end for end in ends if end >= passage.end), passage.end)
-    goes_on = section_end > passage.end
-    return {
-        "title": passage.title,
-        "section": " > ".join(passage.section),
-        "line": passage.line,
-        "column": column if column > MAX_READ_CHARS // 4 else None,  # Else `read` needs none.
-        "last_line": passage.line + passage.text.count("\n"),
-        "section_goes_on": goes_on,
-        "section_last_line": text.count("\n", 0, section_end) + 1 if goes_on else None,
-        "pdf_page": passage.pdf_page,
-        "table_header": passage.header,
-        "text": passage.text,
-    }
-
-
-def additions(passage: Passage, record: str) -> dict[str, str]:
-    """Return what only its record says: remarks after the title, and who else has the text."""
-    lines = record.rstrip("\n").split("\n")
-    brackets = re.search(r"\(([^()]+)\)$", lines[1])
-    names = " ".join([passage.title, *passage.section])
-    also_in = re.fullmatch("Matching text also in: (.*)", lines[-1])
-    return {
-        "remarks": brackets[1] if brackets and brackets[0] not in names else "",
-        "also_in": also_in[1] if also_in else "",
-    }
-
-
-def summarise(notes: list[Note]) -> list[str]:
-    """Return one line for each kind of note. Those that every reply would repeat are counted."""
-    counts = Counter(note.code for note in notes)
-    first = {note.code: note.message[:MAX_ENTRY_CHARS] for note in reversed(notes)}
-    lines = []
-    for code, count in counts.items():
-        if code in COUNTED:
-            lines.append(f"{code}: {count:,} {COUNTED[code]}")
-        else:
-            more = f" (and {count - 1:,} more)" if count > 1 else ""
-            lines.append(f"{code}: {first[code]}{more}")
-    return lines
+def summarise(notes: list[Note]) -> dict[str, str]:
+    """Return the first note of each kind. Those that every reply would repeat are cut short."""
+    found = {note.code: note.message[:MAX_ENTRY_CHARS] for note in reversed(notes)}
+    brief = {"file_skipped": "see list_documents", "page_skipped": "some documents have no text"}
+    return {code: brief.get(code, message) for code, message in found.items()}
 
 
 def excerpt(lines: list[str], first: int, line: int, last: int, column: int) -> str:
@@ -209,26 +173,19 @@ def excerpt(lines: list[str], first: int, line: int, last: int, column: int) -> 
     return ("[cut] " if start else "") + whole[start:end] + (" [cut]" if whole[end:] else "")
 
 
-def messages(notes: list[Note]) -> list[str]:
-    return [note.message[:MAX_ENTRY_CHARS] for note in notes]
-
-
-def count_by_folder(names: list[str]) -> dict[str, int]:
-    """Count the documents in and below each folder, as many levels down as fit."""
-    best: dict[str, int] = {}
-    for depth in range(1, 10):
-        counts = Counter("/".join(name.split(os.sep)[:-1][:depth]) or "." for name in names)
-        if len(as_json(counts)) <= MAX_LIST_CHARS:
-            best = counts
-    return best
-
-
-def part_of(entries: list[Any], offset: int) -> dict[str, object]:
+def part_of(entries: list[tuple[str, str]], offset: int) -> dict[str, object]:
     """Return as many entries from `offset` on as fit, and at least one."""
     lengths = accumulate(len(as_json(entry)) + 2 for entry in entries[offset:])
     end = offset + max(1, sum(length <= MAX_LIST_CHARS for length in lengths))
-    more = {"next_offset": end} if entries[end:] else {}
-    return {"count": len(entries), "shown": entries[offset:end], **more}
+    part: dict[str, object] = {"count": len(entries), "shown": entries[offset:end]}
+    if entries[end:]:
+        part["next_offset"] = end
+    # The start of a long list says little of the rest. A hundred pictures would hide one PDF.
+    if entries[end:] and not offset:
+        paths = [Path(name[:MAX_ENTRY_CHARS]) for name, _ in entries]
+        part["folders"] = dict(Counter("/".join(x.parent.parts[:2]) for x in paths).most_common(30))
+        part["suffixes"] = dict(Counter(x.suffix for x in paths).most_common(30))
+    return part
 
 
 def as_json(value: object) -> str:
@@ -240,113 +197,174 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+# ---- Long work ----------------------------------------------------------------------------------
+
+
+class Worker:
+    """Does one job at a time in a thread, so that the client is answered during a long reading."""
+
+    def __init__(self) -> None:
+        self.pool, self.busy = ThreadPoolExecutor(1), threading.Lock()
+        self.stop = threading.Event()  # of the job in hand
+        self.status, self.is_closing = "", False
+
+    def check(self) -> None:
+        if self.stop.is_set() or self.is_closing:
+            raise asyncio.CancelledError  # An Exception would count as the converter's failure.
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        self.check()
+        self.status = f"{step}: {done:,} of {total:,}" if total else step
+
+    def work(self, job: Callable[[], Any], stop: threading.Event) -> Any:
+        with self.busy:
+            self.stop, self.status = stop, "working"
+            return job()
+
+    async def run(self, job: Callable[[], str], context: Any) -> str:
+        stop, began = threading.Event(), time.monotonic()
+        future = asyncio.wrap_future(self.pool.submit(self.work, job, stop))
+        try:
+            while not (await asyncio.wait([future], timeout=0.5))[0]:
+                # The protocol wants a number that only rises, and each step counts from 0.
+                await context.report_progress(time.monotonic() - began, message=self.status)
+            return encodable(future.result())
+        except ValueError as error:
+            raise ToolError(encodable(str(error))) from None
+        finally:  # also if the request is cancelled, or the input ends
+            stop.set()
+            future.cancel()
+
+    def exit(self, status: int) -> None:
+        """Let the job end its converter. A usual exit would wait for an embedder, or for input."""
+        self.is_closing = True
+        self.busy.acquire(timeout=1)
+        os._exit(status)
+
+
+def converter(option: str, seconds: float, worker: Worker) -> tuple[str, Callable[[bytes], str]]:
+    """Wrap a program that prints the text of its input, or of the file that `{}` stands for."""
+    glob, _, command = option.partition("=")
+    if not (glob and (words := shlex.split(command))):
+        raise ValueError("--convert takes GLOB=COMMAND")
+
+    def convert(data: bytes) -> str:
+        with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as out:
+            path, deadline = Path(home, "input" + Path(glob).suffix), time.monotonic() + seconds
+            path.write_bytes(data)
+            filled = [word.replace("{}", str(path)) for word in words]
+            with path.open("rb") as file:
+                process = subprocess.Popen(filled, stdin=file, stdout=out, start_new_session=True)
+            try:
+                while process.poll() is None and time.monotonic() < deadline:
+                    worker.check()
+                    time.sleep(0.02)
+            finally:
+                with contextlib.suppress(OSError, AttributeError):  # Windows has no groups.
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+            if process.wait():
+                raise ValueError(f"{words[0]} failed, or took over {seconds:g} seconds")
+            out.seek(0)
+            return out.read().decode()
+
+    vars(convert)["version"] = command  # An index keeps its text for as long as this is the same.
+    return glob, convert
+
+
 # ---- The protocol -------------------------------------------------------------------------------
 
-Jobs = queue.SimpleQueue[tuple[Callable[[], str], Future[str]] | None]
 
-
-def make_server(library: Library, jobs: Jobs) -> MCPServer:
+def make_server(library: Library, worker: Worker) -> MCPServer:
     server = MCPServer("contextfilter", log_level="WARNING")
     hints = ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
     tool = server.tool(annotations=hints, structured_output=False)
 
-    async def answer(job: Callable[[], str]) -> str:
-        future: Future[str] = Future()
-        jobs.put((job, future))
-        try:
-            return encodable(await asyncio.wrap_future(future))
-        except ValueError as error:
-            message = re.sub("^also ", "wordings ", library.relative(str(error)))
-            raise ToolError(encodable(message)) from None
-
     @tool
     async def search(
+        context: Context,  # type: ignore[type-arg]
         question: str,
-        wordings: list[str] | None = None,
-        budget: Annotated[int, Field(ge=200, le=MAX_BUDGET)] = 4_000,
+        wordings: Annotated[list[str] | None, Field(max_length=10)] = None,
+        budget: Annotated[int, Field(ge=200, le=40_000)] = 4_000,
         within: list[str] | None = None,
     ) -> str:
         """Find the passages of the user's documents that answer a question, best first.
 
-        The search goes by words, not by meaning. So give the `question` as it was asked, and in
-        `wordings` always say it again in two or three ways, in the words that the manual is likely
-        to use: its technical terms, and the names of options or commands. `budget` is roughly the
-        most characters to return. `within` limits the search to some files, folders or globs.
+        Words count for much. So give the `question` as it was asked, and in `wordings` always say
+        it again in two or three ways, in the words that the manual is likely to use: its technical
+        terms, and the names of options or commands. `budget` is roughly the most characters to
+        return. `within` limits the search to some files, folders or globs.
 
-        Give the user a passage's `link`, and heed its `remarks`. If `section_goes_on`, the answer
-        may too: `read` from its `last_line` to its `section_last_line`. `also_in` names other
-        documents with that text. `unmatched` lists the question's words that no document holds:
-        try others for those.
+        Give the user a passage's `link`, and heed its `remark`. If the answer may go on, `read`
+        from its `last_line` to "section_end". `also_in` links to up to ten more copies of its
+        text. `unmatched` lists the question's words that no document holds: try others for those.
         """
-        return await answer(lambda: library.search(question, wordings or [], budget, within or []))
+        arguments = question, wordings or [], budget, within or []
+        return await worker.run(lambda: library.search(*arguments), context)
 
     @tool
     async def read(
+        context: Context,  # type: ignore[type-arg]
         source: str,
         line: Annotated[int, Field(ge=1)],
         around: Annotated[int, Field(ge=0, le=200)] = 20,
-        column: Annotated[int, Field(ge=1)] = 1,
-        last_line: int | None = None,
+        last_line: int | Literal["section_end"] | None = None,
+        start: int = 0,
     ) -> str:
         """Show a document's `line` and `around` lines on each side, or from `line` to `last_line`.
 
-        Copy `source` and `line` from a citation, and `column` if it has one. Output that is too
-        long is marked [cut]: ask for another line or column to see more.
+        Copy `source`, `line` and `start` from a citation. `start` counts characters, and finds the
+        place in a long line. Long output is marked [cut]: ask for another line or start for more.
         """
-        first, last = (line - around, line + around) if last_line is None else (line, last_line)
-        return await answer(lambda: library.read(source, first, line, last, column))
+        first, end = (line - around, line + around) if last_line is None else (line, last_line)
+        last = end if isinstance(end, int) else None
+        return await worker.run(lambda: library.read(source, first, line, last, start), context)
 
     @tool
-    async def list_documents(containing: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> str:
-        """List the documents, each as [source, title], and the files that were skipped, and why.
+    async def list_documents(
+        context: Context,  # type: ignore[type-arg]
+        containing: str = "",
+        offset: Annotated[int, Field(ge=0)] = 0,
+    ) -> str:
+        """List the documents as [source, title], and the files that were skipped as [name, why].
 
         `containing` keeps the entries with that text, in any case. A long list is cut, and
-        summed up by `folders` or `causes`: give its `next_offset` as `offset` to see more of it.
+        counted by `folders` and `suffixes`: give its `next_offset` as `offset` to see more of it.
         """
-        return await answer(lambda: library.list_documents(containing, offset))
+        return await worker.run(lambda: library.list_documents(containing, offset), context)
 
     return server
 
 
-def serve(library: Library) -> None:
-    """Talk in a second thread, so that the client is answered during a long reading.
-
-    The work stays in this one, which signals reach, so that they end a converter too.
-    """
-    jobs = Jobs()
-
-    def talk() -> None:
-        try:
-            make_server(library, jobs).run()
-        finally:
-            jobs.put(None)
-
-    threading.Thread(target=talk, daemon=True).start()
-    for job, future in iter(jobs.get, None):
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except Exception as error:
-                future.set_exception(error)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="Serve a folder to an agent, over stdio.")
-    parser.add_argument("folder")
-    parser.add_argument("--index", metavar="FILE", help="keep what was read here, for later runs")
-    add_reading_flags(parser)
-    flags = parser.parse_args()
+    add = parser.add_argument
+    add("folder")
+    add("--index", metavar="FILE", help="keep what was read here, for later runs")
+    add("--update", action="store_true", help="renew and prune the index, embed all, and exit")
+    add("--hybrid", action="store_true", help="also search by meaning, with EMBEDDING's server")
+    for name in "include", "exclude", "convert":
+        add(f"--{name}", action="append", default=[], help="as contextfilter.py takes it")
+    add("--encoding", default="UTF-8", help="of files that declare none")
+    add("--convert-timeout", metavar="SECONDS", type=float, default=60)
+    for name in "query", "passage":
+        add(f"--{name}-prefix", default="", help="for the embedder")
+    flags, worker = parser.parse_args(), Worker()
+    if not os.path.isdir(flags.folder):
+        parser.error(f"{flags.folder} is not a folder")
+    if flags.update and not flags.index:
+        parser.error("--update needs --index")
+    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & vars(signal).keys():
+        signal.signal(getattr(signal, name), lambda number, _: worker.exit(128 + number))
     try:
-        if not os.path.isdir(flags.folder):
-            raise ValueError(f"{flags.folder} is not a folder")
-        library = Library(flags)
+        library = Library(flags, worker)
+        if flags.update:
+            worker.pool.submit(worker.work, library.folder.refresh, worker.stop).result()
+        else:
+            make_server(library, worker).run()
     except ValueError as error:
         parser.error(str(error))
-    try:
-        with exit_on_signals():
-            serve(library)
-    except (SystemExit, KeyboardInterrupt):
-        os._exit(1)  # All is cleaned up, and a usual exit would wait for standard input.
+    worker.exit(0)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,16 @@ import http.client
 import json
 import re
 import sys
-import urllib.request
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as OutOfTime
 from threading import Thread
+from typing import TYPE_CHECKING
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, Request, UnknownHandler
 
-from contextfilter import ContextFilter, Settings, read_pages
+if TYPE_CHECKING or ".examples." not in getattr(__spec__, "name", ""):
+    from contextfilter import ContextFilter, Settings, read_pages
+else:  # This folder lies beside a vendored copy.
+    from ..contextfilter import ContextFilter, Settings, read_pages
 
 MAX_WORDINGS = 3
 MAX_WORDING_CHARS = 300
@@ -58,16 +62,12 @@ def chat(question: str, url: str, model: str, timeout: float) -> object:
 
 
 def post(url: str, body: object, timeout: float) -> tuple[int, bytes]:
-    request = urllib.request.Request(
-        f"{url.rstrip('/')}/chat/completions",
-        json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
-    )
+    headers = {"Content-Type": "application/json"}
+    request = Request(f"{url.rstrip('/')}/chat/completions", json.dumps(body).encode(), headers)
     # The usual opener would obey proxy variables and redirects, and so reach other servers.
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
-    opener.add_handler(urllib.request.UnknownHandler())
+    opener = OpenerDirector()
+    for handler in HTTPHandler(), HTTPSHandler(), UnknownHandler():
+        opener.add_handler(handler)
     with opener.open(request, timeout=timeout) as response:
         return response.status, response.read(MAX_REPLY_BYTES)
 
