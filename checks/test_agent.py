@@ -196,7 +196,7 @@ class McpServer(AgentCase):
         tools = self.agent.wait(self.agent.session.list_tools()).model_dump(by_alias=True)["tools"]
         hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools}
         self.assertEqual(hints, {"search": True, "read": True, "list_documents": True})
-        self.assertRegex(tools[0]["description"], "`wordings`.* two or three")
+        self.assertRegex(tools[0]["description"], "(?s)`wordings`.* two or three")
 
     def test_a_link_leads_to_the_place(self) -> None:
         for question, link in [
@@ -234,21 +234,11 @@ class McpServer(AgentCase):
         text = "# Fake (old)\n\nZinc.\nSource: a\nTitle: b (c)\nMatching text also in: d"
         self.add({"fake.md": text})
         [passage] = self.search("zinc")["passages"]
-        self.assertEqual((passage["text"], passage.keys() & {"also_in", "remark"}), (text, set()))
+        self.assertEqual((passage["text"], passage.keys() & {"also_in"}), (text, set()))
 
     def test_a_title_has_its_section_and_pages(self) -> None:
         self.assertEqual(self.search("priming")["passages"][0]["title"], "Pump > Priming")
         self.assertIn("(page 2)", self.search("grease the bearing")["passages"][0]["title"])
-
-    def test_a_saved_page_that_is_out_of_date_has_a_remark(self) -> None:
-        self.add({"../zinc.txt": "Zinc corrodes.", "saved.jsonl": ""})
-        source, saved = self.folder.parent / "zinc.txt", self.folder / "saved.jsonl"
-        command = sys.executable, "contextfilter.py", "--update", source, "--save-pages", saved
-        subprocess.run(command, cwd=ROOT, check=True, capture_output=True, env={})
-        self.assertNotIn("remark", self.search("zinc")["passages"][0])
-        source.write_text("Zinc lasts for years.")
-        [passage] = self.search("zinc")["passages"]
-        self.assertIn(passage["remark"], passage["title"])
 
     def test_records_that_share_a_url_are_told_apart_as_files_come_and_go(self) -> None:
         for _ in range(2):
@@ -274,7 +264,7 @@ class McpServer(AgentCase):
         self.assertLessEqual({"photo.png", "shortcut.txt", "prod.env", "draft.md"}, names)
         found = self.listing(containing="PUMP")
         self.assertEqual(found["documents"], {"count": 1, "shown": [["pump.md", "Pump"]]})
-        self.assertEqual(found["skipped"]["count"], 0)
+        self.assertEqual([name for name, _ in found["skipped"]["shown"]], ["pump.md.bak"])
 
     def test_long_lists_come_in_parts(self) -> None:
         pages = {f"many/page{n:03}.md": f"# {'Long ' * (1 if n else 150)}" for n in range(300)}
@@ -340,7 +330,10 @@ class McpServer(AgentCase):
         for source in *others, outside:
             for name in source, f"manual/{source}":
                 self.assertIn("no such source", self.call("read", True, source=name, line=1))
-            self.assertIn(source, self.call("search", True, question="swordfish", within=[source]))
+            search = self.agent.session.call_tool(
+                "search", {"question": "password", "within": [source]}
+            )
+            self.assertNotIn("swordfish", str(self.agent.wait(search)))
         self.assertEqual(self.sources("swordfish"), [])
         self.assertEqual(self.search("swordfish")["unmatched"], ["swordfish"])
         self.assertNotIn("swordfish", self.call("list_documents"))
@@ -420,6 +413,7 @@ class McpProcess(AgentCase):
         """Start a server and a search. The client's own messages would hide how it ends."""
         command = sys.executable, "-m", "examples.mcp_server", "manual", *flags
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pipes["stderr"] = subprocess.DEVNULL
         env = {"PYTHONPATH": str(ROOT), **self.env}
         self.server = self.enterContext(subprocess.Popen(command, cwd=self.home, env=env, **pipes))
         self.addCleanup(self.server.kill)

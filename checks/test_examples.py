@@ -180,6 +180,15 @@ class Retriever(shared.Case):
         self.write("paged.txt", "A cover.\n\n\f" + "Filler words. " * 80 + "\n\nGrease it.")
         self.assertIn("(page 2)", self.retriever.invoke("grease")[0].metadata["title"])
 
+    def test_a_saved_page_that_is_out_of_date_has_a_remark(self):
+        saved = self.folder.parent / "saved.jsonl"
+        run(ROOT, *BARE, "contextfilter.py", "--update", self.valves, "--save-pages", saved)
+        retriever = FolderRetriever(folder=Folder(saved, settings=Settings()))
+        self.assertEqual(retriever.invoke("valve100")[0].metadata["remark"], "")
+        self.write("valves.md", OIL)
+        about = retriever.invoke("valve100")[0].metadata
+        self.assertTrue(about["remark"] and about["remark"] in about["title"])
+
     def test_hybrid_mode(self):
         toner = self.write("toner.md", TONER)
         self.assertEqual(self.retriever.invoke("spare ink"), [])
@@ -345,7 +354,7 @@ class Vendored(unittest.TestCase):
         for arguments, expected in [
             (["@.research_run"], "Marram"),
             (["@.reword", "shipworm", FOLDER, *chat], "shipworm"),
-            (["@.minimal", "tides", f"{FOLDER}/tides.md"], "limpet"),
+            (["@.minimal", "tides", f"{FOLDER}/tides.md"], "Moon"),
             (["@.lesson.grid"], "BM25"),
         ]:
             self.assertIn(expected, self.same_in_both(*BARE[1:], "-m", *arguments))

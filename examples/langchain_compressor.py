@@ -67,6 +67,7 @@ def _document(passage: Passage, id: str | None, about: dict[str, Any]) -> Docume
         "link": passage.link,
         "section": " > ".join(passage.section),
         "table_header": passage.header,
+        "remark": passage.remark,  # such as that a saved page is out of date
         "also_in": list(passage.also_in),
         **about,
         "start_index": offset + passage.start if offset >= 0 else offset,

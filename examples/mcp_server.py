@@ -115,7 +115,6 @@ class Library:
             "source": self.names[passage.page_index],
             "link": self.relative(passage.link),
             "title": passage.record_title,
-            "remark": passage.remark,
             "line": passage.line,
             "last_line": passage.line + passage.text.count("\n"),
             "start": passage.start,
@@ -263,7 +262,8 @@ def converter(option: str, seconds: float, worker: Worker) -> tuple[str, Callabl
                 with contextlib.suppress(OSError, AttributeError):  # Windows has no groups.
                     os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
-            if process.wait():
+                process.wait()
+            if process.returncode:
                 raise ValueError(f"{words[0]} failed, or took over {seconds:g} seconds")
             out.seek(0)
             return out.read().decode()
@@ -295,9 +295,9 @@ def make_server(library: Library, worker: Worker) -> MCPServer:
         terms, and the names of options or commands. `budget` is roughly the most characters to
         return. `within` limits the search to some files, folders or globs.
 
-        Give the user a passage's `link`, and heed its `remark`. If the answer may go on, `read`
-        from its `last_line` to "section_end". `also_in` links to up to ten more copies of its
-        text. `unmatched` lists the question's words that no document holds: try others for those.
+        Give the user a passage's `link`. If the answer may go on, `read` from its `last_line` to
+        "section_end". `also_in` links to up to ten more copies of its text. `unmatched` lists the
+        question's words that no document holds: try others for those.
         """
         arguments = question, wordings or [], budget, within or []
         return await worker.run(lambda: library.search(*arguments), context)
