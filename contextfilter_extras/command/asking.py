@@ -15,7 +15,7 @@ from ..core import Index, Note, Query, Ranking, Selection, Settings, ask, ranker
 from ..folder.api import Folder
 from ..folder.changes import unless_oversized
 from ..folder.memory import make_question, prepare_within
-from ..reading.skipped import Skipped, note_causes
+from ..reading.skipped import Skipped, note_causes, note_each
 from .output import show, tell
 from .reading_flags import reading_options
 from .signals import exit_on_signals
@@ -24,14 +24,13 @@ if TYPE_CHECKING:
     from ..reading.formats import Contents
 
 _SLOW_SECONDS = 3
+_Prepared = tuple[Index, Callable[[Query], Ranking]]
 
 
 class Asker:
     def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self.options, self.settings, self.folder = options, settings, None
-        self.prepared: dict[
-            tuple[str, ...], tuple[Index, Callable[[Query], Ranking]]
-        ] = {}  # by `within`
+        self.prepared: dict[tuple[str, ...], _Prepared] = {}  # by `within`
         if options.index is not None:
             self.folder = Folder.from_options(
                 options.paths,
@@ -45,6 +44,10 @@ class Asker:
         """Read, and write the index or the saved pages. Return the causes of skipping."""
         with _at_work():
             return note_causes(self.folder.catch_up(True) if self.folder else self.read[1], False)
+
+    def skipped(self) -> list[Note]:
+        with _at_work():
+            return self.folder.skipped() if self.folder else note_each(self.read[1], False)
 
     def get_ready(self) -> list[Note]:
         """Do the work that needs no question. Return the notes so far."""
@@ -68,7 +71,7 @@ class Asker:
         selection.notes[:0] = self.update()
         return selection
 
-    def prepare(self, within: tuple[str, ...]) -> tuple[Index, Callable[[Query], Ranking]]:
+    def prepare(self, within: tuple[str, ...]) -> _Prepared:
         """Prepare the documents of these files, or of all. Each keeps its number among all."""
         if within not in self.prepared:
             started = time.monotonic()
@@ -81,9 +84,7 @@ class Asker:
 
     def suggest_index(self) -> None:
         if "-" not in (self.options.paths or ["-"]) and not self.options.save_pages:
-            tell(
-                "hint: that was slow; with --index FILE, later runs read only the files that change"
-            )
+            tell("hint: that was slow; with --index FILE, later runs read only what changes")
 
     @functools.cached_property
     def read(self) -> tuple[list[Contents], list[Skipped]]:
