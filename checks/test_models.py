@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import unittest
+from importlib.util import find_spec
 from pathlib import Path
 
 import test_contextfilter as shared
@@ -18,18 +19,27 @@ QUERY = "Which shellfish goes home after feeding?"  # The answer says "limpet", 
 
 @unittest.skipUnless(os.environ.get("CONTEXTFILTER_MODELS"), "CONTEXTFILTER_MODELS is not set")
 class Models(unittest.TestCase):
-    def test_embeddings_find_what_keywords_miss(self):
-        self.assertNotIn("limpet", select_passages(QUERY, PAGES, Settings()).context)
-        selection = select_passages(
-            QUERY, PAGES, Settings(mode="embeddings", embed=models.embedder())
-        )
-        self.assertEqual(selection.mode, "embeddings")
-        self.assertIn("limpet", selection.passages[0].text)
-
-    def test_embeddings_over_http_equal_those_in_process(self):
+    @classmethod
+    def setUpClass(cls):
         from sentence_transformers import SentenceTransformer, util
 
-        model = SentenceTransformer(models.EMBEDDER)
+        cls.model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+        cls.cosine = staticmethod(lambda a, b: util.cos_sim(a, b).item())
+
+    def test_meaning_finds_what_keywords_miss(self):
+        self.assertNotIn("limpet", select_passages(QUERY, PAGES, Settings()).context)
+        for mode, first in ("embeddings", 1), ("hybrid", 3):
+            found = select_passages(QUERY, PAGES, Settings(mode=mode, embed=self.model.encode))
+            self.assertEqual(found.mode, mode)
+            self.assertIn("limpet", " ".join(p.text for p in found.passages[:first]))
+
+    @unittest.skipUnless(find_spec("onnxruntime"), "onnxruntime is not installed")
+    def test_the_benchmarks_quantized_model_is_near_the_original(self):
+        for text in QUERY, *(page["raw_content"] for page in PAGES):
+            self.assertGreater(self.cosine(models.embedder()(text), self.model.encode(text)), 0.97)
+
+    def test_embeddings_over_http_equal_those_in_process(self):
+        model = self.model
 
         def respond(request):
             vectors = model.encode(request.json["input"]).tolist()
@@ -43,7 +53,7 @@ class Models(unittest.TestCase):
             (remote.context, remote.mode, remote.usage.requests), (local.context, "embeddings", 1)
         )
         for passage in remote.passages + remote.dropped:
-            cosine = util.cos_sim(model.encode(QUERY), model.encode(passage.text)).item()
+            cosine = self.cosine(model.encode(QUERY), model.encode(passage.text))
             self.assertAlmostEqual(passage.score, cosine, places=4)
 
     def test_cross_encoder_with_a_token_budget(self):

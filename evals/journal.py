@@ -15,11 +15,12 @@ _T = TypeVar("_T")
 
 
 class Journal:
-    """JSON Lines of {"format": 1, "kind", "key", "value"}. The key is a hash of the inputs."""
+    """JSON Lines of {"format": 1, "kind", "key", "value", "seconds"}. A key hashes the inputs."""
 
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path)
-        self._values: dict[str, Any] = {}
+        self._done: dict[str, tuple[Any, float]] = {}  # a value, and the seconds that it took
+        self._spared = 0.0
         self._path.parent.mkdir(parents=True, exist_ok=True)
         data = self._path.read_bytes() if self._path.exists() else b""
         if not b'{"format": '.startswith(data[:11]):
@@ -28,19 +29,27 @@ class Journal:
             # A kill can tear a line. Work whose line is no whole entry is redone.
             with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
                 entry = json.loads(line)
-                self._values[entry["key"]] = entry["value"]
+                self._done[entry["key"]] = entry["value"], float(entry.get("seconds", 0))
         self._separator = "\n" if data and not data.endswith(b"\n") else ""
+
+    def clock(self) -> float:
+        """Return seconds, as if saved work were done again. So no strategy gains by going last."""
+        return time.perf_counter() + self._spared
 
     def once(self, kind: str, inputs: object, work: Callable[[], Any]) -> Any:
         """Return what `work` gave for these inputs, running it only if it never finished."""
         key = hashlib.sha256(json.dumps([kind, inputs]).encode()).hexdigest()
-        if key not in self._values:
-            entry = {"format": 1, "kind": kind, "key": key, "value": work()}
+        if key in self._done:
+            self._spared += self._done[key][1]
+        else:
+            start, value = self.clock(), work()
+            seconds = self.clock() - start
+            entry = {"format": 1, "kind": kind, "key": key, "value": value, "seconds": seconds}
             line = json.dumps(entry, ensure_ascii=False)
             with self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
                 file.write(f"{self._separator}{line}\n")
-            self._separator, self._values[key] = "", json.loads(line)["value"]
-        return self._values[key]
+            self._separator, self._done[key] = "", (json.loads(line)["value"], seconds)
+        return self._done[key][0]
 
 
 def progress(label: str, items: Sequence[_T]) -> Iterator[_T]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from statistics import fmean
 from typing import Any
 
@@ -18,12 +17,12 @@ Report = dict[str, dict[str, dict[str, Any]]]  # set -> strategy -> figures
 
 def outcomes(label: str, name: str, tasks: list[Task], journal: Journal) -> list[Outcome]:
     """Return each task's outcome under a strategy, or raise NotRun."""
-    strategy = strategies.build(name)
+    strategy = strategies.build(name, journal)
 
     def run(query: str, pages: list[Any]) -> dict[str, Any]:
-        start = time.perf_counter()
+        start = journal.clock()
         kept, cost = strategy.select(query, pages)
-        return {"kept": kept, "seconds": time.perf_counter() - start, "cost": cost}
+        return {"kept": kept, "seconds": journal.clock() - start, "cost": cost}
 
     return [
         [

@@ -10,20 +10,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import bm25
-import contextfilter
-import jev_client
-from contextfilter import Settings, select_passages
+from contextfilter import Selection, Settings, select_passages
 
 from . import models, peer
+from .journal import Journal
 from .tasks import Page, Span, span_of
 
 OFFLINE = ["keyword", "contextual", "bm25_top10", "none", "round_robin", "gpt_researcher"]
-NAMES = [*OFFLINE, "jev", "jev_top10", "embeddings", "cross_encoder"]
+BY_VECTORS = {
+    "embeddings": Settings(mode="embeddings"),
+    "hybrid": Settings(mode="hybrid"),
+    "hybrid_0.5": Settings(mode="hybrid", hybrid_threshold=0.5),
+    "hybrid_0.7": Settings(mode="hybrid", hybrid_threshold=0.7),
+}
+NAMES = [*OFFLINE, "jev", "jev_top10", *BY_VECTORS, "cross_encoder"]
 LOGIT_MARGIN = 4  # A cross-encoder's logits have no fixed scale, so cut relative to the best.
 
-_SOURCES = [m.__file__ or "" for m in (contextfilter, bm25, jev_client, peer, models)] + [__file__]
-_CODE = hashlib.sha256(b"".join(Path(source).read_bytes() for source in _SOURCES)).hexdigest()
+_ROOT = Path(__file__).parents[1]
+_SOURCES = [*_ROOT.glob("*.py"), *_ROOT.glob("contextfilter_extras/**/*.py")]
+_SOURCES += map(Path, [peer.__file__, models.__file__, __file__])
+_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SOURCES)))).hexdigest()
 
 
 class NotRun(Exception):
@@ -35,16 +41,16 @@ class Strategy(NamedTuple):
     select: Callable[[str, list[Page]], tuple[list[Span], float]]  # kept spans, and dollars
 
 
-def build(name: str) -> Strategy:
+def build(name: str, journal: Journal) -> Strategy:
     """Return a strategy, with its model loaded so that loading is not timed, or raise NotRun."""
     try:
-        identity, select = _build(name)
+        identity, select = _build(name, journal)
     except (ImportError, OSError, ValueError) as error:
         raise NotRun(str(error)) from None
     return Strategy(f"{name} {identity} {_CODE}", select)
 
 
-def _build(name: str) -> Strategy:
+def _build(name: str, journal: Journal) -> Strategy:
     if name in ("keyword", "contextual", "none"):
         return _ours(Settings(mode=name))
     if name == "bm25_top10":
@@ -60,11 +66,11 @@ def _build(name: str) -> Strategy:
         return _ours(
             settings if name == "jev" else replace(settings, jev_min_score=0), repr(client)
         )
-    if name == "embeddings" and os.environ.get("EMBEDDING", "").strip():
+    if name in BY_VECTORS and os.environ.get("EMBEDDING", "").strip():
         embed = Settings.from_env(mode="embeddings").embed
-        return _ours(Settings(mode="embeddings", embed=embed), repr(embed))
-    if name == "embeddings":
-        return _ours(Settings(mode="embeddings", embed=models.embedder()))
+        return _ours(replace(BY_VECTORS[name], embed=embed), repr(embed))
+    if name in BY_VECTORS:
+        return _ours(replace(BY_VECTORS[name], embed=models.saved_embedder(journal)))
     if name == "cross_encoder":
         score = models.cross_encoder()
 
@@ -88,12 +94,17 @@ def _theirs(query: str, pages: list[Page]) -> tuple[list[Span], float]:
         raise NotRun(f"{type(error).__name__}: {error}") from None
 
 
+def select_or_raise(query: str, pages: list[Page], settings: Settings) -> Selection:
+    selection = select_passages(query, pages, settings)
+    for note in selection.notes:
+        if note.code == "fallback":
+            raise NotRun(note.message)
+    return selection
+
+
 def _ours(settings: Settings, identity: str = "") -> Strategy:
     def select(query: str, pages: list[Page]) -> tuple[list[Span], float]:
-        selection = select_passages(query, pages, settings)
-        for note in selection.notes:
-            if note.code == "fallback":
-                raise NotRun(note.message.partition(": ")[2])
+        selection = select_or_raise(query, pages, settings)
         return [span_of(p) for p in selection.passages], selection.usage.cost
 
     return Strategy(identity, select)

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import random
+import re
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -296,8 +297,21 @@ class Replay(Case):
         Journal(self.journal).once("k", 2, lambda: "later")
         again = Journal(self.journal)
         self.assertEqual([again.once("k", n, self.fail) for n in (1, 2)], ["kept", "later"])
+        self.journal.write_text(re.sub(', "seconds"[^}]*', "", self.journal.read_text("latin-1")))
+        self.assertEqual(Journal(self.journal).once("k", 1, self.fail), "kept")  # as 0.4.0 wrote it
         with self.refuses("not a journal"):
             Journal(self.file("zoo.json", LABELLED))
+
+    def test_modes_share_saved_vectors_and_each_is_charged_their_time(self):
+        embed = mock.Mock(side_effect=lambda text: [re.search("fish|^otters", text) is not None, 1])
+        models.embedder = lambda: embed
+        self.enter(mock.patch("time.perf_counter", lambda: embed.call_count))  # a second for each
+        path = self.file("zoo.json", LABELLED)
+        rows = self.report("replay", path, "--strategies=hybrid_0.5,hybrid")["zoo"]
+        self.assertEqual([row["precision"] for row in rows.values()], [0.75, 0.75, 1])
+        self.assertEqual([row["seconds"] for row in rows.values()], [0, 21, 21])
+        self.assertRegex(self.main("thresholds", path)[1], r"hybrid .* best +\| 100.0 / 100.0")
+        self.assertEqual(embed.call_count, 32)  # each chunk and each query
 
     def test_thresholds_table_and_picture(self):
         models.cross_encoder = lambda: (
@@ -309,7 +323,7 @@ class Replay(Case):
         self.assertRegex(
             out, r"cross-encoder +\| 10.0 / 100.0 \| within 4 of the best \| 100.0 / 100.0"
         )
-        self.assertRegex(out, r"MiniLM +\| ImportError")
+        self.assertRegex(out, r"MiniLM +\| No module")
         labels = [element.text for element in ElementTree.parse(picture).iter()]
         self.assertEqual(("cross-encoder" in labels, "MiniLM" in labels), (True, False))
         lines = ElementTree.parse(picture).findall(".//{*}polyline[@stroke-dasharray]")

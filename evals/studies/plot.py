@@ -8,7 +8,8 @@ from html import escape
 from .thresholds import RULES, USUAL_K, Point, Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = dict(zip((r[:2] for r in RULES), "#000000 #D55E00 #56B4E9 #0072B2 #009E73".split()))
+_PALETTE = "#000000 #D55E00 #56B4E9 #0072B2 #CC79A7 #009E73"
+_COLOURS = dict(zip((rule[:2] for rule in RULES), _PALETTE.split()))
 _GREY = "#555"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 50, 430
 
@@ -66,7 +67,7 @@ def svg(results: list[Result]) -> str:
 def _legend(results: list[Result]) -> list[str]:
     parts = []
     for n, (rule, *_) in enumerate(results):
-        y = 70 + 44 * n
+        y = 58 + 42 * n
         parts += [
             _line([(580, y), (610, y)], _solid(_COLOURS[rule[:2]])),
             _text(620, y + 4, rule.scorer, 'font-weight="bold"'),

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from contextfilter import Settings, select_passages
+from contextfilter import Settings
 
 from .. import metrics, models, table
 from ..journal import Journal, progress
-from ..strategies import LOGIT_MARGIN, NotRun
+from ..strategies import LOGIT_MARGIN, NotRun, select_or_raise
 from ..tasks import Span, Task, span_of
 
 Point = tuple[float, float]  # precision, recall
@@ -35,19 +34,17 @@ def _steps(low: float, high: float) -> list[float]:
     return [low + (high - low) * i / 30 for i in range(31)]
 
 
+def _within(margin: float, best: float) -> float:
+    return best - margin
+
+
 RULES = [
     Rule("BM25", "{:g} of the best", operator.mul, 0.5, _steps(0.2, 1), 25),
-    Rule("contextual", "within {:g} of the best", lambda x, best: best - x, 1, _steps(0, 2), 25),
+    Rule("contextual", "within {:g} of the best", _within, 1, _steps(0, 2), 25),
     Rule("MiniLM", "above {:g}", lambda x, best: x, 0.42, _steps(0, 0.9), 10),
     Rule("MiniLM", "{:g} of the best", operator.mul, 0.8, _steps(0.3, 1), 10),
-    Rule(
-        "cross-encoder",
-        "within {:g} of the best",
-        lambda x, best: best - x,
-        LOGIT_MARGIN,
-        _steps(0, 15),
-        10,
-    ),
+    Rule("hybrid", "{:g} of the best", operator.mul, 0.6, _steps(0.25, 1), 25),
+    Rule("cross-encoder", "within {:g} of the best", _within, LOGIT_MARGIN, _steps(0, 15), 10),
 ]
 
 
@@ -58,40 +55,26 @@ class Result(NamedTuple):
     top_k: list[Point]  # for k = 1 to the rule's cap, so that both curves may keep as many
 
 
-def _cosines() -> models.Scorer:
-    vectors: dict[str, list[float]] = {}  # Tasks share pages, and this study reports no times.
-
-    def score(query: str, texts: list[str]) -> list[float]:
-        if new := [text for text in dict.fromkeys([query, *texts]) if text not in vectors]:
-            vectors.update(zip(new, models.embedder()(new)))  # of length 1
-        return [math.fsum(map(operator.mul, vectors[query], vectors[text])) for text in texts]
-
-    return score
-
-
 def _settings(scorer: str, journal: Journal) -> Settings:
     if scorer in ("BM25", "contextual"):
         return Settings(mode="keyword" if scorer == "BM25" else scorer, passthrough_chars=0)
-    name, score = models.EMBEDDER, _cosines()
-    if scorer == "cross-encoder":
-        name, score = (
-            models.CROSS_ENCODER,
-            lambda query, texts: models.cross_encoder()(query, texts),
-        )
+    if scorer in ("MiniLM", "hybrid"):
+        mode = "embeddings" if scorer == "MiniLM" else scorer
+        return Settings(mode=mode, embed=models.saved_embedder(journal), passthrough_chars=0)
 
     def saved(query: str, texts: list[str]) -> list[float]:
-        work = functools.partial(score, query, texts)
-        return list(journal.once("scores", [name, query, texts], work))
+        inputs = [models.CROSS_ENCODER, query, texts]
+        return list(journal.once("scores", inputs, lambda: models.cross_encoder()(query, texts)))
 
     return Settings(mode="custom", scorer=saved, passthrough_chars=0)
 
 
 def _rank(task: Task, settings: Settings) -> Ranked:
-    selection = select_passages(*task.calls[0], settings)
-    if selection.mode != settings.mode and selection.passages:
-        raise NotRun(selection.notes[-1].message.partition(": ")[2])
+    """Go by the score alone. The product also keeps some chunks for other causes."""
+    selection = select_or_raise(*task.calls[0], settings)
     chunks = selection.passages + selection.dropped
-    return [(p.score, span_of(p)) for p in chunks if p.score is not None]
+    scored = [(p.score, span_of(p)) for p in chunks if p.score is not None]
+    return sorted(scored, key=lambda row: -row[0])
 
 
 def _keep(ranked: Ranked, rule: Rule, setting: float) -> list[Span]:
@@ -124,13 +107,13 @@ def study(sets: dict[str, list[Task]], journal: Journal) -> tuple[list[Result], 
     """Return a result for each rule, and for each scorer that could not run, why."""
     results, not_run = [], {}
     for scorer in dict.fromkeys(rule.scorer for rule in RULES):
-        settings = _settings(scorer, journal)
         try:
+            settings = _settings(scorer, journal)
             ranked = [
                 [(task, _rank(task, settings)) for task in progress(f"{label} {scorer}", tasks)]
                 for label, tasks in sets.items()
             ]
-        except NotRun as error:
+        except (NotRun, ImportError, OSError) as error:
             not_run[scorer] = str(error)
             continue
         results += [_trace(ranked, rule) for rule in RULES if rule.scorer == scorer]
