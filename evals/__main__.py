@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "fit": "fit contextual mode's weights, and test each signal on left-out sets",
         "abstain": "test whether the best score tells that there is no answer",
         "speed": "time the offline modes beside GPT Researcher, bm25s and rank_bm25",
-        "index": "time the command with and without an index, and compare its answers",
+        "index": "measure the command with an index, and compare its answers with none",
         "transport": "time the Jev client beside GPT Researcher's, on loopback",
     }.items():
         add = commands.add_parser(name, help=purpose, description=purpose).add_argument
@@ -51,35 +51,22 @@ def _parser() -> argparse.ArgumentParser:
         elif name == "speed":
             add("files", metavar="FILE", nargs="*", help="labelled sets (the report, on data/fit)")
         elif name == "index":
-            add("folder", type=Path, help="a manual in HTML, or with --only answers any folder")
+            add("folder", type=Path, help="any folder; it is only read")
             add("--questions", metavar="FILE", help="JSON Lines of query, also and answers")
             add("--only", choices=["speed", "answers"], help="run one half")
-            add(
-                "--times", type=_positive, default=10, help="copies in a large folder (%(default)s)"
-            )
+            add("--times", type=_positive, default=10, help="the larger size (%(default)s)")
+            add("--beside", type=Path, metavar="FOLDER", help="also time the release in this")
         elif name != "transport":
-            add(
-                "files", metavar="FILE", nargs="+", help="a run, labelled set, SQuAD file or folder"
-            )
+            add("files", metavar="FILE", nargs="+", help="a run, a labelled or SQuAD set, a folder")
         if name in ("replay", "judge", "thresholds"):
-            add(
-                "--limit",
-                type=_positive,
-                metavar="N",
-                help="use each set's first N answerable tasks",
-            )
+            add("--limit", type=_positive, metavar="N", help="each set's first N answerable tasks")
             add("--journal", default="results/journal.jsonl", help="finished work (%(default)s)")
         if name in ("replay", "judge"):
             usual = strategies.OFFLINE if name == "replay" else ["keyword", "contextual"]
             choices = f"from {', '.join(strategies.NAMES)} (default: {', '.join(usual)})"
             add("--strategies", type=_strategies, default=usual, metavar="A,B", help=choices)
-            add(
-                "--baseline",
-                choices=strategies.NAMES,
-                default="keyword",
-                metavar="NAME",
-                help="the strategy to compare with (%(default)s)",
-            )
+            base = "the strategy to compare with (%(default)s)"
+            add("--baseline", choices=strategies.NAMES, default="keyword", metavar="A", help=base)
             add("--json", action="store_true", help="print {set: {strategy: figures}}")
         if name == "judge":
             add("--base-url", required=True, help="ends in /v1; it is sent OPENAI_API_KEY, if set")
@@ -113,14 +100,9 @@ def _compare(options: argparse.Namespace) -> None:
     if options.command == "replay":
         report, show = replay.replay(sets, names, baseline, journal), replay.show
     else:
+        key = os.getenv("OPENAI_API_KEY", "")
         writer, rater = (
-            judge.Chat(
-                options.base_url,
-                os.getenv("OPENAI_API_KEY", ""),
-                model,
-                options.max_tokens,
-                journal,
-            )
+            judge.Chat(options.base_url, key, model, options.max_tokens, journal)
             for model in (options.model, options.judge_model or options.model)
         )
         report, show = judge.judge_all(sets, names, baseline, writer, rater, journal), judge.show
@@ -133,9 +115,11 @@ def _compare(options: argparse.Namespace) -> None:
 def _index(options: argparse.Namespace) -> None:
     from .studies import index
 
-    questions = index.load(options.questions) if options.questions else index.QUESTIONS
-    if options.only != "answers":  # First, since a child's peak memory starts from its parent's.
-        index.speed(options.folder, questions, options.times)
+    questions = index.load(options.questions) if options.questions else index.draw(options.folder)
+    if not questions:
+        raise ValueError("there are no questions; give some with --questions")
+    if options.only != "answers":
+        index.speed(options.folder, questions, options.times, options.beside)
     if options.only != "speed":
         index.answers(options.folder, questions)
 
@@ -187,9 +171,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(table.printable(f"evals: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print(
-            "evals: interrupted; work that reached the journal will not be redone", file=sys.stderr
-        )
+        print("evals: interrupted; the journal keeps the work that was finished", file=sys.stderr)
         return 130
     finally:
         logging.getLogger("contextfilter").disabled = False

@@ -16,9 +16,9 @@ CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 @functools.cache
 def embedder() -> Callable[[str], list[float]]:
     """Take one text at a time, since a quantized model's result depends on its whole batch."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    import onnxruntime  # type: ignore[import, unused-ignore]
+    from huggingface_hub import hf_hub_download  # type: ignore[import, unused-ignore]
+    from tokenizers import Tokenizer  # type: ignore[import, unused-ignore]
 
     tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
     tokenizer.enable_truncation(256)

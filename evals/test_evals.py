@@ -9,6 +9,7 @@ import os
 import random
 import re
 import tempfile
+import unittest
 from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
@@ -152,13 +153,9 @@ class Files(Case):
 
     def test_a_built_set_keeps_each_answer_where_its_evidence_says(self):
         def paragraph(text, answer):
-            found = [
-                {"text": answer, "answer_start": text.index(answer) + 1}
-            ]  # one out, as some are
-            return {
-                "context": text,
-                "qas": [{"id": answer, "question": f"{answer}?", "answers": found}],
-            }
+            found = {"text": answer, "answer_start": text.index(answer) + 1}  # one out, as some are
+            qa = {"id": answer, "question": f"{answer}?", "answers": [found]}
+            return {"context": text, "qas": [qa]}
 
         long = [paragraph("filler " * 7000 + "kelp", "kelp"), paragraph("x " * 999 + "eel", "eel")]
         articles = [
@@ -347,17 +344,20 @@ def chat(text):
 
 
 class Index(Case):
-    def test_it_counts_the_answers_with_an_index_and_without(self):
+    @unittest.skipUnless(os.path.exists("/proc/self/io"), "only Linux counts the bytes written")
+    def test_it_compares_answers_and_its_copies_all_differ(self):
+        self.enter(mock.patch("time.sleep"))
         (self.folder / "docs").mkdir()
         for one in PAGES:
             (self.folder / "docs" / f"{one['url']}.txt").write_text(one["raw_content"], "utf-8")
         lines = [{"query": "herons", "answers": [x]} for x in ("herons WADE", "herons fly")]
         (self.folder / "q").write_text("\n".join(map(json.dumps, lines)), "utf-8")
-        arguments = "index", self.folder / "docs", "--questions", self.folder / "q"
-        self.assertRegex(
-            self.main(*arguments, "--only=answers")[1], r"keyword +\| 2 +\| 2 +\| 1 +\| 1 "
-        )
-        self.assertIn("no HTML pages", self.main(*arguments)[2])
+        arguments = "index", self.folder / "docs", "--times=3", "--questions"
+        out = self.main(*arguments, self.folder / "q", "--only=answers")[1]
+        self.assertRegex(out, r"keyword +\| 2 +\| 2 +\| 1 +\| 1 ")
+        out = self.main(*arguments, self.file("one", lines[0]), "--only=speed")[1]
+        one, three = map(int, re.findall(r"--update, vectors .* (\d+) +\|\n", out))
+        self.assertGreaterEqual(three - one, 2 * 30)
 
 
 class Judge(Case):
@@ -393,14 +393,8 @@ class Judge(Case):
         self.assertEqual(
             [rows[name]["passages"]["share"] for name in ("none", "round_robin")], [None, 0]
         )
-        duel = {
-            "baseline": "round_robin",
-            "wins": 2,
-            "ties": 0,
-            "losses": 0,
-            "unreadable": 0,
-            "p": 0.5,
-        }
+        counts = {"wins": 2, "ties": 0, "losses": 0, "unreadable": 0}
+        duel = {"baseline": "round_robin", **counts, "p": 0.5}
         self.assertEqual((rows["keyword"]["versus"], list(rows["jev"])), (duel, ["not_run"]))
         self.assertEqual({request.path for request in server.requests}, {"/v1/chat/completions"})
         self.assertFalse(

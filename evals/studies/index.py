@@ -1,25 +1,27 @@
-"""What an index saves and costs: the command's CPU time with and without one, and its answers."""
+"""What an index costs, at a folder's size and many times that, and whether it changes answers."""
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
+import random
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import contextfilter
-from contextfilter import Settings
+from contextfilter import Settings, read_pages
 from contextfilter_extras import Folder
 
 from .. import table
+from ..journal import progress
+from . import metered
 
 
 class Question(NamedTuple):
@@ -29,22 +31,37 @@ class Question(NamedTuple):
 
 
 class Cost(NamedTuple):
-    seconds: float  # of CPU
-    megabytes: float  # at the peak
+    seconds: float  # of CPU, less the embedder's
+    peak: float  # bytes of memory
+    written: float  # bytes, to any file
+    embedded: float  # texts
 
 
-QUESTIONS = [  # for the PostgreSQL manual
-    Question("How do I stop autovacuum for one table?", ("autovacuum_enabled storage parameter",)),
-    Question("what is the default port", ("TCP port that the server listens on",)),
-    Question("Can an index be built without locking out writes?", ("create index concurrently",)),
-    Question("restore a backup to a point in time", ("recovery target time, WAL archive",)),
-    Question("Which privilege is needed to truncate a table?", ("TRUNCATE permission",)),
-    Question("how large can a text value be", ("longest character string that can be stored",)),
-    Question("find the queries that are waiting for a lock", ("pg_locks granted false",)),
-]
+class Subject(NamedTuple):
+    """A release, and what it is asked about. Its own folder has its index, and a log to add to."""
+
+    name: str
+    release: Path
+    own: Path
+    folder: Path
+
+    def run(self, *arguments: str, indexed: bool = True) -> Cost:
+        command = [sys.executable, "-B", metered.__file__, "--mode=keyword"]
+        command += ["--embed=__main__:embed"] * ("--mode=hybrid" in arguments)
+        command += [f"--index={self.own}.index"] * indexed
+        command += [*arguments, str(self.folder), str(self.own)]
+        variables = {**os.environ, "PYTHONPATH": str(self.release)}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
+        if done.returncode:
+            raise ValueError(f"{' '.join(command)} failed: {done.stderr.strip()}")
+        return Cost(*map(float, done.stdout.split()))
+
+
+_HERE = Path(__file__).parents[2]
+_MODES = "keyword", "contextual", "hybrid"
 _TIMED = 7  # questions
-_LONG_PAGES = 8
 _BUDGET = 4_000
+_LOG = "".join(f"Entry {n}: the nightly job ended.\n" for n in range(1000))
 
 
 def load(path: str) -> list[Question]:
@@ -59,127 +76,108 @@ def load(path: str) -> list[Question]:
         ) from None
 
 
-def speed(folder: Path, questions: list[Question], times: int) -> None:
-    """Every run is a new process. The folder is copied, so that one file can be changed."""
-    if not any(folder.rglob("*.html")):
-        raise ValueError(f"{folder} has no HTML pages")
-    questions, rows = questions[:_TIMED], []
+def draw(folder: Path) -> list[Question]:
+    """Make do with seeded excerpts of the folder. The next excerpt stands for another wording."""
+    text = " ".join(page["raw_content"] for page in read_pages(folder))
+    pairs = re.findall(r"(\w.{40,60}\w)\W+(\w.{40,60}\w)\b", " ".join(text.split()))
+    return [Question(a, (b,)) for a, b in random.Random(0).sample(pairs, min(50, len(pairs)))]
+
+
+def speed(folder: Path, questions: list[Question], times: int, other: Path | None) -> None:
+    """Every run is a new process. The subjects take turns, since a machine's pace drifts."""
+    if other and not (other / "contextfilter.py").is_file():
+        raise ValueError(f"{other} has no contextfilter.py")
+    costs: dict[tuple[Subject, str], list[Cost]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        manual, long, copies, varied = (Path(scratch, x) for x in ("a", "long", "copies", "varied"))
-        shutil.copytree(folder, manual)
-        _join_pages(manual, long)
-        _multiply(manual, copies, times, lambda markup, n: markup)
-        # Nearly every chunk has this word, so nearly none is a copy of another.
-        _multiply(manual, varied, times, lambda markup, n: markup.replace(b" the ", b" the%d " % n))
+        one = Subject("1", _HERE, Path(scratch, "one"), folder)
+        many = Subject(str(times), _HERE, Path(scratch, "many"), folder)
+        others = [Subject(f"1, by {other}", other, Path(scratch, "other"), folder)] if other else []
+        subjects = [one, many, *others]
+        text_bytes = [_lay_out(x, times - 1 if x is many else 0) for x in subjects]
         time.sleep(3)  # Until then, the index does not trust these files' times.
-        rows += _beside_unindexed("the manual", manual, questions)
-        rows += _beside_unindexed(f"in {_LONG_PAGES} long pages", long, questions)
-        for name, large in ("copies", copies), ("varied copies", varied):
-            rows += _beside_one(f"{times} {name}", large, manual, questions)
-        table.show(["folder", "run", "CPU", "ratio", "peak memory"], rows)
-        sizes = [_sizes(x) for x in (manual, long)]
-    table.show(
-        ["folder", "characters", "index", "over the text's bytes"],
-        [[name, *size] for name, size in zip(["the manual", "in long pages"], sizes)],
-    )
+        sizes = [_build(x, size, costs) for x, size in zip(subjects, text_bytes)]
+        for number, question in enumerate(progress("questions", questions[:_TIMED])):
+            for run, arguments in _runs(question, number).items():
+                for subject in subjects:
+                    if subject not in others or "--mode=hybrid" not in arguments:
+                        costs[subject, run].append(subject.run(*arguments))
+        for subject in subjects:
+            (subject.own / "log.txt").write_text(f"{_LOG}One more line.\n", "utf-8")
+            costs[subject, "keyword, a line added"] = [subject.run("--", questions[0].query)]
+        costs[one, "keyword, no index"] = [one.run("--", questions[0].query, indexed=False)]
+    _show(costs, subjects)
+    table.show(["size", "text", "index", "over the text", "vectors", "bytes for each"], sizes)
 
 
-def _beside_unindexed(name: str, folder: Path, questions: list[Question]) -> list[list[str]]:
-    index, query = ["--index", f"{folder}.index"], questions[0].query
-    plain = _cost(query, folder)
-    first = _cost(query, folder, *index)
-    asked = _median([_cost(x.query, folder, *index) for x in questions])
-    richer = _median([_cost(*_reworded(x), folder, *index) for x in questions])
-    plain = _median([plain, _cost(query, folder)])  # The machine's pace drifts.
-    plain_richer = _cost(*_reworded(questions[0]), folder)
-    pages = sorted(folder.rglob("*.html"), key=lambda page: page.stat().st_size)
-    page = pages[len(pages) // 2]
-    page.write_bytes(page.read_bytes().replace(b" is ", b" was "))
-    changed = _cost(query, folder, *index)
-    return [
-        _row(name, "no index", plain, ""),
-        _row("", "a question", asked, f"{plain.seconds / asked.seconds:.0f} times as fast"),
-        _row(
-            "",
-            "contextual, reworded",
-            richer,
-            f"{plain_richer.seconds / richer.seconds:.0f} times as fast",
-        ),
-        _row("", "the first run", first, f"{first.seconds / plain.seconds:.2f} of no index"),
-        _row("", "one changed file", changed, f"{changed.seconds / plain.seconds:.2f} of no index"),
-    ]
+def _lay_out(subject: Subject, copies: int) -> int:
+    """Write its log and its copies, and compile it as if installed. Return the bytes of text."""
+    compileall.compile_dir(subject.release, maxlevels=0, quiet=2)
+    compileall.compile_dir(subject.release / "contextfilter_extras", quiet=2)
+    texts = [page["raw_content"] for page in read_pages(subject.folder)]
+    files = {"log.txt": _LOG}
+    for copy in range(copies):  # Each line gets a mark, or its chunk would be dropped as a copy.
+        for number, text in enumerate(texts):
+            files[f"{copy}-{number}.md"] = re.sub(r".{0,200}\w\b", rf"\g<0> c{copy}", text)
+    subject.own.mkdir()
+    for name, text in files.items():
+        (subject.own / name).write_text(text, "utf-8", "replace")
+    return sum(len(text.encode(errors="replace")) for text in [*texts, *files.values()])
 
 
-def _beside_one(name: str, large: Path, one: Path, questions: list[Question]) -> list[list[str]]:
-    _cost("--update", large, "--index", f"{large}.index")
-    pairs = [[_cost(x.query, y, "--index", f"{y}.index") for y in (large, one)] for x in questions]
-    ours, theirs = (_median(list(column)) for column in zip(*pairs))
-    return [_row(name, "a question", ours, f"{ours.seconds / theirs.seconds:.2f} of the manual's")]
+def _build(subject: Subject, text: int, costs: dict[tuple[Subject, str], list[Cost]]) -> list[str]:
+    """Make its index, and then its vectors. Return a row of their sizes."""
+    costs[subject, "--update"] = [subject.run("--update")]
+    size = os.path.getsize(f"{subject.own}.index")
+    row = [subject.name, f"{text / 1e6:.1f} MB", f"{size / 1e6:.1f} MB", f"{size / text:.2f}"]
+    if subject.release is not _HERE:
+        return [*row, "", ""]
+    cost = subject.run("--update", "--mode=hybrid")
+    costs[subject, "--update, vectors"] = [cost]
+    added = os.path.getsize(f"{subject.own}.index") - size
+    return [*row, f"{cost.embedded:,.0f}", f"{added / max(1, cost.embedded):.0f}"]
 
 
-def _reworded(question: Question) -> list[str]:
-    return [question.query, "--mode=contextual", *(f"--also={x}" for x in question.also)]
+def _runs(question: Question, number: int) -> dict[str, list[str]]:
+    runs, also = {}, [f"--also={x}" for x in question.also]
+    for mode in _MODES:
+        runs[mode] = [f"--mode={mode}", "--", question.query]
+        runs[f"{mode}, reworded"] = [*also, *runs[mode]]
+        runs[f"{mode}, no match"] = [f"--mode={mode}", f"zqxjv{'k' * number} vxqzj"]
+    return runs
 
 
-def _row(name: str, run: str, cost: Cost, ratio: str) -> list[str]:
-    return [name, run, f"{cost.seconds:.2f} s", ratio, f"{cost.megabytes:.0f} MB"]
-
-
-def _median(costs: list[Cost]) -> Cost:
-    return Cost(median(x.seconds for x in costs), max(x.megabytes for x in costs))
-
-
-def _cost(*arguments: object) -> Cost:
-    """Run the command with its modules compiled, as they are once installed."""
-    command = [sys.executable, "-m", "contextfilter", "--mode=keyword", *map(str, arguments)]
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-    home, quiet = Path(contextfilter.__file__).parent, subprocess.DEVNULL
-    with subprocess.Popen(command, cwd=home, env=variables, stdout=quiet, stderr=quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise ValueError(f"this failed: {' '.join(command)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
-
-
-def _join_pages(folder: Path, target: Path) -> None:
-    pages = sorted(folder.rglob("*.html"))
-    target.mkdir()
-    for n in range(_LONG_PAGES):
-        with open(target / f"part{n}.html", "wb") as file:
-            file.write(b'<!doctype html><meta charset="utf-8"><title>Part %d</title><body>' % n)
-            for page in pages[n::_LONG_PAGES]:
-                file.write(re.sub(rb"(?s)\A.*?<body[^>]*>|</body>.*", b"", page.read_bytes()))
-
-
-def _multiply(folder: Path, target: Path, times: int, vary: Callable[[bytes, int], bytes]) -> None:
-    for n in range(times):
-        for page in shutil.copytree(folder, target / f"v{n}").rglob("*.html"):
-            page.write_bytes(vary(page.read_bytes(), n))
-
-
-def _sizes(folder: Path) -> list[str]:
-    text = "".join(page["raw_content"] for page in contextfilter.read_pages(folder))
-    size = os.path.getsize(f"{folder}.index")
-    return [f"{len(text):,}", f"{size / 1e6:.1f} MB", f"{size / len(text.encode()):.2f}"]
+def _show(costs: dict[tuple[Subject, str], list[Cost]], subjects: list[Subject]) -> None:
+    """Give the median time of each run, and the most of all else."""
+    seconds = {key: median(x.seconds for x in each) for key, each in costs.items()}
+    rows = []
+    for subject, run in sorted(costs, key=lambda key: subjects.index(key[0])):
+        taken, most = seconds[subject, run], Cost(*map(max, zip(*costs[subject, run])))
+        ratios = [f"{taken / seconds[subjects[0], base]:.2f}" for base in ("keyword", run)]
+        amounts = f"{most.peak / 1e6:.0f} MB", f"{most.written:,.0f}", f"{most.embedded:,.0f}"
+        rows.append([subject.name, run, f"{taken:.2f} s", *ratios, *amounts])
+    bases = "over keyword at size 1", "over itself at size 1"
+    table.show(["size", "run", "CPU", *bases, "peak", "bytes written", "texts embedded"], rows)
 
 
 def answers(folder: Path, questions: list[Question]) -> None:
     """Count the contexts that an index leaves the same, and those that hold a labelled answer."""
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        for mode in "keyword", "contextual":
-            settings, index = Settings(mode=mode, budget=_BUDGET), Path(scratch, "index")
-            both = Folder(folder, settings=settings), Folder(folder, index=index, settings=settings)
+        for mode in progress("modes", _MODES):
+            settings = Settings(mode=mode, budget=_BUDGET, embed=metered.embed)
+            both = [Folder(folder, index=x, settings=settings) for x in (None, f"{scratch}/index")]
+            for each in both:
+                each.refresh()
             for reworded in [False, True] if any(x.also for x in questions) else [False]:
-                counts = _compare(both, questions, reworded)
-                rows.append([mode + ", reworded" * reworded, len(questions), *counts])
-    header = ["mode", "questions", "the same context", "answers with no index", "with one"]
-    shown = len(header) if any(x.answers for x in questions) else 3
-    table.show(header[:shown], [row[:shown] for row in rows])
+                same, *found = _compare(both, questions, reworded)
+                # The stand-in knows no meaning, so what it finds would say nothing.
+                is_real = mode != "hybrid" and any(x.answers for x in questions)
+                counts = len(questions), same, *(found if is_real else ["", ""])
+                rows.append([mode + ", reworded" * reworded, *counts])
+    table.show(["mode", "questions", "the same context", "answers with no index", "with one"], rows)
 
 
-def _compare(both: tuple[Folder, Folder], questions: list[Question], reworded: bool) -> list[int]:
+def _compare(both: list[Folder], questions: list[Question], reworded: bool) -> list[int]:
     plain, indexed = (
         [folder.select(x.query, also=x.also if reworded else ()).context for x in questions]
         for folder in both

@@ -10,7 +10,7 @@ from .thresholds import RULES, USUAL_K, Point, Result
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = "#000000 #D55E00 #56B4E9 #0072B2 #CC79A7 #009E73"
 _COLOURS = dict(zip((rule[:2] for rule in RULES), _PALETTE.split()))
-_GREY = "#555"
+_GREY, _CENTRED, _GRID = "#555", 'text-anchor="middle"', 'stroke="#ddd"'
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 50, 430
 
 
@@ -34,22 +34,14 @@ def svg(results: list[Result]) -> str:
         f'<title>{title}</title><rect width="800" height="480" fill="white"/>',
         _text(_LEFT, 28, title, 'font-size="16" font-weight="bold"'),
         _text((_LEFT + _RIGHT) / 2, 468, "Recall (%)"),
-        _text(
-            -(_TOP + _BOTTOM) / 2,
-            20,
-            "Precision (%)",
-            'text-anchor="middle" transform="rotate(-90)"',
-        ),
+        _text(-(_TOP + _BOTTOM) / 2, 20, "Precision (%)", f'{_CENTRED} transform="rotate(-90)"'),
     ]
     for tenth in xs:
         x = place((0, tenth / 10))[0]
-        parts += [_line([(x, _TOP), (x, _BOTTOM)], 'stroke="#ddd"'), _text(x, 448, str(10 * tenth))]
+        parts += [_line([(x, _TOP), (x, _BOTTOM)], _GRID), _text(x, 448, str(10 * tenth))]
     for tenth in ys:
         y = place((tenth / 10, 0))[1]
-        parts += [
-            _line([(_LEFT, y), (_RIGHT, y)], 'stroke="#ddd"'),
-            _text(44, y + 4, str(10 * tenth)),
-        ]
+        parts += [_line([(_LEFT, y), (_RIGHT, y)], _GRID), _text(44, y + 4, str(10 * tenth))]
     # Two rules may share a scorer. Its ranking is drawn once, in the colour of the later rule.
     for rule, _, _, top_k in {result.rule.scorer: result for result in results}.values():
         colour = _COLOURS[rule[:2]]
@@ -95,7 +87,7 @@ def _dashed(colour: str) -> str:
     return f'stroke="{colour}" stroke-width="1.5" stroke-dasharray="5 4"'
 
 
-def _text(x: float, y: float, words: str, more: str = 'text-anchor="middle"') -> str:
+def _text(x: float, y: float, words: str, more: str = _CENTRED) -> str:
     return f'<text x="{x}" y="{y}" {more}>{escape(words)}</text>'
 
 

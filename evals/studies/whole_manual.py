@@ -94,13 +94,8 @@ def _start_up() -> None:
     }
     seconds = {}
     for name, arguments in commands.items():
-        start = partial(
-            subprocess.run,
-            [sys.executable, *arguments],
-            input=b"q",
-            capture_output=True,
-            check=True,
-        )
+        command = [sys.executable, *arguments]
+        start = partial(subprocess.run, command, input=b"q", capture_output=True, check=True)
         seconds[name] = median(_seconds(start) for _ in range(15))
     bare = min(seconds.values())
     rows = [[name, f"{1000 * x:.0f} ms", f"{x / bare:.1f}x"] for name, x in seconds.items()]
