@@ -43,7 +43,7 @@ _KINDS = [
     (
         ["private-key"],
         r"""private-key \s*\( ( (?: (?:\n\#[ ]|[^\#]){0,200}
-            \# [0-9A-F\n] (?:\n\#[ ]|[^\#]){0,9000} \# )+ )    # hexadecimal, perhaps in a comment""",
+            \# [0-9A-F\n] (?:\n\#[ ]|[^\#]){0,9000} \# )+ )    # hex, perhaps in a comment""",
     ),
     (["AGE-SECRET-KEY"], r"( AGE-SECRET-KEY-[A-Z0-9-]{50,} )"),
     # WireGuard and DNSSEC

@@ -12,6 +12,7 @@ import tracemalloc
 from email.message import EmailMessage
 from unittest import mock
 
+from ..folder.api import Folder
 from ..reading.files import read_files
 from ..reading.options import Options
 from ..reading.skipped import Skipped, note_each
@@ -24,11 +25,12 @@ from .support import (
 
 
 class Folders(FilesCase):
-    def skipped(self, *arguments):
-        """Return the message of each note on a skipped file, and the lines that summarise them."""
-        _, out, err = self.main("q", self.folder, "--json", *arguments)
-        notes = [x["message"] for x in json.loads(out)["notes"] if x["code"] == "file_skipped"]
-        return notes, [line for line in err.splitlines() if "file_skipped" in line]
+    def skipped(self):
+        return [note.message for note in Folder(self.folder).skipped()]
+
+    def causes(self, *arguments):
+        err = self.main("q", self.folder, *arguments)[2]
+        return [line for line in err.splitlines() if "file_skipped" in line]
 
     def test_generated_files_are_skipped_with_a_note_unless_named(self):
         generated = {
@@ -41,7 +43,7 @@ class Folders(FilesCase):
         paths = {name: self.file(name, text) for name, text in {**generated, **others}.items()}
         self.assertCountEqual(self.contents(self.folder), others.values())
         self.assertIn("twin", self.contents(self.folder, exclude="*.html"))
-        notes = "\n".join(self.skipped()[0])
+        notes = "\n".join(self.skipped())
         for name in generated:
             self.assertIn(paths[name], notes)
             self.assertTrue(self.contents(paths[name]))
@@ -50,7 +52,7 @@ class Folders(FilesCase):
         for n in range(13):
             self.file(f"{n}.pdf", "%PDF-1.5"), self.file(f"{n}.txt", b"caf\xe9")
             self.file(f"{n}.png", b"\x89PNG" + bytes(40)), self.file(f"{n}.json", "\n" * n + "{")
-        notes, lines = self.skipped()
+        notes, lines = self.skipped(), self.causes()
         with self.assertLogs(LOG, "WARNING") as logs:
             cf.read_pages(self.folder)
         self.assertEqual(len(set(notes)), 52)
@@ -99,8 +101,8 @@ class Folders(FilesCase):
         program = f"'{sys.executable}' -IS -c 'import sys; print(open(sys.argv[1]).read()[5:])'"
         out = self.main("q", self.folder, f"--convert=*.pdf={program} {{}}")[1]
         self.assertEqual(re.findall("Content: (.*)", out), ["otter", "owl"])
-        notes, (line,) = self.skipped(f"--convert=*.pdf='{self.folder / 'no-such-tool'}'")
-        self.assertEqual((len(notes), "no-such-tool" in line), (2, True))
+        (line,) = self.causes(f"--convert=*.pdf='{self.folder / 'no-such-tool'}'")
+        self.assertRegex(line, r"\b2 files.*no-such-tool")
         for option in "*.pdf", "*.pdf=", "*.pdf='tool":
             self.assertEqual(self.main("q", path, "--convert", option)[:2], (2, ""))
 
@@ -126,7 +128,7 @@ class Folders(FilesCase):
         body, attached = cf.read_pages(path)
         self.assertEqual((body["title"], "12, café." in body["raw_content"]), ("Census", True))
         self.assertEqual((attached["url"], attached["raw_content"]), (f"{path}#n.html.gz", "owl"))
-        self.assertRegex(*self.skipped()[0], "a.eml#scan.pdf.*--convert")
+        self.assertRegex(*self.skipped(), "a.eml#scan.pdf.*--convert")
         self.assertEqual(self.contents(path, convert={"*.pdf": bytes.decode})[2], "%PDF-")
 
     def test_a_damaged_or_endless_wrapping_loses_only_itself(self):
@@ -136,7 +138,7 @@ class Folders(FilesCase):
         self.file("a" + ".gz" * 9, data), self.file("owl.txt", "owl")
         for name in "b.gz", "c.docx", "d.xlsx":
             self.file(name, data[:20])
-        self.assertEqual((self.contents(self.folder), len(self.skipped()[0])), (["owl"], 4))
+        self.assertEqual((self.contents(self.folder), len(self.skipped())), (["owl"], 4))
 
 
 class Files(FilesCase):

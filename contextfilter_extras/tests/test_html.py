@@ -426,7 +426,7 @@ class Charsets(Case):
     def test_a_failure_names_its_cause(self):
         for data, cause in {
             b"<meta charset=utf-8>\xe9": "declares: 'utf-8'",
-            b"\xe9": "--encoding",
+            b"\xe9": "not UTF-8",
             "<p>An otter eats fish.".encode("utf-16-le"): "UTF-16",
         }.items():
             self.assertRaisesRegex(Refused, cause, html.decode, data, "UTF-8")

@@ -12,6 +12,7 @@ import textwrap
 import unittest
 from email.message import EmailMessage
 
+from ..folder.api import Folder
 from .support import LOG, FilesCase, cf
 
 RANDOM = random.Random(0).randbytes(200)
@@ -165,8 +166,7 @@ class Folders(FilesCase):
         ):
             self.file(name, "package")
         self.file("venv/guide.md", "otter")
-        data = json.loads(self.main("q", self.folder, "--json")[1])
-        self.assertEqual([passage["text"] for passage in data["passages"]], ["otter"])
-        self.assertEqual([note["code"] for note in data["notes"]].count("file_skipped"), 3)
+        self.assertEqual(self.contents(self.folder), ["otter"])
+        self.assertEqual(len(Folder(self.folder).skipped()), 3)
         named = self.folder / "web/node_modules", self.folder / "py"
         self.assertEqual(self.contents(*named), ["package"] * 3)

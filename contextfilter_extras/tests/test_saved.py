@@ -109,7 +109,7 @@ class SavedPages(FilesCase):
         os.utime(paths[1], (1, 1)), os.remove(paths[2]), os.chdir("docs")
         self.main("q", self.saved, "--save-pages", "again.jsonl")
         for saved in self.saved, "again.jsonl":
-            titles = re.findall("Title: (.*)", self.main("code", saved)[1])
+            titles = re.findall("Title: (.*)", self.main("1111", saved)[1])
             self.assertRegex("|".join(titles), r"^a .*changed.*\|b\|c .*no longer")
 
     def test_pages_that_travel_are_compared_with_the_files_that_came_along(self):

@@ -3,13 +3,12 @@
 """Which files a folder gives: ignore files, the table of names, and globs."""
 
 import gzip
-import json
 import os
 import unicodedata
 import unittest
 from email.message import EmailMessage
 
-from ..folder import Folder
+from ..folder.api import Folder
 from .support import FilesCase, cf
 
 
@@ -61,10 +60,8 @@ class Ignored(Case):
     def test_each_cause_has_one_line_and_each_file_a_note(self):
         names = [form.format(n) for n in "12" for form in (".{}", "~${}", "{}~", "{}i")]
         paths = [*self.add(*names), self.file(".ignore", "*i")]
-        _, out, err = self.main("q", self.folder, "--json")
-        notes = [x for x in json.loads(out)["notes"] if x["code"] == "file_skipped"]
-        self.assertCountEqual([note["source"] for note in notes], paths)
-        self.assertEqual(err.count("file_skipped"), 4)
+        self.assertCountEqual([note.source for note in Folder(self.folder).skipped()], paths)
+        self.assertEqual(self.main("q", self.folder)[2].count("file_skipped"), 4)
 
     @unittest.skipUnless(os.name == "posix", "needs links")
     def test_no_link_brings_back_what_is_left_out(self):
