@@ -17,8 +17,8 @@ import html5lib
 import openpyxl
 import xlsxwriter
 
+from contextfilter_extras.reading.formats import unwrap
 from contextfilter_extras.reading.man import macros as man
-from contextfilter_extras.reading.unwrap import unwrap
 from contextfilter_extras.tests.test_word import package
 from contextfilter_extras.tests.test_workbook import declared, xlsx
 
@@ -256,7 +256,7 @@ def bombs():
 @unittest.skipUnless(sys.platform == "linux", "needs a limit on address space")
 class Bombs(unittest.TestCase):
     def test_each_is_refused_before_memory_runs_out(self):
-        code = """import resource, sys, contextfilter_extras.reading.unwrap as formats
+        code = """import resource, sys, contextfilter_extras.reading.formats as formats
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 try:
     formats.unwrap(sys.argv[1], sys.stdin.buffer.read(), 250_000_000)

@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..core import MAX_CHARS
-from .formats import Conversion, read_text, stream_of
+from .decoding import read_text, stream_of
+from .formats import Conversion
 from .options import Command, Converter, Recall
 from .skipped import FAILED, NO_PROGRAM, TIMED_OUT, Refused
 from .sources import source_of, stamp_of

@@ -4,23 +4,24 @@
 
 from __future__ import annotations
 
-import contextlib
+import gzip
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Optional
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple, Optional
 
 from ..core import MAX_CHARS, is_html
 from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
+from .decoding import Stream, read_bytes, read_text, stream_of
 from .keys import is_only_keys, remove_keys
 from .options import Converter, Options, first_for, recipe_of
 from .parts import Part, document_of
-from .skipped import NAME_ENCODING, NAME_IT, NO_CONVERTER, Refused, Skipped, skipped_for
+from .skipped import NAME_IT, NO_CONVERTER, Refused, Skipped, needs_converter, skipped_for
 from .unwanted import listed_as
-from .unwrap import WRAPPED, unwrap
 from .walk import File
 
 MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
@@ -29,7 +30,6 @@ _MAX_WRAPPINGS = 5  # A gzip in a mail is two.
 _SCRIPTS = ".js", ".mjs", ".css", ".map"
 _SAVED_STARTS = '"saved_', '{"url": "'
 
-Stream = io.BufferedReader
 # Given a converter, a file's name, and its bytes unless it can be opened, return its text.
 Convert = Callable[[Converter, str, Optional[bytes]], str]
 
@@ -241,6 +241,51 @@ def read_html(markup: str, url: str = "") -> Document:
     return document_of(html.read(markup), url)
 
 
+# Each is loaded when first needed: `email`, for one, may import `socket`.
+_MODULES = {".eml": ".mail.message"}
+_MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
+_MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
+WRAPPED = ".gz", *_MODULES
+_MAX_BYTES = 100_000_000
+
+
+def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]:
+    """Return what a file holds, unpacking and producing at most `most` bytes or characters.
+
+    A damaged, encrypted or oversized file raises ValueError. `charset` replaces a mail's labels.
+    """
+    if suffix not in WRAPPED:
+        raise Refused(f"its suffix is not one of {', '.join(WRAPPED)}")
+    most = min(most, _MAX_BYTES)
+    try:
+        if suffix == ".gz":
+            return _gunzip(data, most)
+        read = import_module(_MODULES[suffix], __spec__.parent).read
+        parts: list[Part] = read(data, most, charset) if suffix == ".eml" else read(data, most)
+    except Refused:
+        raise
+    except ImportError as error:
+        raise Refused(f"reading it needs the module {error.name}") from None
+    except MemoryError:
+        raise Refused("it is too large for the memory there is") from None
+    except Exception as error:  # The standard parsers raise a dozen types on bad input.
+        raise Refused(f"it is damaged, or is not a {suffix} file") from error
+    if sum(len(part.content) for part in parts) > most:
+        raise Refused(f"it unpacks to over {most:,} bytes")
+    return parts
+
+
+def _gunzip(data: bytes, most: int) -> list[Part]:
+    """Unpack in pieces, since the size that a gzip states can be false."""
+    content = io.BytesIO()
+    with gzip.open(io.BytesIO(data)) as file:
+        while piece := file.read(1 << 20):
+            content.write(piece)
+            if content.tell() > most:
+                raise Refused(f"it unpacks to over {most:,} bytes")
+    return [Part(content.getvalue())]
+
+
 # suffixes, what such a file is, and a command that prints its text
 _FORMATS = [
     (".pdf", "a PDF", "pdftotext -layout {} -"),
@@ -267,47 +312,13 @@ _MAILBOX_START = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d.*\n[\w-]+:")
 def refuse_foreign(suffix: str, head: bytes) -> None:
     """Raise if a file's suffix or first bytes show such a format, and say what to do."""
     if suffix in _MAILBOXES or (not suffix and _MAILBOX_START.match(head)):
-        raise _needs_converter("it is a mailbox", "save its messages as .eml files, or ")
+        raise needs_converter("it is a mailbox", "save its messages as .eml files, or ")
     kind = _BY_START.get(head[:5], suffix)
     if kind in _BY_SUFFIX:
         what, command = _BY_SUFFIX[kind]
         if not (command and re.fullmatch(r"\.\w+", suffix)):
-            raise _needs_converter(f"it is {what}")
+            raise needs_converter(f"it is {what}")
         function = f"where f turns bytes into text, as `{command.replace('{}', 'FILE')}` does"
         flag, argument = f"--convert '*{suffix}={command}'", f"convert={{'*{suffix}': f}}"
         remedy = f"add {flag}", f"add {argument}, {function}"
         raise Refused(f"it is {what}", remedy=remedy, kind=NO_CONVERTER)
-
-
-def _needs_converter(cause: str, other_way: str = "") -> Refused:
-    remedy = f"{other_way}read it with --convert", f"{other_way}read it with convert="
-    return Refused(cause, remedy=remedy, kind=NO_CONVERTER)
-
-
-def stream_of(data: bytes) -> Stream:
-    return io.BufferedReader(io.BytesIO(data))
-
-
-def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
-    """Read a little at a time. One call for the most that is allowed would allocate it all."""
-    length = 0
-    while block := stream.read(2**20):
-        length += len(block)
-        if length > most:
-            raise Refused(f"it is over {most:,} {unit}")
-        yield block
-
-
-def read_bytes(stream: Stream, most: int) -> bytes:
-    return b"".join(_blocks(stream, most, "bytes"))
-
-
-def read_text(stream: Stream, encoding: str, most: int) -> str:
-    head = stream.peek()
-    with io.TextIOWrapper(stream, encoding) as decoded, contextlib.suppress(UnicodeError):
-        text = "".join(_blocks(decoded, most, "characters"))
-        if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
-            return text.removeprefix("\ufeff")
-    if b"\0\0\0\0" in head:
-        raise _needs_converter("it is not text", "exclude it, or ")
-    raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)

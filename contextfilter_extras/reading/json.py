@@ -13,7 +13,6 @@ from typing import Any
 from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, is_html, page_fields, plain_key, shorten
 from ..document import Document
 from ..outline import Outline
-from .formats import read_html
 from .parts import Part, Refused, document_of
 
 
@@ -25,8 +24,10 @@ def read(text: str, file: str, stem: str) -> list[Document]:
         for page in pages:
             content, url, title = page_fields(page)
             if _is_scraped(page) and (facts := _facts(page, (content, url, title), _MAX_DEPTH)):
+                from .html import page as html
+
                 # They go first, where none of the page's headings can claim them.
-                text_only = read_html(content)["raw_content"] if is_html(content) else content
+                text_only = html.read(content).content if is_html(content) else content
                 facts = write_record(facts, room)
                 content, room = f"{facts}\n\n{text_only}", room - len(facts)
             documents.append(document_of(Part(content, title=title), url or file))

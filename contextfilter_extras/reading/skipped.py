@@ -31,6 +31,11 @@ class Refused(ValueError):
         self.cause, self.detail, self.remedy, self.kind = cause, detail, remedy, kind
 
 
+def needs_converter(cause: str, other_way: str = "") -> Refused:
+    remedy = f"{other_way}read it with --convert", f"{other_way}read it with convert="
+    return Refused(cause, remedy=remedy, kind=NO_CONVERTER)
+
+
 class Skipped(NamedTuple):
     """Its fields are plain, so `Skipped(*json.loads(json.dumps(x))) == x`."""
 

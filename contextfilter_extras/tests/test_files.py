@@ -128,7 +128,7 @@ class Folders(FilesCase):
         body, attached = cf.read_pages(path)
         self.assertEqual((body["title"], "12, café." in body["raw_content"]), ("Census", True))
         self.assertEqual((attached["url"], attached["raw_content"]), (f"{path}#n.html.gz", "owl"))
-        self.assertRegex(*self.skipped(), "a.eml#scan.pdf.*--convert")
+        self.assertRegex(*self.causes(), "a.eml#scan.pdf.*--convert")
         self.assertEqual(self.contents(path, convert={"*.pdf": bytes.decode})[2], "%PDF-")
 
     def test_a_damaged_or_endless_wrapping_loses_only_itself(self):

@@ -10,9 +10,9 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from ..reading.formats import unwrap
 from ..reading.office import package as office
 from ..reading.parts import Part
-from ..reading.unwrap import unwrap
 from .test_mail import letter
 from .test_word import MOST, docx, p, package, repacked, tc, word
 from .test_workbook import declared, lines, xlsx
@@ -117,7 +117,7 @@ class BadFiles(unittest.TestCase):
 
     def test_nothing_loads_what_could_connect_or_start_a_program(self):
         files = {suffix: data for suffix, data in self.FILES.items() if suffix != ".eml"}
-        code = f"""import sys, {PACKAGE}.unwrap as formats
+        code = f"""import sys, {PACKAGE}.formats as formats
 for suffix, data in {files}.items(): formats.unwrap(suffix, data, 10_000)
 assert not {{"socket", "ssl", "subprocess"}} & set(sys.modules)"""
         top = Path(__file__).parents[PACKAGE.count(".") + 1]

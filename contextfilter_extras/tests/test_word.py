@@ -7,7 +7,7 @@ import re
 import unittest
 import zipfile
 
-from ..reading.unwrap import unwrap
+from ..reading.formats import unwrap
 
 MOST = 250_000_000
 TRANSITIONAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"

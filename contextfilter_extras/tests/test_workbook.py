@@ -5,7 +5,7 @@
 import re
 import unittest
 
-from ..reading.unwrap import unwrap
+from ..reading.formats import unwrap
 from ..reading.workbook.numbers import show
 from .test_word import MOST, headers, p, package, place_of
 

@@ -13,7 +13,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from .. import charsets
+from .. import decoding
 from ..parts import Part, Refused
 from ..skipped import NAME_ENCODING
 from ..writer import Writer
@@ -50,7 +50,7 @@ def parse(markup: str, *, is_site: bool = True) -> Tree:
 def decode(data: bytes, encoding: str) -> str:
     """Decode a page as it declares (HTML 13.2.3.2), or else as the caller says."""
     if label := next(_declared(data), ""):
-        text = charsets.decode(data, label)
+        text = decoding.decode(data, label)
     else:
         try:
             text = data.decode(encoding)
@@ -70,7 +70,7 @@ def _declared(data: bytes) -> Iterator[str]:
     if declaration := _XML_DECLARATION.match(head):
         labels.append(declaration[1])
     for label in labels:
-        if name := charsets.codec(label):
+        if name := decoding.codec(label):
             yield "utf-8" if name.startswith("utf-16") else label  # It was just read as bytes.
 
 

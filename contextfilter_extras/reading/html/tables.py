@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core import shorten
-from ...guessing.headers import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
+from ...guessing.tables import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
 from ..parts import Refused
 from .lines import Code, Line, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node

@@ -13,7 +13,7 @@ from email.errors import CloseBoundaryNotFoundDefect
 from email.message import Message
 from typing import Any, Union
 
-from .. import charsets
+from .. import decoding
 from ..html import page as html
 from ..html.blocks import write_page
 from ..html.tree import Tree
@@ -95,7 +95,7 @@ def _parse(data: bytes, most: int, charset: str) -> Message:
 
     policy: Any = email.policy.default.clone(header_factory=_header, refold_source="none")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as an editor may save it
-        data = charsets.decode(data, "utf-16").encode()
+        data = decoding.decode(data, "utf-16").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
     message: Message = email.message_from_bytes(data, Bounded, policy=policy)
     if not message.keys():
@@ -179,7 +179,7 @@ def _text(part: Message) -> str:
         if not label and part.get_content_subtype() == "html":
             text = html.decode(data, "utf-8")
         else:
-            text = charsets.decode(data, label or "utf-8")
+            text = decoding.decode(data, label or "utf-8")
     except Refused:
         cause = f"as {label[:40]!r}" if label else "as UTF-8, and the mail names no charset"
         raise _Undecodable(f"its body cannot be read {cause}") from None
@@ -212,7 +212,7 @@ def _attachment(part: Message, number: int) -> Part:
     label = part.get_content_charset()
     if label and part.get_content_maintype() == "text":
         with contextlib.suppress(Refused, UnicodeError):
-            content = charsets.decode(content, label).removeprefix("\ufeff").encode()
+            content = decoding.decode(content, label).removeprefix("\ufeff").encode()
             if re.search(r"(?i)\.x?html?$", name):  # The mark overrules the page's own <meta>.
                 content = codecs.BOM_UTF8 + content
     return Part(content, attachment=name)

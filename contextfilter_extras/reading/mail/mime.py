@@ -8,7 +8,7 @@ import binascii
 import re
 from itertools import groupby, takewhile
 
-from .. import charsets
+from .. import decoding
 
 # The suffix of a file, by the second half of its content type.
 SUFFIXES = {"html": ".html", "xhtml+xml": ".xhtml", "markdown": ".md", "calendar": ".ics"}
@@ -53,7 +53,7 @@ def _decoded(run: re.Match[str]) -> str:
     for label, group in groupby(re.findall(_WORD, run[0]), lambda word: word[0].lower()):
         try:
             data = b"".join(_bytes(kind, text.encode()) for _, kind, text in group)
-            pieces.append(charsets.decode(data, label, "replace"))
+            pieces.append(decoding.decode(data, label, "replace"))
         except ValueError:
             return run[0]
     return "".join(pieces)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from ...guessing.headers import header_height, row_of
+from ...guessing.tables import header_height, row_of
 from .roff import Line
 
 _COLUMN = re.compile(r"([lrcnas^_=-])((?:\([^()]*\)|f\(..|f\[[^][]*\]|f.|[^lrcnas^_=-])*)", re.I)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ...core import shorten
-from ...guessing.headers import Cell, Row, header_height, is_bold
+from ...guessing.tables import Cell, Row, header_height, is_bold
 from ..office.package import Package, find, is_on, value
 from ..parts import Refused
 from .blocks import Block, Grid, Paragraph, kind_of, one_line

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from xml.etree.ElementTree import Element
 
-from ...guessing.headers import Cell, is_title
+from ...guessing.tables import Cell, is_title
 from ..office.drawings import description, linked, paragraphs
 from ..office.package import Allowance, Links, Package, find
 from ..office.text import TICKED, UNTICKED, Run, aside, join

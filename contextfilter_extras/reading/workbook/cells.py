@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from ...guessing.headers import Cell, Row
+from ...guessing.tables import Cell, Row
 from ..office.package import Package, is_on, value
 from ..office.text import Run, in_font, join
 from ..parts import Refused

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from ...guessing.headers import Row, has_names, header_height, is_bold, is_title
+from ...guessing.tables import Row, has_names, header_height, is_bold, is_title
 from ..office.package import Allowance
 from .cells import Area, Rows, area, within
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Decode text by the charset that a page or a mail names.
+"""From bytes to text: in the encoding that the user names, or by the label of a page or a mail.
 
 A label means what it does to browsers and mail programs, which is often a superset of the charset
 of that name (WHATWG Encoding Standard, 4.2).
@@ -13,11 +13,15 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from .parts import Refused
+from .skipped import NAME_ENCODING, Refused, needs_converter
+
+Stream = io.BufferedReader
 
 # Labels that Python does not know, and (by Python's name) codecs that stand for a larger one.
 _LABELS = {
@@ -94,3 +98,32 @@ def _missing(errors: str, error: Any) -> tuple[str | bytes, int]:
 
 codecs.register_error("contextfilter-strict", partial(_missing, "strict"))
 codecs.register_error("contextfilter-replace", partial(_missing, "replace"))
+
+
+def stream_of(data: bytes) -> Stream:
+    return io.BufferedReader(io.BytesIO(data))
+
+
+def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
+    """Read a little at a time. One call for the most that is allowed would allocate it all."""
+    length = 0
+    while block := stream.read(2**20):
+        length += len(block)
+        if length > most:
+            raise Refused(f"it is over {most:,} {unit}")
+        yield block
+
+
+def read_bytes(stream: Stream, most: int) -> bytes:
+    return b"".join(_blocks(stream, most, "bytes"))
+
+
+def read_text(stream: Stream, encoding: str, most: int) -> str:
+    head = stream.peek()
+    with io.TextIOWrapper(stream, encoding) as decoded, contextlib.suppress(UnicodeError):
+        text = "".join(_blocks(decoded, most, "characters"))
+        if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
+            return text.removeprefix("\ufeff")
+    if b"\0\0\0\0" in head:
+        raise needs_converter("it is not text", "exclude it, or ")
+    raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)
