@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 import signal
@@ -14,84 +13,41 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ..core import MAX_CHARS
 from .decoding import read_text, stream_of
-from .formats import Conversion
 from .options import Command, Converter, Recall
+from .parts import Conversion
 from .skipped import FAILED, NO_PROGRAM, TIMED_OUT, Refused
-from .sources import source_of, stamp_of
-from .walk import File
+from .sources import File, digest_of, stamp_of
 
 
-class Converters:
-    """Several threads may use it. Results are kept only for files that have several names."""
+class Converters(NamedTuple):
+    """What the runs of one reading share. Several threads may use it."""
 
-    def __init__(self, files: Iterable[File], seconds: float, recall: Recall | None) -> None:
-        self.limits, self.recall = Limits(seconds, MAX_CHARS, threading.Event()), recall
-        names = Counter(map(_identity, files))
-        self.locks = {file: threading.Lock() for file, count in names.items() if count > 1}
-        self.results: dict[object, str | Refused] = {}
+    seconds: float  # for each
+    size: int  # the most that one may print, in bytes
+    stop: threading.Event  # set once nobody waits for the result
+    recall: Recall | None = None
 
-    def text_of(
-        self,
-        file: File,
-        used: list[Conversion],
-        converter: Converter,
-        name: str,
-        data: bytes | None,
-    ) -> str:
-        """Recall or convert a file, or these bytes from inside it, and add that to `used`."""
-        digest = _digest(file, data) if self.recall else ""
-        text = self.recall(digest, converter) if self.recall and digest else None
-        if text is None:
-            text = self.convert_once(file, converter, name, data)
-        # A program opens the file itself, and may have seen an edit that the digest did not.
-        if digest and stamp_of(os.stat(file.name)) == stamp_of(file.stat):
-            used.append(Conversion(digest, converter, text))
-        return text
-
-    def convert_once(self, file: File, converter: Converter, name: str, data: bytes | None) -> str:
-        identity = _identity(file)
-        if identity not in self.locks:
-            return self.convert(converter, name, data)
-        key = identity, id(converter), data
-        with self.locks[identity]:
-            if key not in self.results:
-                try:
-                    self.results[key] = self.convert(converter, name, data)
-                except Refused as cause:
-                    self.results[key] = cause
-        result = self.results[key]
-        if isinstance(result, Refused):
-            raise result
-        return result
-
-    def convert(self, converter: Converter, name: str, data: bytes | None) -> str:
+    def convert(
+        self, file: File, converter: Converter, name: str, data: bytes | None
+    ) -> Conversion:
+        """Recall or convert a file, or these named bytes from it. Only a `recall` needs digests."""
+        digest, text = "", None
+        if self.recall:
+            digest = digest_of(file.name, file.stat) if data is None else sha256(data).hexdigest()
+            text = self.recall(digest, converter) if digest else None
         if callable(converter):
-            return _call(converter, data or b"")
-        printed = run(converter, name, data, self.limits)
-        try:
-            return read_text(stream_of(printed), "UTF-8", MAX_CHARS)
-        except Refused:
-            raise Refused(f"what {converter[0]} printed is not UTF-8 text", kind=FAILED) from None
-
-
-def _digest(file: File, data: bytes | None) -> str:
-    """Return "" for a file that is no longer as it was listed."""
-    if data is not None:
-        return hashlib.sha256(data).hexdigest()
-    source = source_of(file.name, file.stat)
-    return source.sha256 if source else ""
-
-
-def _identity(file: File) -> object:
-    """Windows lists a folder without the numbers of its files."""
-    return (file.stat.st_dev, file.stat.st_ino) if file.stat.st_ino else file.name
+            text = text or _call(converter, data or b"")
+        elif text is None:
+            text = run(converter, file.name if data is None else name, data, self)
+        # A program opens the file itself, and may have seen an edit that the digest did not.
+        is_same = digest and stamp_of(os.stat(file.name)) == stamp_of(file.stat)
+        return Conversion(digest if is_same else "", converter, text)
 
 
 def _call(function: Callable[[bytes], str], data: bytes) -> str:
@@ -105,13 +61,7 @@ def _call(function: Callable[[bytes], str], data: bytes) -> str:
     return text
 
 
-class Limits(NamedTuple):
-    seconds: float
-    size: int  # of what is printed, in bytes
-    stop: threading.Event  # set once nobody waits for the result
-
-
-def run(command: Command, name: str, data: bytes | None, limits: Limits) -> bytes:
+def run(command: Command, name: str, data: bytes | None, limits: Converters) -> str:
     """Return what the program prints for the file `name`, or for `data` if that is given.
 
     `{}` in an argument stands for the file; with none, the file goes to standard input.
@@ -120,7 +70,12 @@ def run(command: Command, name: str, data: bytes | None, limits: Limits) -> byte
     try:
         with contextlib.ExitStack() as stack:
             if data is not None:
-                name = _write(stack.enter_context(tempfile.TemporaryDirectory()), name, data)
+                suffix = "".join(
+                    re.findall(r"\.\w{1,20}\Z", name)
+                )  # A stranger may have named it.
+                folder = stack.enter_context(tempfile.TemporaryDirectory())  # for its owner alone
+                name = os.path.join(folder, "input" + suffix)
+                Path(name).write_bytes(data)
             path = str(Path(name).absolute())  # so that "-rf.pdf" cannot pass for an option
             arguments = tuple(word.replace("{}", path) for word in command[1:])
             source = stack.enter_context(open(path if arguments == command[1:] else os.devnull))
@@ -130,16 +85,7 @@ def run(command: Command, name: str, data: bytes | None, limits: Limits) -> byte
         raise Refused(cause, str(error.strerror), kind=NO_PROGRAM) from None
 
 
-def _write(folder: str, name: str, data: bytes) -> str:
-    """Whoever wrote a mail chose the name, so only a plain suffix is kept."""
-    suffix = re.search(r"\.\w{1,20}\Z", name)
-    path = os.path.join(folder, "input" + (suffix[0] if suffix else ""))
-    with open(path, "xb", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
-        file.write(data)
-    return path
-
-
-def _output(command: Command, source: IO[str], limits: Limits) -> bytes:
+def _output(command: Command, source: IO[str], limits: Converters) -> str:
     # Files, unlike pipes, never fill up, and a child that keeps one open cannot make us wait.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         process = subprocess.Popen(
@@ -161,14 +107,17 @@ def _output(command: Command, source: IO[str], limits: Limits) -> bytes:
             kind = NO_PROGRAM if process.returncode == 127 else FAILED
             raise Refused(failure, last_line, kind=kind)
         out.seek(0)
-        printed = out.read()
+        try:
+            printed = read_text(stream_of(out.read()), "UTF-8", limits.size)
+        except Refused:
+            raise Refused(f"what {command[0]} printed is not UTF-8 text", kind=FAILED) from None
     if not printed.strip():
         raise Refused(f"{command[0]} printed no text; if it is a scan, it needs OCR", kind=FAILED)
     return printed
 
 
 def _wait(
-    process: subprocess.Popen[bytes], name: str, files: list[IO[bytes]], limits: Limits
+    process: subprocess.Popen[bytes], name: str, files: list[IO[bytes]], limits: Converters
 ) -> None:
     deadline = time.monotonic() + limits.seconds
     while process.returncode is None:

@@ -72,7 +72,8 @@ def decode(data: bytes, label: str, errors: str = "strict") -> str:
     try:
         text = data.decode(name, f"contextfilter-{errors}")
     except UnicodeError:
-        raise Refused(f"its text is not in the charset that it declares: {label[:40]!r}") from None
+        cause = f"its text is not in the charset that it declares: {label[:40]!r}"
+        raise Refused(cause, remedy=NAME_ENCODING) from None
     return text.translate(_CHANGES[name]) if name in _CHANGES else text
 
 
@@ -114,7 +115,7 @@ def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
         yield block
 
 
-def read_bytes(stream: Stream, most: int) -> bytes:
+def read_bytes(stream: io.BufferedIOBase, most: int) -> bytes:
     return b"".join(_blocks(stream, most, "bytes"))
 
 

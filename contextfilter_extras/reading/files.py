@@ -5,19 +5,21 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import re
 import stat
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 from ..core import MAX_CHARS, log, printable
-from .formats import MAX_CHARS_READ, Contents, Conversion, read_file
+from .formats import MAX_CHARS_READ, read_file
 from .options import Options, Recall, from_arguments, recipe_of
+from .parts import Contents
 from .skipped import Skipped, note_causes, note_each
-from .walk import File, list_files
+from .sources import File
+from .walk import list_files
 
 # More programs than processors would each be slower, and so run into their time limit.
 _AT_ONCE = min(max(os.cpu_count() or 1, 2), 8)
@@ -68,31 +70,15 @@ def read_files(
     if not options.convert:
         yield from (read_file(file, options, None) for file in files)
         return
-    from .convert import Converters  # Only now is `subprocess` loaded.
-
-    converters = Converters(files, options.convert_timeout, recall)
-
-    def read(file: File) -> Contents:
-        used: list[Conversion] = []
-        contents = read_file(file, options, functools.partial(converters.text_of, file, used))
-        return contents._replace(conversions=tuple(used))
-
-    if any(callable(converter) for _, converter in options.convert):
-        yield from map(read, files)
-    else:
-        yield from _side_by_side(read, files, options, converters.limits.stop.set)
-
-
-def _side_by_side(
-    read: Callable[[File], Contents],
-    files: Sequence[File],
-    options: Options,
-    stop: Callable[[], None],
-) -> Iterator[Contents]:
-    """Read the slow files ahead in threads, and each of the others when its turn comes."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    # No signal would end a thread's wait for a pipe.
+    from .convert import Converters  # Only now is `subprocess` loaded.
+
+    converters = Converters(options.convert_timeout, MAX_CHARS, threading.Event(), recall)
+    if any(callable(converter) for _, converter in options.convert):
+        yield from (read_file(file, options, converters) for file in files)
+        return
+    # The slow files are read ahead in threads, but no pipe: no signal would end a wait for that.
     is_slow = [stat.S_ISREG(x.stat.st_mode) and recipe_of(x, options).converters for x in files]
     waiting = deque(file for file, slow in zip(files, is_slow) if slow)
     started: deque[Future[Contents]] = deque()
@@ -100,8 +86,8 @@ def _side_by_side(
     try:
         for file, slow in zip(files, is_slow):
             while waiting and len(started) < _AHEAD:
-                started.append(pool.submit(read, waiting.popleft()))
-            yield started.popleft().result() if slow else read(file)
+                started.append(pool.submit(read_file, waiting.popleft(), options, converters))
+            yield started.popleft().result() if slow else read_file(file, options, converters)
     finally:
-        stop()
+        converters.stop.set()
         pool.shutdown(cancel_futures=True)

@@ -8,9 +8,8 @@ import gzip
 import io
 import os
 import re
-from collections.abc import Callable
 from importlib import import_module
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core import MAX_CHARS, is_html
 from ..document import Document
@@ -19,10 +18,14 @@ from ..guessing.kinds import CODE_FILES, suffix_of
 from .decoding import Stream, read_bytes, read_text, stream_of
 from .keys import is_only_keys, remove_keys
 from .options import Converter, Options, first_for, recipe_of
-from .parts import Part, document_of
+from .parts import Contents as Contents
+from .parts import Conversion, Part, document_of
 from .skipped import NAME_IT, NO_CONVERTER, Refused, Skipped, needs_converter, skipped_for
+from .sources import File
 from .unwanted import listed_as
-from .walk import File
+
+if TYPE_CHECKING:
+    from .convert import Converters
 
 MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
 HTML, JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
@@ -30,27 +33,10 @@ _MAX_WRAPPINGS = 5  # A gzip in a mail is two.
 _SCRIPTS = ".js", ".mjs", ".css", ".map"
 _SAVED_STARTS = '"saved_', '{"url": "'
 
-# Given a converter, a file's name, and its bytes unless it can be opened, return its text.
-Convert = Callable[[Converter, str, Optional[bytes]], str]
 
-
-class Conversion(NamedTuple):
-    sha256: str  # of the bytes that were converted: a file's, an attachment's, or a gzip's content
-    converter: Converter
-    text: str
-
-
-class Contents(NamedTuple):
-    file: File
-    documents: list[Document]
-    skipped: list[Skipped]
-    length: int  # of the documents, in characters, with markup
-    conversions: tuple[Conversion, ...] = ()  # recalled or made, if there is a `Recall`
-
-
-def read_file(file: File, options: Options, convert: Convert | None) -> Contents:
+def read_file(file: File, options: Options, converters: Converters | None) -> Contents:
     """A file that cannot be read is skipped, but raises ValueError if it was named outright."""
-    reader = _Reader(file, options, convert)
+    reader = _Reader(file, options, converters)
     is_piped = file.name == "-"
     is_named, encoding, overrides, _ = recipe_of(file, options)
     place = _Place(file.place, "" if is_piped else file.name, is_named, encoding, overrides)
@@ -62,7 +48,7 @@ def read_file(file: File, options: Options, convert: Convert | None) -> Contents
         if place.is_named:
             raise ValueError(f"{skipped.name}: {skipped.why(options.in_python)}") from None
         reader.skipped.append(skipped)
-    return Contents(file, reader.documents, reader.skipped, reader.length)
+    return Contents(file, reader.documents, reader.skipped, reader.length, reader.conversions)
 
 
 class _Place(NamedTuple):
@@ -88,42 +74,44 @@ class _Place(NamedTuple):
 class _Reader:
     """Gathers what one file holds."""
 
-    def __init__(self, file: File, options: Options, convert: Convert | None) -> None:
-        self.file, self.options, self.convert = file, options, convert
+    def __init__(self, file: File, options: Options, converters: Converters | None) -> None:
+        self.file, self.options, self.converters = file, options, converters
         self.documents: list[Document] = []
         self.skipped: list[Skipped] = []
+        self.conversions: list[Conversion] = []
         self.length = 0
         self.room = MAX_CHARS  # for more text
 
     def read(self, stream: Stream, place: _Place) -> None:
         if converter := first_for(place.name, self.file.root, self.options.convert):
             self.read_converted(converter, stream, place)
-        elif place.suffix in WRAPPED:
+        elif place.suffix in (".gz", *_MODULES):
             self.unwrap(read_bytes(stream, MAX_CHARS_READ), place)
         else:
             text = self.decode(stream, place)
-            documents = _saved_pages(text, place) or self.parse(text, place.suffix, place)
-            self.add(documents, len(text), place)
+            if saved := _saved_pages(text, place):
+                self.documents += saved
+            else:
+                self.add(parse(text, place.suffix, place.url, place.stem), len(text), place)
 
     def read_converted(self, converter: Converter, stream: Stream, place: _Place) -> None:
-        assert self.convert
-        if place.depth == 0 and not callable(converter) and os.path.isfile(place.url):
-            text = self.convert(converter, place.url, None)
-        else:
-            text = self.convert(converter, place.name, read_bytes(stream, MAX_CHARS_READ))
-        documents = self.parse(text.removeprefix("\ufeff"), "", place)
+        assert self.converters
+        can_open = place.depth == 0 and not callable(converter) and os.path.isfile(place.url)
+        data = None if can_open else read_bytes(stream, MAX_CHARS_READ)
+        used = self.converters.convert(self.file, converter, place.name, data)
+        self.conversions += [used] if used.sha256 else []
+        documents = parse(used.text.removeprefix("\ufeff"), "", place.url, place.stem)
         for document in documents:  # The lines and anchors of this text are not in the file.
             document.line_mark = ""
             document.outline = document.outline and document.outline._replace(places=())
-        self.add(documents, len(text), place)
+        self.add(documents, len(used.text), place)
 
     def unwrap(self, data: bytes, place: _Place) -> None:
         if place.depth == _MAX_WRAPPINGS:
             raise Refused(f"it is wrapped over {_MAX_WRAPPINGS} times")
         for part in unwrap(place.suffix, data, self.room, place.encoding * place.overrides):
             if isinstance(part.content, str):
-                document = self.of_this_file(document_of(part, place.url, place.stem))
-                self.add([document], len(part.content), place)
+                self.add([document_of(part, place.url, place.stem)], len(part.content), place)
             elif not part.attachment:
                 name = os.path.splitext(place.name)[0]
                 self.read(stream_of(part.content), place._replace(name=name, depth=place.depth + 1))
@@ -153,24 +141,19 @@ class _Reader:
         encoding = "UTF-8" if head.startswith(b'{"saved_') else place.encoding
         return read_text(stream, encoding, room if suffix in ("", *HTML, *JSON) else self.room)
 
-    def parse(self, text: str, suffix: str, place: _Place) -> list[Document]:
-        return list(map(self.of_this_file, parse(text, suffix, place.url, place.stem)))
-
-    def of_this_file(self, document: Document) -> Document:
-        name, url = self.file.name, document["url"]
-        document.path, document.is_found = self.file.path, bool(self.file.root)
-        if url == name or url.startswith((f"{name}#", f"{name}:")):  # A record may have its own.
-            document.file = name
-        return document
-
     def add(self, documents: list[Document], length: int, place: _Place) -> None:
         """Only what is kept counts towards a limit, so an oversized file costs no other."""
         size = sum(len(document["raw_content"]) for document in documents)
         if size > self.room:
             raise Refused(f"it has over {MAX_CHARS:,} characters of text")
+        name = self.file.name
+        for document in documents:
+            document.path, document.is_found = self.file.path, bool(self.file.root)
+            if f"{document['url']}#".startswith((f"{name}#", f"{name}:")):  # or else a record's own
+                document.file = name
         if not place.is_named and remove_keys(documents):
             is_whole = all(is_only_keys(document["raw_content"]) for document in documents)
-            key = Skipped(self.file.name, "it is a private key", inner=place.inner)
+            key = Skipped(name, "it is a private key", inner=place.inner)
             self.skipped.append(key._replace(is_whole=is_whole))
             if is_whole:
                 return
@@ -245,7 +228,6 @@ def read_html(markup: str, url: str = "") -> Document:
 _MODULES = {".eml": ".mail.message"}
 _MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
 _MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
-WRAPPED = ".gz", *_MODULES
 _MAX_BYTES = 100_000_000
 
 
@@ -254,12 +236,10 @@ def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]
 
     A damaged, encrypted or oversized file raises ValueError. `charset` replaces a mail's labels.
     """
-    if suffix not in WRAPPED:
-        raise Refused(f"its suffix is not one of {', '.join(WRAPPED)}")
     most = min(most, _MAX_BYTES)
     try:
-        if suffix == ".gz":
-            return _gunzip(data, most)
+        if suffix == ".gz":  # The size that it states can be false.
+            return [Part(read_bytes(gzip.open(io.BytesIO(data)), most))]
         read = import_module(_MODULES[suffix], __spec__.parent).read
         parts: list[Part] = read(data, most, charset) if suffix == ".eml" else read(data, most)
     except Refused:
@@ -273,17 +253,6 @@ def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]
     if sum(len(part.content) for part in parts) > most:
         raise Refused(f"it unpacks to over {most:,} bytes")
     return parts
-
-
-def _gunzip(data: bytes, most: int) -> list[Part]:
-    """Unpack in pieces, since the size that a gzip states can be false."""
-    content = io.BytesIO()
-    with gzip.open(io.BytesIO(data)) as file:
-        while piece := file.read(1 << 20):
-            content.write(piece)
-            if content.tell() > most:
-                raise Refused(f"it unpacks to over {most:,} bytes")
-    return [Part(content.getvalue())]
 
 
 # suffixes, what such a file is, and a command that prints its text

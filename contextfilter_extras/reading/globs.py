@@ -12,10 +12,9 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-if TYPE_CHECKING:
-    from .walk import File
+from .sources import File
 
 _Key = TypeVar("_Key")
 Rule = tuple[re.Pattern[str], bool]  # and whether it ignores what it matches, or takes that back

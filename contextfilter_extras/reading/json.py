@@ -13,7 +13,8 @@ from typing import Any
 from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, is_html, page_fields, plain_key, shorten
 from ..document import Document
 from ..outline import Outline
-from .parts import Part, Refused, document_of
+from .parts import Part, document_of
+from .skipped import Refused
 
 
 def read(text: str, file: str, stem: str) -> list[Document]:
@@ -27,7 +28,7 @@ def read(text: str, file: str, stem: str) -> list[Document]:
                 from .html import page as html
 
                 # They go first, where none of the page's headings can claim them.
-                text_only = html.read(content).content if is_html(content) else content
+                text_only = str(html.read(content).content) if is_html(content) else content
                 facts = write_record(facts, room)
                 content, room = f"{facts}\n\n{text_only}", room - len(facts)
             documents.append(document_of(Part(content, title=title), url or file))

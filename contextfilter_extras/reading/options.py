@@ -9,12 +9,10 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Optional, TypeVar, Union
+from typing import NamedTuple, Optional, TypeVar, Union
 
 from .globs import picks
-
-if TYPE_CHECKING:
-    from .walk import File
+from .sources import File
 
 _Value = TypeVar("_Value")
 Command = tuple[str, ...]  # a program and its arguments
@@ -34,12 +32,8 @@ class Options:
     encodings: tuple[tuple[str, str], ...] = ()  # by glob, as `convert`, whatever a file declares
 
     def __post_init__(self) -> None:
-        globs = (
-            *self.include,
-            *self.exclude,
-            *(glob for glob, _ in (*self.convert, *self.encodings)),
-        )
-        if not all(isinstance(glob, str) for glob in globs):
+        keys = [glob for glob, _ in (*self.convert, *self.encodings)]
+        if not all(isinstance(glob, str) for glob in (*self.include, *self.exclude, *keys)):
             raise ValueError("each glob must be a string")
         if not 0 < self.convert_timeout < math.inf:
             raise ValueError("the converters' timeout must be a number of seconds over 0")
@@ -93,7 +87,6 @@ def recipe_of(file: File, options: Options) -> Recipe:
         if not unzipped:
             # Any converter may serve an attachment.
             converters = options.convert if name.lower().endswith(".eml") else ()
-            return Recipe(
-                not file.root, (encoding or options.encoding).upper(), bool(encoding), converters
-            )
+            used = (encoding or options.encoding).upper()
+            return Recipe(not file.root, used, bool(encoding), converters)
     return Recipe(not file.root, "", False, (("", converter),))

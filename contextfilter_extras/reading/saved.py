@@ -10,16 +10,14 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..document import Document
 from ..outline import Heading, Outline, Table
 from .json import values_in
+from .parts import Contents
 from .skipped import NO_PROGRAM, Refused
 from .sources import Source, absolute, remarks, source_of
-
-if TYPE_CHECKING:
-    from .formats import Contents
 
 VERSION = 1
 _PAGE_KEYS = ["url", "title", "raw_content"]
@@ -154,7 +152,7 @@ def _refuse_loss(read: list[Contents], earlier: list[Document]) -> None:
 
 def _lines(read: list[Contents], folder: str) -> Iterator[str]:
     for each in read:
-        own = source_of(each.file.name, each.file.stat) if each.documents else None
+        own = source_of(each.file) if each.documents else None
         for document in each.documents:
             yield write(document, document.source or own, folder)
 

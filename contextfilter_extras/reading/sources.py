@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The file that a saved page came from, and whether it is still as it was."""
+"""A file as it was listed or read, and whether it is still so."""
 
 from __future__ import annotations
 
@@ -12,6 +12,18 @@ from typing import NamedTuple
 
 CHANGED = "old text: its file has changed since"
 GONE = "old text: its file is no longer there"
+
+
+class File(NamedTuple):
+    name: str  # what opens it and cites it; "-" is standard input
+    path: str  # below its root, with "/" between names; of a file named outright, its last name
+    stat: os.stat_result  # after any link
+    root: str = ""  # the folder that was named; "" if the file itself was
+
+    @property
+    def place(self) -> str:
+        """What globs are matched against."""
+        return self.path if self.root else self.name
 
 
 class Source(NamedTuple):
@@ -31,19 +43,23 @@ class Source(NamedTuple):
         return self
 
 
-def source_of(name: str, when_read: os.stat_result) -> Source | None:
+def source_of(file: File) -> Source | None:
     """Mark a file that has just been read. If it has been edited since, no content will match."""
-    if name == "-" or not stat.S_ISREG(when_read.st_mode):
+    if file.name == "-" or not stat.S_ISREG(file.stat.st_mode):
         return None
-    return Source(absolute(name), stamp_of(when_read), digest_of(name, when_read))
+    return Source(absolute(file.name), stamp_of(file.stat), digest_of(file.name, file.stat))
 
 
 def digest_of(name: str, when_listed: os.stat_result) -> str:
     """Return "" for a file that cannot be read, or is no longer as it was."""
-    with contextlib.suppress(OSError):
-        digest = _digest(name)
+    import hashlib  # It is slow to load, and seldom needed for reading.
+
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError), open(name, "rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
         if stamp_of(os.stat(name)) == stamp_of(when_listed):
-            return digest
+            return digest.hexdigest()
     return ""
 
 
@@ -62,25 +78,15 @@ def remarks(sources: Iterable[Source]) -> dict[Source, str]:
 def _remark(source: Source) -> str:
     try:
         now = os.stat(source.name)
-        if not stat.S_ISREG(now.st_mode):
-            return GONE
-        is_same = stamp_of(now) == source.stat or _digest(source.name) == source.sha256
     except FileNotFoundError:
         return GONE
     except OSError:  # We cannot tell.
         return ""
+    if not stat.S_ISREG(now.st_mode):
+        return GONE
+    is_same = stamp_of(now) == source.stat or digest_of(source.name, now) == source.sha256
     return "" if is_same else CHANGED
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _digest(name: str) -> str:
-    import hashlib  # It is slow to load, and seldom needed for reading.
-
-    digest = hashlib.sha256()
-    with open(name, "rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()

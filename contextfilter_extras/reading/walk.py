@@ -15,19 +15,8 @@ from typing import NamedTuple
 from .globs import compile_globs, escape, inside, matches, plain
 from .options import Options
 from .skipped import NAME_IT, Skipped, skipped_for
+from .sources import File as File
 from .unwanted import HIDDEN, PACKAGES, Ignores, ignores_in, why_unwanted
-
-
-class File(NamedTuple):
-    name: str  # what opens it and cites it; "-" is standard input
-    path: str  # below its root, with "/" between names; of a file named outright, its last name
-    stat: os.stat_result  # after any link
-    root: str = ""  # the folder that was named; "" if the file itself was
-
-    @property
-    def place(self) -> str:
-        """What globs are matched against."""
-        return self.path if self.root else self.name
 
 
 class Found(NamedTuple):

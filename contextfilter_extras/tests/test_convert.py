@@ -12,18 +12,17 @@ import tempfile
 import threading
 import unittest
 from pathlib import Path
-from unittest import mock
 
 from ..command.reading_flags import parse_command
 from ..reading import convert
 from .support import PATIENCE, FilesCase
 
-LIMITS = convert.Limits(seconds=60, size=10_000, stop=threading.Event())
+LIMITS = convert.Converters(seconds=60, size=10_000, stop=threading.Event())
 
 
 def run(code, *arguments, name="a.pdf", data=b"data"):
     command = sys.executable, "-S", "-c", "import os, sys, time\n" + code, *arguments
-    return convert.run(command, name, data, LIMITS).decode().strip()
+    return convert.run(command, name, data, LIMITS).strip()
 
 
 class Convert(unittest.TestCase):
@@ -89,18 +88,6 @@ class Folders(FilesCase):
         out = self.main("q", "in", flag, f"--convert-timeout={PATIENCE}")[1]
         self.assertEqual(re.findall("Content: (.*)", out), ["r", "b", "w"])
 
-    def test_a_file_is_converted_once_whatever_its_names(self):
-        self.file("in/a.pdf", "%PDF-"), self.file("in/d.pdf", "%PDF-")
-        os.link("in/a.pdf", "in/b.pdf"), os.symlink("a.pdf", "in/c.pdf")
-        for code, count in ("print('otter')", 4), ("sys.exit(1)", 0):
-            flag = self.converter(f"open('runs', 'a').write('x'); {code}")
-            out = self.main("q", "in", flag, "--no-dedupe", "--mode=none")[1]
-            self.assertEqual((out.count("otter"), Path("runs").read_text()), (count, "xx"))
-            os.remove("runs")
-        function = mock.Mock(return_value="otter")
-        self.assertEqual(self.contents("in", convert={"*.pdf": function}), ["otter"] * 4)
-        self.assertEqual(function.call_count, 2)
-
     def test_libreoffice_runs_alone(self):
         self.file("in/a.pdf", "a"), self.file("in/b.pdf", "b")
         code = (
@@ -129,7 +116,7 @@ class Folders(FilesCase):
             self.addCleanup(os.close, pipe)
             process = self.process("q", "in", self.converter(code), TMPDIR=os.path.abspath("tmp"))
             self.assertTrue(select.select([pipe], [], [], PATIENCE)[0])
-            modes = {path.stat().st_mode & 0o077 for path in Path("tmp").glob("*/*")}
+            modes = {path.stat().st_mode & 0o077 for path in Path("tmp").glob("*/")}
             process.send_signal(number)
             self.assertEqual((process.wait(PATIENCE), modes), (128 + number, {0}))
             while select.select([pipe], [], [], PATIENCE)[0] and os.read(pipe, 99):

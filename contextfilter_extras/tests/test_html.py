@@ -9,7 +9,7 @@ import unittest
 from unittest import mock
 
 from ..reading.html import page as html
-from ..reading.parts import Refused
+from ..reading.skipped import Refused
 from .outlines import column, header, place, section, spans
 
 
@@ -427,6 +427,6 @@ class Charsets(Case):
         for data, cause in {
             b"<meta charset=utf-8>\xe9": "declares: 'utf-8'",
             b"\xe9": "not UTF-8",
-            "<p>An otter eats fish.".encode("utf-16-le"): "UTF-16",
+            "<p>An otter eats fish.".encode("utf-16-le"): "not UTF-8",
         }.items():
             self.assertRaisesRegex(Refused, cause, html.decode, data, "UTF-8")

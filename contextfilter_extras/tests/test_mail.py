@@ -10,7 +10,8 @@ from email.message import EmailMessage
 
 from ..reading.html import page as html
 from ..reading.mail import message as mail
-from ..reading.parts import Part, Refused
+from ..reading.parts import Part
+from ..reading.skipped import Refused
 from .outlines import column, section
 from .test_html import RandomPage
 
@@ -35,7 +36,7 @@ class Mail(unittest.TestCase):
             message["Date"] = "Tue, 06 Feb 2024 09:12:00 +0000"
             head = f"Subject: Café prices\nFrom: Büro <office@example.com>\nDate: {message['Date']}"
             text = f"{head}\n\n{'£340 ' * 30}\n"
-            self.assertEqual(opened(message), [Part(text, ".txt", "Café prices")])
+            self.assertEqual(opened(message), [Part(text, "Café prices")])
 
     def test_raw_utf_8_and_an_odd_sender(self):
         (part,) = opened('\ufeffSubject: é\r\nFrom: "<@\r\n\r\né'.encode())

@@ -12,7 +12,7 @@ from pathlib import Path
 from contextfilter import read_pages
 
 from ..reading.man import macros as man
-from ..reading.parts import Refused
+from ..reading.skipped import Refused
 from .outlines import column, place, section, spans
 
 

@@ -14,15 +14,15 @@ import re
 from collections.abc import Iterator
 
 from .. import decoding
-from ..parts import Part, Refused
-from ..skipped import NAME_ENCODING
+from ..parts import Part
 from ..writer import Writer
 from .blocks import write_page
 from .furniture import remove_furniture
 from .marks import drop_repeated_alt, mark_struck, struck_classes
 from .tree import Tree
 
-_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32"}
+_BYTE_ORDER_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _HEAD_BYTES = 65_536  # Browsers heed a <meta> beyond the 1,024 bytes that the standard allows.
 _META = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<meta[\s/]([^<>]*)")
 _ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s"']*)""")
@@ -50,16 +50,8 @@ def parse(markup: str, *, is_site: bool = True) -> Tree:
 def decode(data: bytes, encoding: str) -> str:
     """Decode a page as it declares (HTML 13.2.3.2), or else as the caller says."""
     if label := next(_declared(data), ""):
-        text = decoding.decode(data, label)
-    else:
-        try:
-            text = data.decode(encoding)
-        except UnicodeError:
-            cause = f"it is not {encoding} text, and declares no charset"
-            raise Refused(cause, remedy=NAME_ENCODING) from None
-    if text.count("\0") > 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
-        raise Refused("it is not text, or is UTF-16 with no byte order mark", remedy=NAME_ENCODING)
-    return text.removeprefix("\ufeff")
+        return decoding.decode(data, label).removeprefix("\ufeff")
+    return decoding.read_text(decoding.stream_of(data), encoding, len(data))
 
 
 def _declared(data: bytes) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...core import shorten
 from ...guessing.tables import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
-from ..parts import Refused
+from ..skipped import Refused
 from .lines import Code, Line, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
 

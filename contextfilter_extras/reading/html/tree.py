@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from html.parser import HTMLParser
 
-from ..parts import Refused
+from ..skipped import Refused
 
 HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
 CODE = {"pre", "xmp", "listing"}

@@ -17,7 +17,8 @@ from .. import decoding
 from ..html import page as html
 from ..html.blocks import write_page
 from ..html.tree import Tree
-from ..parts import Part, Refused
+from ..parts import Part
+from ..skipped import NAME_ENCODING, Refused
 from ..writer import Writer
 from . import invitation, mime
 
@@ -60,7 +61,7 @@ def read(data: bytes, most: int, charset: str = "") -> list[Part]:
 
 def _joined(texts: list[str | Tree], title: str) -> Part:
     if all(isinstance(text, str) for text in texts):
-        return Part("\n\n".join(map(str, texts)).lstrip("\n"), ".txt", title)
+        return Part("\n\n".join(map(str, texts)).lstrip("\n"), title)
     writer = Writer()
     for text in texts:
         if isinstance(text, str):
@@ -182,7 +183,7 @@ def _text(part: Message) -> str:
             text = decoding.decode(data, label or "utf-8")
     except Refused:
         cause = f"as {label[:40]!r}" if label else "as UTF-8, and the mail names no charset"
-        raise _Undecodable(f"its body cannot be read {cause}") from None
+        raise _Undecodable(f"its body cannot be read {cause}", remedy=NAME_ENCODING) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 

@@ -15,7 +15,7 @@ from itertools import repeat
 from operator import add, eq, ge, gt, le, lt, mul, sub
 from typing import NamedTuple
 
-from ..parts import Refused
+from ..skipped import Refused
 
 _NAME = r"(?:\(..|\[[^][]*\]|.)"  # as after \f: two characters, any in brackets, or one
 _ESCAPE = re.compile(

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from ..parts import Refused
+from ..skipped import Refused
 
 _MAX_CHARS = 25_000_000  # of text produced
 _MAX_TAGS = 6_000_000  # in all the parts; this bounds time

@@ -13,7 +13,8 @@ from ..mail.mime import SUFFIXES
 from ..office import drawings
 from ..office.package import UNSEEN, Links, Package, find, is_on, value
 from ..office.text import Run, aside, in_font, join, sign
-from ..parts import Part, Refused
+from ..parts import Part
+from ..skipped import Refused
 from ..writer import Writer
 from .blocks import Block, Paragraph, kind_of, one_line, write
 from .fields import Field, drawn, step

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ..office.package import is_on, value
-from ..parts import Refused
+from ..skipped import Refused
 from .numerals import ENGLISH, numeral
 
 Properties = dict[str, str]

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 from ...core import shorten
 from ...guessing.tables import Cell, Row, header_height, is_bold
 from ..office.package import Package, find, is_on, value
-from ..parts import Refused
+from ..skipped import Refused
 from .blocks import Block, Grid, Paragraph, kind_of, one_line
 from .styles import Properties, properties
 

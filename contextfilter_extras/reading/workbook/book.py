@@ -13,7 +13,8 @@ from ...guessing.tables import Cell, is_title
 from ..office.drawings import description, linked, paragraphs
 from ..office.package import Allowance, Links, Package, find
 from ..office.text import TICKED, UNTICKED, Run, aside, join
-from ..parts import Part, Refused
+from ..parts import Part
+from ..skipped import Refused
 from ..writer import Writer
 from .cells import Book, Rows, area, filled_columns, rich_text
 from .tables import regions

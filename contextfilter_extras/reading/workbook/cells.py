@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element
 from ...guessing.tables import Cell, Row
 from ..office.package import Package, is_on, value
 from ..office.text import Run, in_font, join
-from ..parts import Refused
+from ..skipped import Refused
 from .numbers import BUILT_IN, show, show_iso
 
 Rows = dict[int, Row]  # by number, without the empty ones
