@@ -52,12 +52,12 @@ def code_blocks(text: str, markdown: bool) -> Iterator[Span]:
 
 
 def rewrite(text: str, spans: Iterable[Span], change: Callable[[str], str]) -> str:
-    """Change these stretches of a text. One that overlaps the one before is passed over."""
+    """Change these stretches of a text. Of one that overlaps another, only the rest counts."""
     pieces: list[str] = []
     position = 0
     for start, end in spans:
-        if start >= position:
-            pieces += text[position:start], change(text[start:end])
+        if end > position:
+            pieces += text[position:start], change(text[max(start, position) : end])
             position = end
     return "".join(pieces) + text[position:]
 

@@ -70,9 +70,7 @@ def run(command: Command, name: str, data: bytes | None, limits: Converters) -> 
     try:
         with contextlib.ExitStack() as stack:
             if data is not None:
-                suffix = "".join(
-                    re.findall(r"\.\w{1,20}\Z", name)
-                )  # A stranger may have named it.
+                suffix = "".join(re.findall(r"\.\w{1,20}\Z", name))  # A stranger may have named it.
                 folder = stack.enter_context(tempfile.TemporaryDirectory())  # for its owner alone
                 name = os.path.join(folder, "input" + suffix)
                 Path(name).write_bytes(data)

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from .skipped import NAME_ENCODING, Refused, needs_converter
+from .skipped import NAME_ENCODING, Allowance, Refused, needs_converter
 
 Stream = io.BufferedReader
 
@@ -107,11 +107,9 @@ def stream_of(data: bytes) -> Stream:
 
 def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
     """Read a little at a time. One call for the most that is allowed would allocate it all."""
-    length = 0
+    room = Allowance(most, f"it holds over {{}} {unit}")
     while block := stream.read(2**20):
-        length += len(block)
-        if length > most:
-            raise Refused(f"it is over {most:,} {unit}")
+        room.spend(len(block))
         yield block
 
 

@@ -14,12 +14,12 @@ from ..core import EXCERPT_KEYS, MAX_CHARS, TEXT_KEYS, is_html, page_fields, pla
 from ..document import Document
 from ..outline import Outline
 from .parts import Part, document_of
-from .skipped import Refused
+from .skipped import Allowance, Refused
 
 
 def read(text: str, file: str, stem: str) -> list[Document]:
     documents: list[Document] = []
-    room = MAX_CHARS
+    room = Allowance(MAX_CHARS, "it has over {} characters of text")
     for line, value in values_in(text):
         pages, records = _divide(value)
         for page in pages:
@@ -29,12 +29,10 @@ def read(text: str, file: str, stem: str) -> list[Document]:
 
                 # They go first, where none of the page's headings can claim them.
                 text_only = str(html.read(content).content) if is_html(content) else content
-                facts = write_record(facts, room)
-                content, room = f"{facts}\n\n{text_only}", room - len(facts)
+                content = f"{write_record(facts, room)}\n\n{text_only}"
             documents.append(document_of(Part(content, title=title), url or file))
         for record in records:
             content = write_record(record, room)
-            room -= len(content)
             outline = Outline(places=((0, f":{line}"),) if file else ())
             title = _fields(record).get("title", "")
             part = Part(content, title=title if isinstance(title, str) else "", outline=outline)
@@ -165,10 +163,11 @@ _MAX_LABEL_CHARS = 120
 _BLANK_LINE = "", ""
 
 
-def write_record(record: object, most: int) -> str:
+def write_record(record: object, room: Allowance) -> str:
     r"""Write each value on a line, after the keys that lead to it, so that any chunk has them.
 
-    >>> print(write_record({"France": {"days": 25}, "by": [{"id": 1}, {"id": [2, None]}]}, 99))
+    >>> record = {"France": {"days": 25}, "by": [{"id": 1}, {"id": [2, None]}]}
+    >>> print(write_record(record, Allowance(99, "")))
     France days: 25
     <BLANKLINE>
     by id: 1
@@ -177,9 +176,7 @@ def write_record(record: object, most: int) -> str:
     """
     lines: list[str] = []
     for line in _lines(record):
-        most -= len(line) + 1
-        if most < 0:
-            raise Refused(f"it has over {MAX_CHARS:,} characters of text")
+        room.spend(len(line) + 1)
         if line or (lines and lines[-1]):
             lines.append(line)
     return "\n".join(lines).removesuffix("\n")

@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator
 
 from ..document import Document
+from ..guessing.code import rewrite
 
 _OPENING = re.compile(
     r"""BEGIN[ ][\w ]{0,40}? (?: (?:PRIVATE|SECRET)[ ]KEY | Static[ ]key[ ]V1 )    # PEM and its kin
@@ -77,13 +78,11 @@ def blank_keys(text: str) -> str:
     >>> blank_keys("PrivateKey = " + "A" * 43 + "=\nPort = 1").split()
     ['PrivateKey', '=', '[key', 'left', 'out]', 'Port', '=', '1']
     """
-    pieces: list[str] = []
-    done = 0
-    for start, end in sorted(_secrets(text)):
-        spaces = re.sub(".", " ", text[max(start, done) : end])
-        pieces += text[done:start], spaces.replace(" " * len(_MARK), _MARK, 1)
-        done = max(done, end)
-    return "".join(pieces) + text[done:]
+    return rewrite(text, sorted(_secrets(text)), _blank)
+
+
+def _blank(secret: str) -> str:
+    return re.sub(".", " ", secret).replace(" " * len(_MARK), _MARK, 1)
 
 
 def _secrets(text: str) -> Iterator[tuple[int, int]]:

@@ -31,6 +31,18 @@ class Refused(ValueError):
         self.cause, self.detail, self.remedy, self.kind = cause, detail, remedy, kind
 
 
+class Allowance:
+    """How much of something a file may still use. `cause` has a {} for the limit."""
+
+    def __init__(self, limit: int, cause: str) -> None:
+        self.limit, self.cause, self.used = limit, cause, 0
+
+    def spend(self, amount: int) -> None:
+        self.used += amount
+        if self.used > self.limit:
+            raise Refused(self.cause.format(f"{self.limit:,}"))
+
+
 def needs_converter(cause: str, other_way: str = "") -> Refused:
     remedy = f"{other_way}read it with --convert", f"{other_way}read it with convert="
     return Refused(cause, remedy=remedy, kind=NO_CONVERTER)

@@ -84,7 +84,7 @@ def _remark(source: Source) -> str:
         return ""
     if not stat.S_ISREG(now.st_mode):
         return GONE
-    is_same = stamp_of(now) == source.stat or digest_of(source.name, now) == source.sha256
+    is_same = stamp_of(now) == source.stat or digest_of(source.name, now) in ("", source.sha256)
     return "" if is_same else CHANGED
 
 

@@ -13,6 +13,7 @@ from .parts import Part
 
 # The outline says what is a heading. This is for whoever has the text alone, as a model does.
 _READS_AS_MARKDOWN = re.compile(r"(?m)^ ?(?=#+(?:\s|$)|```|~~~|<!--|[-=]{2,}\s*$)")
+_ONE_PIECE = re.compile(r"[-+−]?\w+|\[.*\]|\([^()]*\)|\W")
 _MAX_MARGINS = 20  # Every line repeats its margin, so deeper insets add none.
 
 
@@ -87,12 +88,9 @@ class Writer:
         self.insets.append(_Inset(": ", "  ", len(self.headings), self.last_term.get(self.depth)))
         self.depth += 1
 
-    def open_quotation(self) -> None:
-        self.insets.append(_Inset("> ", "> ", len(self.headings)))
-
-    def open_aside(self) -> None:
-        """Start text whose headings have no claim on what follows `close`."""
-        self.insets.append(_Inset("", "", len(self.headings)))
+    def open_aside(self, margin: str = "") -> None:
+        """Start text whose headings have no claim on what follows `close`, such as a quotation."""
+        self.insets.append(_Inset(margin, margin, len(self.headings)))
 
     def close(self) -> None:
         """End the innermost inset, and the sections that began in it."""
@@ -176,6 +174,22 @@ def fenced(code: str) -> str:
     code = code.rstrip().lstrip("\r\n")
     fence = "`" * max(map(len, re.findall("`+", "`` " + code))) + "`"
     return f"{fence}\n{code}\n{fence}" if code else ""
+
+
+def marked(text: str, look: str, before: str = "") -> str:
+    """Unmarked, a raised 5 after 10 would read 105, and a struck 20 before 15 would read 2015.
+
+    >>> marked("20 ", "struck") + "10" + marked("5", "sup") + " H" + marked("2", "sub", "H")
+    '~~20~~ 10^5 H2'
+    """
+    words = text.strip()
+    if look == "sup" and not _ONE_PIECE.fullmatch(words):
+        form = "^({})"
+    elif look == "sub":
+        form = "_{}" if before[-1:].isdigit() and text[:1] == words[:1] else "{}"
+    else:
+        form = {"sup": "^{}", "struck": "~~{}~~", "q": "“{}”"}.get(look, "{}")
+    return text.replace(words, form.format(words), 1) if words else text
 
 
 def _row(cells: Sequence[str]) -> str:

@@ -34,8 +34,8 @@ class Writing(unittest.TestCase):
 
     def test_a_quotation_marks_each_line_and_keeps_its_headings_to_itself(self):
         writer = Writer()
-        writer.heading(2, "Ours"), writer.open_quotation(), writer.heading(1, "Theirs")
-        writer.open_quotation(), writer.paragraph("a\n\nb"), writer.close(), writer.close()
+        writer.heading(2, "Ours"), writer.open_aside("> "), writer.heading(1, "Theirs")
+        writer.open_aside("> "), writer.paragraph("a\n\nb"), writer.close(), writer.close()
         writer.paragraph("c")
         part = writer.finish()
         self.assertEqual(part.content, "## Ours\n\n> # Theirs\n\n> > a\n> >\n> > b\n\nc")

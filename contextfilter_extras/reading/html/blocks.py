@@ -4,17 +4,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from ...guessing.headings import BOXES
 from ..writer import Writer
-from .lines import Code, Line
+from .lines import Line, code_of
 from .tables import Run, Tables
 from .tree import BLOCKS, CELLS, CODE, HEADINGS, Node
 
 _MAX_TERM_CHARS = 1_000
-_UNSAFE_IN_A_LINK = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?-]+")  # RFC 3986, 3.5
 
 
 def write_page(root: Node, writer: Writer) -> None:
@@ -116,15 +115,15 @@ class _Page(Line):
         self.edge(node)
 
     def container(self, node: Node) -> None:
-        was_in_item, number = self.in_item, self.number(node)
+        was_in_item = self.in_item
         self.in_item = node.tag in ("li", "dt") or (was_in_item and node.tag != "p")
-        self.marker += number
+        self.marker += node.marker
         if not BOXES.isdisjoint(node.attrs.get("class", "").split()) and node.holds & HEADINGS:
             self.box_start = self.writer.length
-        self.walk_list(node)
+        self.walk(node)
         self.edge(node)
         self.in_item, self.box_start = was_in_item, -1 if node.size else self.box_start
-        if number:
+        if node.marker:
             self.marker = ""
 
     def heading(self, node: Node) -> None:
@@ -136,10 +135,7 @@ class _Page(Line):
         self.level = 0
 
     def inset(self, node: Node) -> None:
-        if node.tag == "blockquote":
-            self.writer.open_quotation()
-        else:
-            self.writer.open_aside()
+        self.writer.open_aside("> " if node.tag == "blockquote" else "")
         self.walk(node)
         self.end_line()
         self.writer.close()
@@ -149,7 +145,7 @@ class _Page(Line):
         self.marker = ""
 
     def code(self, node: Node) -> None:
-        code = Code(node)
+        code = code_of(node)
         self.write_marker()
         self.writer.code(code.text())
         self.place(code.anchors[-1][1] if code.anchors else "")
@@ -218,10 +214,7 @@ class _Page(Line):
 
 
 def _fragment(anchor: str) -> str:
-    def escaped(match: re.Match[str]) -> str:
-        return "".join(f"%{byte:02X}" for byte in match[0].encode("utf-8", "replace"))
-
-    return "#" + _UNSAFE_IN_A_LINK.sub(escaped, anchor)
+    return "#" + quote(anchor, "!$&'()*+,;=:@/?", errors="replace")  # RFC 3986, 3.5
 
 
 def _entries(node: Node) -> Iterator[Node | str]:

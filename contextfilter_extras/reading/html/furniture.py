@@ -55,10 +55,10 @@ def _show_formulas(parent: Node) -> None:
 class _Page:
     def __init__(self, root: Node, is_site: bool) -> None:
         self.size, self.is_site = root.size, is_site
-        articles, titles = list(_outermost(root, "article")), list(_outermost(root, "h1"))
+        articles, titles = list(root.find("article")), list(root.find("h1"))
         self.has_one_title = len(titles) == 1
         # An <article> with the page's title in it is the page's own. Another may be a teaser.
-        in_article = any(titles[0] in _outermost(node, "h1") for node in articles if titles)
+        in_article = any(titles[0] in node.find("h1") for node in articles if titles)
         self.is_marked = in_article or "main" in root.holds
         self.has_article = self.is_marked or any(2 * node.size > root.size for node in articles)
         self.owning = _OWNS_ITS_PARTS if in_article else _OWNS_ITS_PARTS | {"main"}
@@ -128,11 +128,3 @@ def _is_hidden(node: Node) -> bool:
     if not style or (node.tag in CELLS and "visibility" in style):  # That cell keeps its column.
         return False
     return bool(_OUT_OF_SIGHT.search(style))
-
-
-def _outermost(parent: Node, tag: str) -> Iterator[Node]:
-    for node in parent.elements():
-        if node.tag == tag:
-            yield node
-        elif tag in node.holds:
-            yield from _outermost(node, tag)

@@ -5,17 +5,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import count
 
 from ...guessing.menus import ONLY_LINKS
-from ..writer import fenced
+from ..word.numerals import numeral
+from ..writer import fenced, marked
 from .math import formula
 from .tree import BREAKS, CELLS, CODE, Node
 
 _SPACED = {*"button label textarea option td th".split()}
-_MARKED = {"~~", "sup", "sub", "q"}
+_MARKED = {"struck", "sup", "sub", "q"}
 _WHOLE = {*"img input select svg math m:math mml:math".split()}  # Their children are not text.
+_NUMERALS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _SPACE = re.compile("[ \t\r\f]{2,}|[\t\r\f]")
 _SELF_LINK = {*"¶§#🔗↩", "↩\ufe0e", "\uf0c1"}  # what a link to a heading, or back to a note, shows
 _ADDRESS = re.compile(r"://|www\.|@")
@@ -25,15 +25,13 @@ _INDEX_ENTRY = re.compile(r"[^\0]{1,80},\s*\0\W*")  # with a \0 for each link
 class Line:
     """Gathers the text of what it is shown. Each block in that starts a new line."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_code: bool = False) -> None:
         self.pieces: list[str] = []
         self.links: list[tuple[int, int]] = []  # as ranges of the pieces
         self.anchors: list[tuple[int, str]] = []  # each with the number of pieces before it
         self.pictures: list[str] = []
         self.choices: list[str] = []  # of drop-down menus, which go after the line
-        self.in_code = False
-        self.numbers: Iterator[int] | None = None  # of the items of the list that is open
-        self.list_attrs: dict[str, str] = {}
+        self.in_code = in_code
 
     def text(self) -> str:
         text = "".join(self.pieces)
@@ -53,6 +51,8 @@ class Line:
         return bool(ONLY_LINKS.fullmatch(rest) or (is_item and _INDEX_ENTRY.fullmatch(rest)))
 
     def walk(self, parent: Node) -> None:
+        if parent.tag == "ol":
+            _number_items(parent)
         children = _without_copies(parent) if "math" in parent.holds else parent.children
         for node in children:
             if isinstance(node, str):
@@ -96,17 +96,13 @@ class Line:
     def mark(self, node: Node) -> None:
         start = len(self.pieces)
         self.walk(node)
-        whole = "".join(self.pieces[start:])
-        if text := whole.strip():
-            before, _, after = whole.partition(text)
-            marked = _marked(node.tag, text, "".join(self.pieces[start - 1 : start]) + before)
-            self.pieces[start:] = [before + marked + after] + [""] * (len(self.pieces) - start - 1)
+        if text := "".join(self.pieces[start:]):
+            text = marked(text, node.tag, "".join(self.pieces[start - 1 : start]))
+            self.pieces[start:] = [text] + [""] * (len(self.pieces) - start - 1)
 
     def shown_by(self, node: Node) -> str:
         if node.tag == "select":
-            options = [
-                (option.text(), "selected" in option.attrs) for option in node.find("option")
-            ]
+            options = [(x.text(), "selected" in x.attrs) for x in node.find("option")]
             self.choices += [text for text, is_chosen in options if text and not is_chosen]
             return " " + "".join(f"[{text}] " for text, is_chosen in options if is_chosen)
         if node.tag == "input":
@@ -126,46 +122,32 @@ class Line:
     def block(self, node: Node) -> None:
         self.note_anchor(node)
         if node.tag in CODE and not self.in_code:
-            self.pieces.append(f"\n{fenced(Code(node).text())}\n")
+            self.pieces.append(f"\n{fenced(code_of(node).text())}\n")
             return
         if node.tag == "br" or not "".join(self.pieces[-1:]).endswith("\n"):
             self.pieces.append("\n")
-        self.pieces.append(self.number(node))
-        self.walk_list(node)
+        self.pieces.append(node.marker)
+        self.walk(node)
         if node.tag != "br":
             self.pieces.append("\n")
 
-    def walk_list(self, node: Node) -> None:
-        """Walk a block, and number its items if it is an ordered list."""
-        outer = self.numbers, self.list_attrs
-        if node.tag == "ul":
-            self.numbers = None
-        elif node.tag == "ol":
-            first = len(node.elements()) if "reversed" in node.attrs else 1
-            self.list_attrs = node.attrs
-            self.count_from(integer(node.attrs.get("start", ""), first))
-        self.walk(node)
-        if node.tag in ("ul", "ol"):
-            self.numbers, self.list_attrs = outer
 
-    def count_from(self, number: int) -> None:
-        self.numbers = count(number, -1 if "reversed" in self.list_attrs else 1)
-
-    def number(self, node: Node) -> str:
-        if node.tag != "li" or self.numbers is None:
-            return ""
-        if node.attrs.get("value"):
-            self.count_from(integer(node.attrs["value"]))
-        return f"{_numeral(next(self.numbers), self.list_attrs.get('type', ''))}. "
+def code_of(node: Node) -> Line:
+    """Gather the text of an element with its spaces and line ends."""
+    line = Line(in_code=True)
+    line.walk(node)
+    return line
 
 
-class Code(Line):
-    """The text of an element, with its spaces and line ends."""
-
-    def __init__(self, node: Node) -> None:
-        super().__init__()
-        self.in_code = True
-        self.walk(node)
+def _number_items(ordered: Node) -> None:
+    items = [node for node in ordered.find("li", "ol", "ul") if node.tag == "li"]
+    form = _NUMERALS.get(ordered.attrs.get("type", ""), "decimal")
+    step = -1 if "reversed" in ordered.attrs else 1
+    number = integer(ordered.attrs.get("start", ""), len(items) if step < 0 else 1)
+    for item in items:
+        number = integer(item.attrs.get("value", ""), number)
+        item.marker = f"{numeral(number, form)}. "
+        number += step
 
 
 def integer(text: str, default: int = 1) -> int:
@@ -177,7 +159,7 @@ def _without_copies(parent: Node) -> list[Node | str]:
     """KaTeX and MathJax draw a formula beside its MathML, and hide that from screen readers."""
     copies = [node for node in parent.elements() if node.attrs.get("aria-hidden") == "true"]
     is_wrapper = parent.tag not in BREAKS and parent.tag not in CELLS and len(copies) == 1
-    if not is_wrapper or copies[0].find("math") or not parent.find("math"):
+    if not is_wrapper or "math" in copies[0].holds or not any(parent.find("math")):
         return parent.children
     return [child for child in parent.children if child is not copies[0]]
 
@@ -188,22 +170,3 @@ def _filled_in(attrs: dict[str, str]) -> str:
         return "[x]" if "checked" in attrs else "[ ]"
     value = "" if kind in ("hidden", "password") else " ".join(attrs.get("value", "").split())
     return f"[{value}]" if value else ""
-
-
-def _marked(tag: str, text: str, before: str) -> str:
-    """Unmarked, 10<sup>5</sup> would be 105, 11<sub>2</sub> 112, and <del>20</del>15 2015."""
-    if tag == "sub":
-        return "_" * before[-1:].isdigit() + text
-    if tag == "sup":
-        return f"^{text}" if re.fullmatch(r"[-+−]?\w+|\[.*\]|\W", text) else f"^({text})"
-    return f"“{text}”" if tag == "q" else f"~~{text}~~"
-
-
-def _numeral(number: int, kind: str) -> str:
-    """Write an item's number as a list of this `type` shows it."""
-    if kind in ("a", "A") and 1 <= number <= 26:
-        return chr(ord(kind) + number - 1)
-    if kind in ("i", "I") and 1 <= number < 40:
-        roman = "x" * (number // 10) + ",i,ii,iii,iv,v,vi,vii,viii,ix".split(",")[number % 10]
-        return roman.upper() if kind == "I" else roman
-    return str(number)

@@ -24,7 +24,7 @@ def struck_classes(styles: Iterable[str]) -> set[str]:
 
 
 def mark_struck(node: Node, classes: set[str], is_struck: bool = False) -> None:
-    """Wrap each struck stretch of a line in one element, whose tag is ~~."""
+    """Wrap each struck stretch of a line in one element, whose tag is "struck"."""
     is_struck = is_struck or _strikes(node, classes)
     if not is_struck:
         for child in node.elements():
@@ -33,7 +33,7 @@ def mark_struck(node: Node, classes: set[str], is_struck: bool = False) -> None:
     children, node.children = node.children, []
     for is_inline, run in groupby(children, _is_inline):
         if is_inline:
-            node.children.append(wrapper := Node("~~", {}))
+            node.children.append(wrapper := Node("struck", {}))
             wrapper.children = list(run)
             continue
         for block in run:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ...core import shorten
 from ...guessing.tables import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
-from ..skipped import Refused
-from .lines import Code, Line, integer
+from ..skipped import Allowance
+from .lines import Line, code_of, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
 
 MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
@@ -40,7 +40,7 @@ class Tables:
     """Reads the tables of one page, which share a limit."""
 
     def __init__(self) -> None:
-        self.room = MAX_CHARS
+        self.room = Allowance(MAX_CHARS, "its tables make over {} characters")
 
     def read(self, table: Node) -> Iterator[Run | Node]:
         """Yield runs of rows and, between them, elements to be read as the rest of the page is."""
@@ -76,9 +76,7 @@ class Tables:
         return Row(cells, values, group.tag, next(filter(None, anchors), ""), is_menu)
 
     def spend(self, values: list[str]) -> None:
-        self.room -= sum(map(len, values)) + 3 * len(values)
-        if self.room < 0:
-            raise Refused(f"its tables make over {MAX_CHARS:,} characters")
+        self.room.spend(sum(map(len, values)) + 3 * len(values))
 
     def runs(self, header: list[Row], rows: list[Row]) -> Iterator[Run]:
         """Cut rows at each header. `header` is the one in force, and is kept up to date."""
@@ -134,9 +132,9 @@ def _lays_out_the_page(row: Node, table: Node) -> bool:
 
 def _holds_a_page(cells: list[Node]) -> bool:
     """Say whether cells hold long text, lines of code, or the columns of a list."""
-    code = (block for cell in cells if cell.holds & CODE for block in cell.find("pre"))
+    code = (block for cell in cells for block in cell.find("pre"))
     has_lists = {"li" in cell.holds for cell in cells if cell.size} == {True}
-    has_lines = any("\n" in Code(block).text().strip() for block in code)
+    has_lines = any("\n" in code_of(block).text().strip() for block in code)
     return has_lists or has_lines or any(cell.size > _LONG for cell in cells)
 
 

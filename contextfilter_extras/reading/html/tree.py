@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from html.parser import HTMLParser
 
-from ..skipped import Refused
+from ..skipped import Allowance, Refused
 
 HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
 CODE = {"pre", "xmp", "listing"}
@@ -27,7 +27,7 @@ BREAKS = BLOCKS | LINES
 _VOID = {*"area base br col embed frame hr img input link meta param source track wbr".split()}
 _UNSEEN = {*"script style template title rt rp datalist".split()}
 _TABLE_PARTS = {"tr", *ROW_GROUPS, *CELLS}
-_NOTED = {*"table th main article math img svg p li".split(), *HEADINGS, *CODE}  # in `Node.holds`
+_NOTED = {*"table th main article math img svg text option p li".split(), *HEADINGS, *CODE}
 _SCOPE = "table", "template"  # No tag inside these ends an element outside.
 # For a start tag: the open elements that it ends, and those that it does not look beyond.
 _ENDS: dict[str, tuple[Collection[str], Collection[str]]] = {
@@ -46,13 +46,14 @@ _MAX_ELEMENTS = 3_000_000  # so that the tree fits in memory
 
 
 class Node:
-    __slots__ = "tag", "attrs", "children", "anchor", "holds", "size", "is_closed"
+    __slots__ = "tag", "attrs", "children", "anchor", "marker", "holds", "size", "is_closed"
 
     def __init__(self, tag: str, attrs: dict[str, str]) -> None:
         self.tag, self.attrs = tag, attrs
         self.children: list[Node | str] = []
         self.anchor = ""  # its id or name, unless an earlier element has that too
-        # The noted tags inside it, and "break" if anything in it starts a line.
+        self.marker = ""  # what stands before it, if it is an item of an ordered list
+        # The tags of _NOTED inside it, and "break" if anything in it starts a line.
         self.holds: frozenset[str] = frozenset()
         self.size = 0  # characters of text inside it, less the space around each piece
         self.is_closed = False  # The markup says where it ends.
@@ -68,8 +69,13 @@ class Node:
             if isinstance(child, Node):
                 waiting += reversed(child.children)
 
-    def find(self, tag: str) -> list[Node]:
-        return [node for node in self.descendants() if isinstance(node, Node) and node.tag == tag]
+    def find(self, *tags: str) -> Iterator[Node]:
+        """Yield the outermost elements with these tags. Only the first need be a noted one."""
+        for node in self.elements():
+            if node.tag in tags:
+                yield node
+            elif tags[0] in node.holds:
+                yield from node.find(*tags)
 
     def text(self, gap: str = "") -> str:
         pieces = (piece for piece in self.descendants() if isinstance(piece, str))
@@ -86,7 +92,7 @@ class Tree(HTMLParser):
         self.open = [self.root]
         self.counts: Counter[str] = Counter()  # of the open elements' tags
         self.anchors: set[str] = set()
-        self.room = _MAX_ELEMENTS
+        self.elements = Allowance(_MAX_ELEMENTS, "it has over {} elements")
         self.has_mathml = "<math" in markup
         try:
             self.feed(markup)
@@ -97,9 +103,7 @@ class Tree(HTMLParser):
         self.unwind(1)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.room -= 1
-        if self.room < 0:
-            raise Refused(f"it has over {_MAX_ELEMENTS:,} elements")
+        self.elements.spend(1)
         if len(self.open) > _MAX_DEPTH:  # as after many a <font> that is never closed
             self.unwind(_MAX_DEPTH // 2)
         self.end_before(tag)

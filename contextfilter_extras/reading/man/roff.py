@@ -15,7 +15,7 @@ from itertools import repeat
 from operator import add, eq, ge, gt, le, lt, mul, sub
 from typing import NamedTuple
 
-from ..skipped import Refused
+from ..skipped import Allowance, Refused
 
 _NAME = r"(?:\(..|\[[^][]*\]|.)"  # as after \f: two characters, any in brackets, or one
 _ESCAPE = re.compile(
@@ -134,7 +134,7 @@ class Source:
         self.steps: dict[str, int] = {}  # by which \n+ raises a register
         self.macros: dict[str, list[str]] = {}
         self.elses: list[bool] = []  # what each .el that is to come will do
-        self.room = 1_000_000 + 10 * len(text)  # for all that macros and strings expand to
+        self.room = Allowance(1_000_000 + 10 * len(text), "its macros make over {} characters")
         self.lines = self.run(_logical_lines(text), 0)
 
     def run(self, lines: _Lines, depth: int) -> Iterator[Line]:
@@ -222,7 +222,7 @@ class Source:
 
         for line in self.macros[name]:
             if shift := _SHIFT.match(self.spend(line)):
-                self.room -= len(given)
+                self.room.spend(len(given))
                 del given[: int(shift[1] or 1)]
             yield _IN_A_MACRO.sub(argument, line)
 
@@ -241,9 +241,7 @@ class Source:
         return _VARIABLE.sub(value, text) if depth < _MAX_DEPTH else text
 
     def spend(self, text: str) -> str:
-        self.room -= len(text) + 1
-        if self.room < 0:
-            raise Refused("its macros or strings expand to over ten times its size")
+        self.room.spend(len(text) + 1)
         return text
 
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from ..skipped import Refused
+from ..skipped import Allowance, Refused
 
 _MAX_CHARS = 25_000_000  # of text produced
 _MAX_TAGS = 6_000_000  # in all the parts; this bounds time
@@ -27,21 +27,6 @@ UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "tcPr", "t
 Links = dict[str, str]  # the names of parts, each under its link's id and under its link's type
 
 
-class Allowance:
-    """How much of something a file may still use."""
-
-    def __init__(self, limit: int, unit: str) -> None:
-        self.limit, self.unit, self.used = limit, unit, 0
-
-    def spend(self, amount: int) -> None:
-        self.reach(self.used + amount)
-
-    def reach(self, total: int) -> None:
-        self.used = total
-        if total > self.limit:
-            raise Refused(f"it unpacks to over {self.limit:,} {self.unit}")
-
-
 class Package:
     """An open file. Its XML comes without prefixes, so strict and transitional read alike."""
 
@@ -50,10 +35,10 @@ class Package:
             raise Refused("it is password-protected, or is an old .doc or .xls file")
         self.zip = zipfile.ZipFile(io.BytesIO(data))
         self.entries = {_key(entry.filename): entry for entry in self.zip.infolist()}
-        self.bytes = Allowance(most, "bytes")
-        self.chars = Allowance(min(most, _MAX_CHARS), "characters")
-        self.tags = Allowance(_MAX_TAGS, "tags")
-        self.held = Allowance(_MAX_HELD, "elements and attributes")
+        self.bytes = Allowance(most, "it unpacks to over {} bytes")
+        self.chars = Allowance(min(most, _MAX_CHARS), "it unpacks to over {} characters")
+        self.tags = Allowance(_MAX_TAGS, "it unpacks to over {} tags")
+        self.held = Allowance(_MAX_HELD, "it unpacks to over {} elements and attributes")
         self.top = self.links("")
         self.main = self.top["officeDocument"]
         self.parts = self.links(self.main)

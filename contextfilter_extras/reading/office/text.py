@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
+from ..writer import marked
+
 TICKED, UNTICKED = "☒", "☐"
 
 # A symbol font puts its signs at the codes of other characters. Symbol's start at 32 and at 160.
@@ -58,35 +60,15 @@ def sign(code: int, font: str) -> str:
 
 
 def join(runs: Iterable[Run]) -> str:
-    """Unmarked, a raised 5 after 10 would read 105, and a struck 20 before 15 would read 2015.
-
-    >>> join([Run("2", True), Run("0 ", True), Run("10"), Run("5", False, "superscript")])
-    '~~20~~ 10^5'
-    """
+    """Return the text of a line, with a mark around each stretch that has one look."""
     pieces = []
     for is_struck, alike in groupby((run for run in runs if run.text), lambda run: run.is_struck):
         texts = [""]
         for position, level in groupby(alike, lambda run: run.position):
             text = "".join(in_font(run.text, run.font) for run in level)
-            texts.append(_shifted(text, position, texts[-1]))
-        pieces.append(_between("~~", "".join(texts), "~~") if is_struck else "".join(texts))
+            texts.append(marked(text, position[:3], texts[-1]))
+        pieces.append(marked("".join(texts), "struck" if is_struck else ""))
     return "".join(pieces)
-
-
-def _shifted(text: str, position: str, before: str) -> str:
-    if position == "superscript":
-        is_one_piece = re.fullmatch(r"[-+−]?\w+|\[.*\]|\([^()]*\)|\W", text.strip())
-        return _between("^", text, "") if is_one_piece else _between("^(", text, ")")
-    if position == "subscript" and before[-1:].isdigit():  # H2O needs no mark.
-        return _between("_", text, "")
-    return text
-
-
-def _between(opening: str, text: str, closing: str) -> str:
-    """Put marks around a text, inside its white space."""
-    words = text.strip()
-    start = len(text) - len(text.lstrip())
-    return f"{text[:start]}{opening}{words}{closing}{text[start + len(words) :]}" if words else text
 
 
 def aside(label: str, text: str, author: str = "") -> str:

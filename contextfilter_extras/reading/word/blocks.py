@@ -5,40 +5,31 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple, Union
+from typing import NamedTuple
 
 from ..office.text import aside
 from ..writer import Writer
 
 
-class Paragraph(NamedTuple):
+class Block(NamedTuple):
     text: str
-    # "text", "heading", "item", "quote", "code", "menu", "picture" for alt text,
+    # "text", "heading", "item", "quote", "code", "menu", "table", "picture" for alt text,
     # or "place" for the name of a bookmark at the next block
     kind: str = "text"
     level: int = 0  # of a heading
-
-
-class Grid(NamedTuple):
-    header: list[list[str]]
-    rows: list[list[str]]
-    bookmarks: list[str]  # of each row, or ""
-
-
-Block = Union[Paragraph, Grid]
-
-
-def kind_of(block: Block) -> str:
-    return block.kind if isinstance(block, Paragraph) else "table"
+    header: Sequence[list[str]] = ()  # of a table
+    rows: Sequence[list[str]] = ()
+    bookmarks: Sequence[str] = ()  # of each row, or ""
 
 
 def one_line(blocks: list[Block]) -> str:
     """Return blocks as they read inside a cell, a comment or a page header."""
     texts = []
     for block in blocks:
-        if isinstance(block, Grid):
-            rows = block.header + block.rows
+        if block.kind == "table":
+            rows = *block.header, *block.rows
             texts.append("; ".join(", ".join(filter(None, row)) for row in rows))
         elif block.kind == "code":  # There, the end of a line has a meaning.
             texts.append(re.sub("\n+", "<br>", block.text.strip()))
@@ -47,7 +38,7 @@ def one_line(blocks: list[Block]) -> str:
     return " ".join(" ".join(texts).split())
 
 
-def _shown(paragraph: Paragraph) -> str:
+def _shown(paragraph: Block) -> str:
     if paragraph.kind == "picture":
         return aside("Picture", paragraph.text)
     lines = [" ".join(filter(None, re.split("[ \t\r]", x))) for x in paragraph.text.split("\n")]
@@ -58,13 +49,13 @@ def _shown(paragraph: Paragraph) -> str:
 def write(blocks: list[Block], writer: Writer) -> None:
     """Word knows lines of code and items, but not listings and lists."""
     last_kind = ""
-    for is_code, alike in groupby(blocks, lambda block: kind_of(block) == "code"):
+    for is_code, alike in groupby(blocks, lambda block: block.kind == "code"):
         if is_code:
-            writer.code("\n".join(line.text for line in alike if isinstance(line, Paragraph)))
+            writer.code("\n".join(line.text for line in alike))
             last_kind = "code"
             continue
         for block in alike:
-            if isinstance(block, Grid):
+            if block.kind == "table":
                 writer.table(block.header, block.rows, (x and f"#{x}" for x in block.bookmarks))
             elif block.kind == "place":
                 writer.place(f"#{block.text}")
@@ -76,4 +67,4 @@ def write(blocks: list[Block], writer: Writer) -> None:
             else:
                 is_item = block.kind == last_kind and block.kind in ("item", "menu")
                 writer.paragraph(_shown(block), is_item=is_item, is_menu=block.kind == "menu")
-            last_kind = kind_of(block)
+            last_kind = block.kind

@@ -16,7 +16,7 @@ from ..office.text import Run, aside, in_font, join, sign
 from ..parts import Part
 from ..skipped import Refused
 from ..writer import Writer
-from .blocks import Block, Paragraph, kind_of, one_line, write
+from .blocks import Block, one_line, write
 from .fields import Field, drawn, step
 from .math import equation
 from .numerals import numeral
@@ -44,7 +44,7 @@ def read(data: bytes, most: int) -> list[Part]:
     for line in _margins(tree, document):  # They come first, so as to stand under no heading.
         writer.paragraph(line)
     write(blocks, writer)
-    package.chars.reach(writer.length)  # The marks count too.
+    package.chars.spend(writer.length - package.chars.used)  # The marks count too.
     title = document.title or package.title()
     return [writer.finish(title), *_merged_in(package, document.merged_in)]
 
@@ -90,7 +90,7 @@ class _Line:
     def rest(self) -> list[Block]:
         """Return text whose paragraph has lost its end, and has no other to run on into."""
         text = join(self.runs)
-        return [Paragraph(text), *self.asides] if text.strip() else self.asides
+        return [Block(text), *self.asides] if text.strip() else self.asides
 
 
 class _Document:
@@ -121,7 +121,7 @@ class _Document:
         if self.fields[-1].in_code:
             raise Refused("it is damaged: a field never ends")
         self.fields, self.links = outer
-        return blocks if headings else [block for block in blocks if kind_of(block) != "place"]
+        return blocks if headings else [block for block in blocks if block.kind != "place"]
 
     def blocks(self, parent: Iterable[Element], headings: bool = False) -> list[Block]:
         """Read paragraphs and tables. A heading in a box would claim the text after the box."""
@@ -151,7 +151,7 @@ class _Document:
         self.package.chars.spend(len(marker))
         kind = style.get("kind", "text")
         if kind == "code":
-            return [Paragraph(text, kind)]
+            return [Block(text, kind)]
         if not text.strip():
             return []
         if style.get("name") == "title" and not self.title:
@@ -165,7 +165,7 @@ class _Document:
             kind = "menu"
         elif marker:
             kind = "item"
-        return [*line.bookmarks[:1], Paragraph(f"{marker} {text}" if marker else text, kind, level)]
+        return [*line.bookmarks[:1], Block(f"{marker} {text}" if marker else text, kind, level)]
 
     def inline(self, element: Element, look: Properties, line: _Line) -> None:
         """Add an element to a line. One that no rule names gives the text that it holds."""
@@ -215,12 +215,11 @@ class _Document:
             label = f"[^{numeral(self.note_counts[reference.tag], _NOTES[reference.tag])}]"
             line.runs.append(Run(label))
             blocks = self.story(*found)
-            first = blocks.pop(0) if blocks and kind_of(blocks[0]) == "text" else None
-            words = first.text if isinstance(first, Paragraph) else ""
-            line.asides += [Paragraph(f"{label}: {words}"), *blocks]
+            words = blocks.pop(0).text if blocks and blocks[0].kind == "text" else ""
+            line.asides += [Block(f"{label}: {words}"), *blocks]
         elif found:
             text = aside("Comment", one_line(self.story(*found)), found[0].get("author", "")[:100])
-            line.asides += [Paragraph(text)] if text else []
+            line.asides += [Block(text)] if text else []
 
     def drawing(self, element: Element) -> list[Block]:
         """Return the words in a drawing, or else its alt text."""
@@ -232,13 +231,13 @@ class _Document:
                 blocks += self.plain([item.get("string", "")])
             else:
                 blocks += self.blocks([item])
-        if any(kind_of(block) != "place" for block in blocks):
+        if any(block.kind != "place" for block in blocks):
             return blocks
         return self.plain([drawings.description(element)], "picture")
 
     def plain(self, texts: list[str], kind: str = "text") -> list[Block]:
         self.package.chars.spend(sum(map(len, texts)))
-        return [Paragraph(text, kind) for text in texts if text.strip()]
+        return [Block(text, kind) for text in texts if text.strip()]
 
 
 def _characters(item: Element, look: Properties) -> str:
@@ -254,7 +253,7 @@ def _characters(item: Element, look: Properties) -> str:
 def _place(bookmark: Element) -> list[Block]:
     name = bookmark.get("name", "")
     # Word moves _GoBack to each edit, and allows 40 characters.
-    return [Paragraph(name, "place")] if 0 < len(name) < 256 and name != "_GoBack" else []
+    return [Block(name, "place")] if 0 < len(name) < 256 and name != "_GoBack" else []
 
 
 def _has_mark(paragraph: Element, style: Properties, has_text: bool) -> bool:
@@ -274,7 +273,7 @@ def _only_points_within(paragraph: Element) -> bool:
 def _repeats_caption(blocks: list[Block], n: int) -> bool:
     """Say whether a block is alt text that a caption, above or below, says too."""
     block = blocks[n]
-    if not isinstance(block, Paragraph) or block.kind != "picture":
+    if block.kind != "picture":
         return False
-    near = [b for b in blocks[max(0, n - 1) : n + 3] if kind_of(b) not in ("picture", "place")]
-    return any(isinstance(b, Paragraph) and b.text.rstrip().endswith(block.text) for b in near)
+    near = [b for b in blocks[max(0, n - 1) : n + 3] if b.kind not in ("picture", "place")]
+    return any(b.text.rstrip().endswith(block.text) for b in near)

@@ -13,7 +13,7 @@ from ...core import shorten
 from ...guessing.tables import Cell, Row, header_height, is_bold
 from ..office.package import Package, find, is_on, value
 from ..skipped import Refused
-from .blocks import Block, Grid, Paragraph, kind_of, one_line
+from .blocks import Block, one_line
 from .styles import Properties, properties
 
 _MAX_COLUMNS = 1_000
@@ -51,12 +51,12 @@ class Tables(NamedTuple):
             blocks += _unframed(group) if is_frame else [self.grid(header, group)]
         return blocks
 
-    def grid(self, header: list[_Row], rows: list[_Row]) -> Grid:
+    def grid(self, header: list[_Row], rows: list[_Row]) -> Block:
         """The header comes again after each frame. A row of one merged cell says its text once."""
         names = [row.texts for row in header]
         self.package.chars.spend(sum(len(text) + 3 for texts in names for text in texts))
         texts = [row.texts[: min(row.cells) + 1] if row.is_one_cell else row.texts for row in rows]
-        return Grid(names, texts, list(map(_bookmark, rows)))
+        return Block("", "table", 0, names, texts, list(map(_bookmark, rows)))
 
     def header(self, table: Element, rows: list[_Row]) -> tuple[int, bool]:
         """Return how many rows the header has, and whether the file declares it."""
@@ -137,7 +137,7 @@ def _merged(element: Element, left: Cell | None, above: Cell | None) -> Cell | N
 
 
 def _has_heading(row: _Row) -> bool:
-    return "heading" in map(kind_of, row.blocks)
+    return any(block.kind == "heading" for block in row.blocks)
 
 
 def _is_frame(row: _Row, under_declared_header: bool) -> bool:
@@ -147,8 +147,8 @@ def _is_frame(row: _Row, under_declared_header: bool) -> bool:
         return True
     if under_declared_header:
         return False
-    code = "\n".join(b.text for b in row.blocks if isinstance(b, Paragraph) and b.kind == "code")
-    return longest > _MAX_VALUE_CHARS or "\n" in code or "table" in map(kind_of, row.blocks)
+    code = "\n".join(b.text for b in row.blocks if b.kind == "code")
+    return longest > _MAX_VALUE_CHARS or "\n" in code or any(b.kind == "table" for b in row.blocks)
 
 
 def _count_titles(rows: list[_Row]) -> int:
@@ -163,4 +163,4 @@ def _unframed(rows: list[_Row]) -> list[Block]:
 
 
 def _bookmark(row: _Row) -> str:
-    return next((b.text for b in row.blocks if isinstance(b, Paragraph) and b.kind == "place"), "")
+    return next((b.text for b in row.blocks if b.kind == "place"), "")

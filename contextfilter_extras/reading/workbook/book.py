@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element
 
 from ...guessing.tables import Cell, is_title
 from ..office.drawings import description, linked, paragraphs
-from ..office.package import Allowance, Links, Package, find
+from ..office.package import Links, Package, find
 from ..office.text import TICKED, UNTICKED, Run, aside, join
 from ..parts import Part
-from ..skipped import Refused
+from ..skipped import Allowance, Refused
 from ..writer import Writer
 from .cells import Book, Rows, area, filled_columns, rich_text
 from .tables import regions
@@ -49,7 +49,7 @@ class _Sheets:
         self.package, self.book, self.writer = package, Book(package, tree), Writer()
         people = package.xml(package.parts.get("person"))
         self.people = {item.get("id"): item.get("displayName", "")[:100] for item in people}
-        self.declared_cells = Allowance(_MAX_DECLARED_CELLS, "cells in declared tables")
+        self.declared_cells = Allowance(_MAX_DECLARED_CELLS, "its tables have over {} cells")
         self.link = ""  # to the sheet in hand, less the number of a row
         self.comments: _Comments = {}  # those on it that are yet to be written
 
@@ -84,7 +84,8 @@ class _Sheets:
             self.paragraph(number, line)
 
     def place(self, row: int) -> str:
-        self.package.chars.reach(self.writer.length)  # Each line has a place, so all are counted.
+        chars = self.package.chars  # Each line has a place, so all are counted.
+        chars.spend(self.writer.length - chars.used)
         self.package.bytes.spend(len(self.link))  # A long name would be kept once for each row.
         return f"{self.link}{row}"
 

@@ -45,7 +45,8 @@ class Book:
         self.no_result = {"", "0"} if is_stale else {""}
         self.styles = _styles(package.xml(package.parts.get("styles")))
         self.strings: list[str | _Runs] = []
-        self.shown: dict[tuple[int, Run], str] = {}  # so that a string's runs are joined once
+        # Many cells may name one string of many runs, which is slow to join.
+        self.shared = functools.cache(lambda index, font: _shown(self.strings[index], font))
         name, items = package.parts.get("sharedStrings"), ("si", "sstItem")
         package.xml(name, items, lambda item: self.strings.append(_string(item)))
 
@@ -85,13 +86,6 @@ class Book:
             with contextlib.suppress(ValueError, OverflowError):  # Text may lack its type.
                 text, is_number = _NUMBERS[kind](stored, code, self.from_1904), True
         return Cell(_shown(_plain(text), font), is_number, is_bold)
-
-    def shared(self, index: int, font: Run) -> str:
-        if isinstance(self.strings[index], str):
-            return _shown(self.strings[index], font)
-        if (index, font) not in self.shown:
-            self.shown[index, font] = _shown(self.strings[index], font)
-        return self.shown[index, font]
 
     def merge(self, rows: Rows, areas: list[Area]) -> None:
         """Repeat each merged cell, but only in rows and columns that hold something."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ...guessing.tables import Row, has_names, header_height, is_bold, is_title
-from ..office.package import Allowance
+from ..skipped import Allowance
 from .cells import Area, Rows, area, within
 
 
