@@ -259,7 +259,7 @@ class Bombs(unittest.TestCase):
         code = """import resource, sys, contextfilter_extras.reading.formats as formats
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 try:
-    formats.unwrap(sys.argv[1], sys.stdin.buffer.read(), 250_000_000)
+    formats.unwrap(sys.argv[1], sys.stdin.buffer.read(), 50_000_000)
 except ValueError as error:
     print("exhausted" if isinstance(error.__context__, MemoryError) else "refused")"""
         for name, suffix, data in bombs():

@@ -21,7 +21,7 @@ from typing import IO, NamedTuple
 from .decoding import read_text, stream_of
 from .options import Command, Converter, Recall
 from .parts import Conversion
-from .skipped import FAILED, NO_PROGRAM, TIMED_OUT, Refused
+from .skipped import FAILED, NO_PROGRAM, Refused
 from .sources import File, digest_of, stamp_of
 
 
@@ -121,7 +121,7 @@ def _wait(
     while process.returncode is None:
         if time.monotonic() > deadline or limits.stop.is_set():
             cause = f"{name} did not finish within {limits.seconds:g} seconds"
-            raise Refused(cause, remedy=("raise --convert-timeout", ""), kind=TIMED_OUT)
+            raise Refused(cause, remedy=("raise --convert-timeout", ""), kind=FAILED)
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
         if any(os.fstat(file.fileno()).st_size > limits.size for file in files):

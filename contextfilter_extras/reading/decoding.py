@@ -53,6 +53,14 @@ _CHANGES = dict.fromkeys(["euc_jp", "iso2022_jp_ext"], str.maketrans("〜‖−�
 _CHANGES["koi8-u"] = str.maketrans("╝╬", "ўЎ")
 _JIS_PAIR = {"euc_jp": rb"[\xa1-\xfe]{2}", "iso2022_jp_ext": rb"[!-~]{2}"}
 
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32"}
+_BYTE_ORDER_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_HEAD_BYTES = 65_536  # Browsers heed a <meta> beyond the 1,024 bytes that the standard allows.
+_META = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<meta[\s/]([^<>]*)")
+_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s"']*)""")
+_IN_CONTENT_TYPE = re.compile(r"""charset\s*=[\s"']*([\w.:-]+)""")
+_XML_DECLARATION = re.compile(r"""^\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+
 
 def codec(label: str) -> str:
     """Return Python's name for what a label means, or "" if it names no charset."""
@@ -126,3 +134,26 @@ def read_text(stream: Stream, encoding: str, most: int) -> str:
     if b"\0\0\0\0" in head:
         raise needs_converter("it is not text", "exclude it, or ")
     raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)
+
+
+def read_markup(stream: Stream, encoding: str, most: int) -> str:
+    """Decode a web page as it declares (HTML 13.2.3.2), or else as the caller says."""
+    data = read_bytes(stream, most)
+    if label := next(_declared(data), ""):
+        return decode(data, label).removeprefix("\ufeff")
+    return read_text(stream_of(data), encoding, most)
+
+
+def _declared(data: bytes) -> Iterator[str]:
+    """Yield the known charsets that a page names, the one that counts first."""
+    yield from (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
+    head = data[:_HEAD_BYTES].decode("latin-1").lower()
+    for label in *map(_charset_of, _META.findall(head)), *_XML_DECLARATION.findall(head):
+        if name := codec(label):
+            yield "utf-8" if name.startswith("utf-16") else label  # It was just read as bytes.
+
+
+def _charset_of(meta: str) -> str:
+    attrs = {name: value.strip("\"'/") for name, value in _ATTRIBUTE.findall(meta)}
+    in_type = attrs.get("http-equiv") == "content-type" and _IN_CONTENT_TYPE.search(meta)
+    return in_type[1] if in_type else attrs.get("charset", "")

@@ -15,14 +15,14 @@ from ..core import MAX_CHARS, is_html
 from ..document import Document
 from ..guessing.code import FRONT_MATTER
 from ..guessing.kinds import CODE_FILES, suffix_of
-from .decoding import Stream, read_bytes, read_text, stream_of
+from .decoding import Stream, read_bytes, read_markup, read_text, stream_of
 from .keys import is_only_keys, remove_keys
 from .options import Converter, Options, first_for, recipe_of
 from .parts import Contents as Contents
 from .parts import Conversion, Part, document_of
 from .skipped import NAME_IT, NO_CONVERTER, Refused, Skipped, needs_converter, skipped_for
 from .sources import File
-from .unwanted import listed_as
+from .walk import listed_as
 
 if TYPE_CHECKING:
     from .convert import Converters
@@ -135,9 +135,7 @@ class _Reader:
         room = MAX_CHARS_READ - self.length
         is_page = suffix in HTML or (not suffix and is_html(head.decode("latin-1")))
         if is_page and not place.overrides:
-            from .html import page as html
-
-            return html.decode(read_bytes(stream, room), place.encoding)
+            return read_markup(stream, place.encoding, room)
         encoding = "UTF-8" if head.startswith(b'{"saved_') else place.encoding
         return read_text(stream, encoding, room if suffix in ("", *HTML, *JSON) else self.room)
 
@@ -228,7 +226,6 @@ def read_html(markup: str, url: str = "") -> Document:
 _MODULES = {".eml": ".mail.message"}
 _MODULES |= dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], ".word.document")
 _MODULES |= dict.fromkeys([".xlsx", ".xlsm", ".xltx", ".xltm"], ".workbook.book")
-_MAX_BYTES = 100_000_000
 
 
 def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]:
@@ -236,7 +233,6 @@ def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]
 
     A damaged, encrypted or oversized file raises ValueError. `charset` replaces a mail's labels.
     """
-    most = min(most, _MAX_BYTES)
     try:
         if suffix == ".gz":  # The size that it states can be false.
             return [Part(read_bytes(gzip.open(io.BytesIO(data)), most))]
@@ -250,8 +246,6 @@ def unwrap(suffix: str, data: bytes, most: int, charset: str = "") -> list[Part]
         raise Refused("it is too large for the memory there is") from None
     except Exception as error:  # The standard parsers raise a dozen types on bad input.
         raise Refused(f"it is damaged, or is not a {suffix} file") from error
-    if sum(len(part.content) for part in parts) > most:
-        raise Refused(f"it unpacks to over {most:,} bytes")
     return parts
 
 

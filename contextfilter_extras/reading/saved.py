@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from ..document import Document
@@ -134,8 +134,12 @@ def save_pages(read: list[Contents], target: str) -> None:
     if not any(page["raw_content"].strip() for each in read for page in each.documents):
         raise ValueError(f"there is no text to save, so {target} was not written")
     real = os.path.realpath(target)
+    lines = []
+    for each in read:
+        own = source_of(each.file) if each.documents else None
+        lines += [write(x, x.source or own, os.path.dirname(real)) for x in each.documents]
     try:
-        _replace(real, _lines(read, os.path.dirname(real)))
+        _replace(real, lines)
     except OSError as error:  # It would name the draft.
         raise ValueError(f"{target} could not be written: {error.strerror}") from None
 
@@ -148,13 +152,6 @@ def _refuse_loss(read: list[Contents], earlier: list[Document]) -> None:
         if skipped.kind == NO_PROGRAM or (skipped.kind and (url in had or absolute(url) in had)):
             why, remedy = skipped.why(in_python=False), "mend that, or --exclude the file"
             raise ValueError(f"the pages would lack {url} ({why}), so nothing was saved; {remedy}")
-
-
-def _lines(read: list[Contents], folder: str) -> Iterator[str]:
-    for each in read:
-        own = source_of(each.file) if each.documents else None
-        for document in each.documents:
-            yield write(document, document.source or own, folder)
 
 
 def _replace(target: str, lines: Iterable[str]) -> None:

@@ -12,8 +12,7 @@ from ..core import Note
 # The kinds of cause. Any other lies in the file itself, and has the kind "".
 NO_CONVERTER = "no_converter"  # The file needs one, and none was given.
 NO_PROGRAM = "no_program"  # Its converter could not be started, which says nothing of the file.
-FAILED = "failed"  # Its converter failed, or gave no text.
-TIMED_OUT = "timed_out"
+FAILED = "failed"  # Its converter failed, took too long, or gave no text.
 UNREADABLE = "unreadable"  # The system refused, as for a permission or a faulty disk.
 
 Remedy = tuple[str, str]  # in terms of the command's flags, and of Python's arguments
@@ -67,12 +66,16 @@ class Skipped(NamedTuple):
     @property
     def may_pass(self) -> bool:
         """Say whether the same file, with the same options, might be read another time."""
-        return self.kind in (NO_PROGRAM, FAILED, TIMED_OUT, UNREADABLE)
+        return self.kind in (NO_PROGRAM, FAILED, UNREADABLE)
 
     def why(self, in_python: bool) -> str:
         remedy = self.remedy_in_python if in_python else self.remedy
         cause = f"{self.cause}: {self.detail}" if self.detail else self.cause
         return f"{cause}; {remedy}" if remedy else cause
+
+    def sentence(self, in_python: bool) -> str:
+        part = "" if self.is_whole else "a part of "
+        return f"{part}{self.source} was skipped: {self.why(in_python)}"
 
 
 def skipped_for(name: str, error: Exception, inner: str = "") -> Skipped:
@@ -85,7 +88,7 @@ def skipped_for(name: str, error: Exception, inner: str = "") -> Skipped:
 
 def note_each(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
     """Return a note for each file."""
-    return [Note("file_skipped", _sentence(x, in_python), x.source) for x in skipped]
+    return [Note("file_skipped", x.sentence(in_python), x.source) for x in skipped]
 
 
 def note_causes(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
@@ -100,8 +103,3 @@ def note_causes(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
             note = Note(note.code, f"{len(group):,} files; for example, {note.message}")
         notes.append(note)
     return notes
-
-
-def _sentence(skipped: Skipped, in_python: bool) -> str:
-    what = skipped.source if skipped.is_whole else f"a part of {skipped.source}"
-    return f"{what} was skipped: {skipped.why(in_python)}"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""The first step of reading: list the files, and open none but the ignore files."""
+"""Which files a folder gives, and which it leaves out. Only ignore files are opened."""
 
 from __future__ import annotations
 
@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from .globs import compile_globs, escape, inside, matches, plain
+from .globs import Rule, compile_globs, compile_rules, escape, inside, matches, plain
 from .options import Options
 from .skipped import NAME_IT, Skipped, skipped_for
 from .sources import File as File
-from .unwanted import HIDDEN, PACKAGES, Ignores, ignores_in, why_unwanted
 
 
 class Found(NamedTuple):
@@ -50,10 +49,82 @@ def list_files(paths: Iterable[str | os.PathLike[str]], options: Options) -> Fou
     return found
 
 
+# ---- What a folder leaves out by name ------------------------------------------------------------
+
+_HIDDEN, _PACKAGES = "it is hidden", "it holds installed packages"
+# Each cause, and its names in any case, written as in .gitignore. "?" also stands for a space.
+_TABLE = {
+    "it is a file of secrets": """
+        *.env .env.* *.env.{local,dev,development,test,staging,prod,production} {,.}envrc
+        {,*[._-]}credentials{,.json,.csv,.ini,.xml,.yaml,.yml,.toml} *accessKeys.csv rootkey.csv
+        {,.}secrets{,.yaml,.yml,.json,.toml,.ini,.properties} client_secret*.json master.key
+        {,.,_}{netrc,npmrc,pypirc,pgpass,htpasswd,s3cfg,dockercfg,vault-token} pgpass.conf
+        {,*.}kubeconfig{,.yaml,.yml} rclone.conf wp-config.php {,g}shadow{,-} *.{kdbx,keytab}
+        *passwords.{csv,xlsx} {bitwarden,lastpass}_export* *.tfstate{,.*} *.tfvars{,.json}
+        {,*[._-]}{bash,zsh,ksh,sh,fish,python,psql,mysql,sqlite,node_repl,rediscli}_history{,.txt}
+        ConsoleHost_history.txt {,.}{zhistory,histfile,Rhistory}
+        !*.{example,sample,template,dist} !{,*[._-]}{example,sample,template}.env
+        !*/ private-keys-v1.d/ .{ssh,gnupg,aws,kube}/""",
+    "it is a backup": r"""
+        *~ \#*# *.{bak,bkp,backup,old,orig,save,tmp,swp,swo,wbk,xlk,asd} *.{bak,orig}[._0-9-]*
+        *.{dpkg,ucf}-{old,new,dist} *.rpm{save,new,orig}""",
+    "it is a conflict copy": """
+        *.sync-conflict-* *(*conflicted?copy*)* *({case?conflict,SFConflict}*)* *.conflict[0-9]
+        *_conflict-[0-9][0-9][0-9][0-9][0-9][0-9]* *(*Konflikt?stehende?Kopie*)*""",
+    "it is a lock file": "~$* .~lock.* *.{lock,lck,laccdb} package-lock.json pnpm-lock.yaml",
+    "it is a search index": "{searchindex,search[-_]index,search_data,lunr[-_]index}*.{js,json}",
+    _PACKAGES: "node_modules/ site-packages/",
+    _HIDDEN: ".{git,hg,svn}",  # even if an ignore file takes them back
+}
+
+# For each name of an ignore file that counts in a folder, its rules and those of the folders above,
+# nearest first. Each has the folder that its paths start from.
+_Ignores = dict[str, list[tuple[str, Rule]]]
+
+
+def _ignores_in(folder: str, above: _Ignores) -> _Ignores:
+    """Add a folder's rules. As in ripgrep, .gitignore counts only inside its own repository."""
+    if os.path.exists(f"{folder}.git"):
+        above = {**above, ".gitignore": _rules_in(folder, ".git/info/exclude")}
+    return {name: _rules_in(folder, name) + rules for name, rules in above.items()}
+
+
+def _rules_in(folder: str, name: str) -> list[tuple[str, Rule]]:
+    if not os.path.isfile(folder + name):
+        return []
+    with open(folder + name, encoding="utf-8-sig", errors="surrogateescape") as file:
+        return [(folder, rule) for rule in compile_rules(tuple(file.read().split("\n")))]
+
+
+def listed_as(name: str) -> str:
+    """Return the cause that the table has for a name, or "". A folder's ends in a slash."""
+    name = plain(name.removesuffix(".gz"))
+    for cause, rules in _RULES.items():
+        if next((is_out for pattern, is_out in rules if pattern.match(name)), False):
+            return cause
+    return ""
+
+
+_RULES = {cause: compile_rules(tuple(x.split()), any_case=True) for cause, x in _TABLE.items()}
+
+
+def _why_unwanted(path: str, name: str, ignores: _Ignores) -> str:
+    """Return the cause for leaving out what has this absolute path and last name, or ""."""
+    if cause := listed_as(name):
+        return cause
+    for source, rules in ignores.items():  # Any rule of .ignore comes before those of .gitignore.
+        for folder, (pattern, is_out) in rules:
+            if pattern.match(plain(path.removeprefix(folder))):
+                return f"{source} lists it" if is_out else ""
+    return _HIDDEN if name.startswith(".") else ""
+
+
+# ---- The walk ------------------------------------------------------------------------------------
+
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}  # An environment may have any name.
 _SPHINX_SOURCE = re.compile(r"(.*/)?_sources/(.*?)(?:\.rst|\.md)?\.txt")
 # A folder's name and path, the rules above it, and the cause if it is only passed through
-_Visit = tuple[str, str, Ignores, str]
+_Visit = tuple[str, str, _Ignores, str]
 
 
 class _Walk:
@@ -69,10 +140,10 @@ class _Walk:
         self.barred: list[str] = []  # the real paths that no link may lead into
 
     def run(self) -> None:
-        ignores: Ignores = {".ignore": []}
+        ignores: _Ignores = {".ignore": []}
         for parent in reversed(PurePath(self.real_root).parents):
             with contextlib.suppress(OSError):  # Those above may be someone else's.
-                ignores = ignores_in(_real(str(parent)), ignores)
+                ignores = _ignores_in(_real(str(parent)), ignores)
         waiting = [(self.root, "", ignores, "")]
         while waiting:
             waiting += reversed(list(self.visit(*waiting.pop())))
@@ -87,17 +158,17 @@ class _Walk:
             else:
                 self.found.files.append(file)
 
-    def visit(self, folder: str, prefix: str, ignores: Ignores, cause: str) -> Iterator[_Visit]:
+    def visit(self, folder: str, prefix: str, ignores: _Ignores, cause: str) -> Iterator[_Visit]:
         """Take a folder's files, and yield the arguments for each folder in it."""
         try:
-            ignores = ignores_in(self.real_root + prefix, ignores)
+            ignores = _ignores_in(self.real_root + prefix, ignores)
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry for entry in listing}
         except OSError as error:  # With its rules unread, we cannot tell what is meant to stay out.
             self.found.skipped.append(skipped_for(error.filename or folder, error))
             entries = {}
         if prefix and entries.keys() & _ENVIRONMENT_MARKS and not self.is_named(prefix):
-            cause = PACKAGES
+            cause = _PACKAGES
         if cause and not self.leads_to_named(prefix):
             self.skip(folder, cause, prefix)
             return
@@ -107,7 +178,7 @@ class _Walk:
                 path = prefix + name
                 if not self.is_asked_for(path):
                     continue
-                why = cause or why_unwanted(self.real_root + path, name, ignores)
+                why = cause or _why_unwanted(self.real_root + path, name, ignores)
                 why = "" if why and self.is_named(path) else why
                 if why and not self.leads_to_named(path):
                     self.skip(entry.path, why, path)
@@ -145,7 +216,7 @@ class _Walk:
 
     def skip(self, name: str, cause: str, path: str = "") -> None:
         self.found.skipped.append(Skipped(name, cause, "", *NAME_IT))
-        if path and cause != HIDDEN:  # Mounts and git-annex link to hidden files on purpose.
+        if path and cause != _HIDDEN:  # Mounts and git-annex link to hidden files on purpose.
             self.barred.append(f"{self.real_root}{path.rstrip('/')}/")
 
 

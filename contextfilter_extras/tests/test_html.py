@@ -8,6 +8,7 @@ import re
 import unittest
 from unittest import mock
 
+from ..reading.decoding import read_markup, stream_of
 from ..reading.html import page as html
 from ..reading.skipped import Refused
 from .outlines import column, header, place, section, spans
@@ -409,6 +410,10 @@ class Limits(Case):
             self.assertRaisesRegex(Refused, "line 1.*odd", html.read, "a")
 
 
+def decode(data, encoding):
+    return read_markup(stream_of(data), encoding, len(data))
+
+
 class Charsets(Case):
     def test_a_page_is_decoded_as_it_declares(self):
         for text, codec in {
@@ -421,7 +426,7 @@ class Charsets(Case):
             "<!-- <meta charset=utf-8> --><meta name=a content='charset=utf-8'>é": "cp850",
             "<meta charset=punycode>é": "cp850",
         }.items():
-            self.assertEqual(html.decode(text.encode(codec), "cp850"), text)
+            self.assertEqual(decode(text.encode(codec), "cp850"), text)
 
     def test_a_failure_names_its_cause(self):
         for data, cause in {
@@ -429,4 +434,4 @@ class Charsets(Case):
             b"\xe9": "not UTF-8",
             "<p>An otter eats fish.".encode("utf-16-le"): "not UTF-8",
         }.items():
-            self.assertRaisesRegex(Refused, cause, html.decode, data, "UTF-8")
+            self.assertRaisesRegex(Refused, cause, decode, data, "UTF-8")

@@ -8,12 +8,11 @@ import re
 import unittest
 from email.message import EmailMessage
 
-from ..reading.html import page as html
 from ..reading.mail import message as mail
 from ..reading.parts import Part
 from ..reading.skipped import Refused
 from .outlines import column, section
-from .test_html import RandomPage
+from .test_html import RandomPage, decode
 
 MOST = 250_000_000
 
@@ -115,7 +114,7 @@ class Mail(unittest.TestCase):
         )
         message = letter()
         message.add_attachment(page, "html", charset="latin-1", filename="a.html")
-        self.assertEqual(html.decode(opened(message)[1].content, "ascii").strip(), page)
+        self.assertEqual(decode(opened(message)[1].content, "ascii").strip(), page)
 
     def test_html_keeps_its_quotation_and_footer_but_has_no_anchors(self):
         markup = "<p hidden>a</p><p id=b>b<blockquote>c</blockquote><footer>d</footer>"

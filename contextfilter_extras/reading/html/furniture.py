@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 
 from ...guessing.headings import BOXES
-from .tree import CELLS, HEADINGS, Node
+from .tree import BREAKS, CELLS, HEADINGS, Node
 
 # By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
@@ -43,8 +43,15 @@ def remove_furniture(root: Node, is_site: bool) -> None:
 
 
 def _show_formulas(parent: Node) -> None:
-    """MediaWiki hides a formula's MathML, and shows a picture of it. Read the MathML instead."""
+    """Read a formula's MathML, and not what is drawn in its place.
+
+    MediaWiki hides it and shows a picture. KaTeX and MathJax hide their copy from screen readers.
+    """
     elements = parent.elements()
+    copies = [node for node in elements if node.attrs.get("aria-hidden") == "true"]
+    is_wrapper = "math" in parent.holds and parent.tag not in BREAKS and parent.tag not in CELLS
+    if is_wrapper and len(copies) == 1 and "math" not in {copies[0].tag, *copies[0].holds}:
+        parent.children.remove(copies[0])
     for node, following in zip(elements, [*elements[1:], parent]):
         if node.tag == "math" or "math" in node.holds:
             if following.tag == "img" and "break" not in node.holds and _is_hidden(node):

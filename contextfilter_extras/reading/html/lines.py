@@ -10,7 +10,7 @@ from ...guessing.menus import ONLY_LINKS
 from ..word.numerals import numeral
 from ..writer import fenced, marked
 from .math import formula
-from .tree import BREAKS, CELLS, CODE, Node
+from .tree import BREAKS, CODE, Node
 
 _SPACED = {*"button label textarea option td th".split()}
 _MARKED = {"struck", "sup", "sub", "q"}
@@ -53,8 +53,7 @@ class Line:
     def walk(self, parent: Node) -> None:
         if parent.tag == "ol":
             _number_items(parent)
-        children = _without_copies(parent) if "math" in parent.holds else parent.children
-        for node in children:
+        for node in parent.children:
             if isinstance(node, str):
                 self.pieces.append(node if self.in_code else node.replace("\n", " "))
             elif node.tag in BREAKS:
@@ -153,15 +152,6 @@ def _number_items(ordered: Node) -> None:
 def integer(text: str, default: int = 1) -> int:
     digits = re.match(r"\s*(-?[0-9]{1,9})", text)
     return int(digits[1]) if digits else default
-
-
-def _without_copies(parent: Node) -> list[Node | str]:
-    """KaTeX and MathJax draw a formula beside its MathML, and hide that from screen readers."""
-    copies = [node for node in parent.elements() if node.attrs.get("aria-hidden") == "true"]
-    is_wrapper = parent.tag not in BREAKS and parent.tag not in CELLS and len(copies) == 1
-    if not is_wrapper or "math" in copies[0].holds or not any(parent.find("math")):
-        return parent.children
-    return [child for child in parent.children if child is not copies[0]]
 
 
 def _filled_in(attrs: dict[str, str]) -> str:

@@ -9,13 +9,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core import shorten
+from ...core import MAX_CHARS, shorten
 from ...guessing.tables import MAX_HEADER_ROWS, ROWS_SEEN, has_names, header_height, row_of
 from ..skipped import Allowance
 from .lines import Line, code_of, integer
 from .tree import CELLS, CODE, HEADINGS, ROW_GROUPS, Node
 
-MAX_CHARS = 50_000_000  # Spans can make rows far longer than their markup.
 _MAX_COLUMNS = 250  # Spans reach no further, so that time stays linear.
 _SHORT, _LONG = 200, 2_000  # characters in a cell that is a name, and in one that is a page
 _BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
@@ -37,7 +36,7 @@ class Run(NamedTuple):
 
 
 class Tables:
-    """Reads the tables of one page, which share a limit."""
+    """Reads one page's tables. They share a limit, since spans can make rows very long."""
 
     def __init__(self) -> None:
         self.room = Allowance(MAX_CHARS, "its tables make over {} characters")

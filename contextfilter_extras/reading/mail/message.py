@@ -178,7 +178,7 @@ def _text(part: Message) -> str:
     data, label = _content(part), part.get_content_charset()
     try:
         if not label and part.get_content_subtype() == "html":
-            text = html.decode(data, "utf-8")
+            text = decoding.read_markup(decoding.stream_of(data), "utf-8", len(data))
         else:
             text = decoding.decode(data, label or "utf-8")
     except Refused:

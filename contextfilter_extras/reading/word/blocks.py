@@ -19,6 +19,7 @@ class Block(NamedTuple):
     # or "place" for the name of a bookmark at the next block
     kind: str = "text"
     level: int = 0  # of a heading
+    is_bold: bool = True  # None of its own words is plain.
     header: Sequence[list[str]] = ()  # of a table
     rows: Sequence[list[str]] = ()
     bookmarks: Sequence[str] = ()  # of each row, or ""

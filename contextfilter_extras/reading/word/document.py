@@ -86,6 +86,7 @@ class _Line:
         self.runs: list[Run] = []
         self.asides: list[Block] = []  # notes, comments and boxes, to follow it
         self.bookmarks: list[Block] = []
+        self.is_bold = True
 
     def rest(self) -> list[Block]:
         """Return text whose paragraph has lost its end, and has no other to run on into."""
@@ -151,7 +152,7 @@ class _Document:
         self.package.chars.spend(len(marker))
         kind = style.get("kind", "text")
         if kind == "code":
-            return [Block(text, kind)]
+            return [Block(text, kind, 0, line.is_bold)]
         if not text.strip():
             return []
         if style.get("name") == "title" and not self.title:
@@ -165,7 +166,8 @@ class _Document:
             kind = "menu"
         elif marker:
             kind = "item"
-        return [*line.bookmarks[:1], Block(f"{marker} {text}" if marker else text, kind, level)]
+        text = f"{marker} {text}" if marker else text
+        return [*line.bookmarks[:1], Block(text, kind, level, line.is_bold)]
 
     def inline(self, element: Element, look: Properties, line: _Line) -> None:
         """Add an element to a line. One that no rule names gives the text that it holds."""
@@ -198,6 +200,7 @@ class _Document:
         if text and self.is_seen(look):
             self.package.chars.spend(len(text))
             self.fields[-1].has_result = True
+            line.is_bold &= text.isspace() or is_on(look.get("b"))
             is_struck = is_on(look.get("strike")) or is_on(look.get("dstrike"))
             line.runs.append(Run(text, is_struck, look.get("vertAlign", "")))
 

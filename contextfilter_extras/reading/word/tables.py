@@ -14,7 +14,7 @@ from ...guessing.tables import Cell, Row, header_height, is_bold
 from ..office.package import Package, find, is_on, value
 from ..skipped import Refused
 from .blocks import Block, one_line
-from .styles import Properties, properties
+from .styles import Properties
 
 _MAX_COLUMNS = 1_000
 _MAX_VALUE_CHARS = 2_000  # More is running text, unless a declared header stands over it.
@@ -56,7 +56,7 @@ class Tables(NamedTuple):
         names = [row.texts for row in header]
         self.package.chars.spend(sum(len(text) + 3 for texts in names for text in texts))
         texts = [row.texts[: min(row.cells) + 1] if row.is_one_cell else row.texts for row in rows]
-        return Block("", "table", 0, names, texts, list(map(_bookmark, rows)))
+        return Block("", "table", header=names, rows=texts, bookmarks=[*map(_bookmark, rows)])
 
     def header(self, table: Element, rows: list[_Row]) -> tuple[int, bool]:
         """Return how many rows the header has, and whether the file declares it."""
@@ -101,7 +101,7 @@ class Tables(NamedTuple):
             # A heading beside other cells would claim their text too.
             own = self.read_cell(item, headings and len(elements) == 1)
             merged = _merged(item, cells.get(column - 1), above.get(column))
-            cell = merged or Cell(one_line(own), False, self.is_bold(item))
+            cell = merged or Cell(one_line(own), False, all(block.is_bold for block in own))
             blocks += [] if merged else own
             repeat = shorten(cell.text, _MAX_MERGED_CHARS)
             self.package.chars.spend((len(repeat) + 3) * (span if merged else span - 1))
@@ -117,16 +117,6 @@ class Tables(NamedTuple):
             raise Refused(f"a table has over {_MAX_COLUMNS:,} columns")
         self.package.held.spend(max(0, width - 1))  # as if each column had its own cell
         return width
-
-    def is_bold(self, cell: Element) -> bool:
-        for paragraph in find(cell, "p"):
-            style = self.styles.get(value(paragraph, "pPr/pStyle"), {})
-            for run in find(paragraph, "r"):
-                if run.findtext("t", "").strip():
-                    own = self.styles.get(value(run, "rPr/rStyle") or "", {}) | properties(run)
-                    if not is_on((style | own).get("b")):
-                        return False
-        return True
 
 
 def _merged(element: Element, left: Cell | None, above: Cell | None) -> Cell | None:
