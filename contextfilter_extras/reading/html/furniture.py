@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 
 from ...guessing.headings import BOXES
-from .tree import CELLS, HEADINGS, Node
+from .tree import BREAKS, CELLS, HEADINGS, Node
 
 # By tag, role, class or id: what is furniture anywhere, and what is so only outside the article.
 _NAVIGATION = {*"nav navigation navheader navfooter navbar breadcrumb breadcrumbs".split()}
@@ -43,8 +43,15 @@ def remove_furniture(root: Node, is_site: bool) -> None:
 
 
 def _show_formulas(parent: Node) -> None:
-    """MediaWiki hides a formula's MathML, and shows a picture of it. Read the MathML instead."""
+    """Read a formula's MathML, and not what is drawn in its place.
+
+    MediaWiki hides it and shows a picture. KaTeX and MathJax hide their copy from screen readers.
+    """
     elements = parent.elements()
+    copies = [node for node in elements if node.attrs.get("aria-hidden") == "true"]
+    is_wrapper = "math" in parent.holds and parent.tag not in BREAKS and parent.tag not in CELLS
+    if is_wrapper and len(copies) == 1 and "math" not in {copies[0].tag, *copies[0].holds}:
+        parent.children.remove(copies[0])
     for node, following in zip(elements, [*elements[1:], parent]):
         if node.tag == "math" or "math" in node.holds:
             if following.tag == "img" and "break" not in node.holds and _is_hidden(node):
@@ -55,10 +62,10 @@ def _show_formulas(parent: Node) -> None:
 class _Page:
     def __init__(self, root: Node, is_site: bool) -> None:
         self.size, self.is_site = root.size, is_site
-        articles, titles = list(_outermost(root, "article")), list(_outermost(root, "h1"))
+        articles, titles = list(root.find("article")), list(root.find("h1"))
         self.has_one_title = len(titles) == 1
         # An <article> with the page's title in it is the page's own. Another may be a teaser.
-        in_article = any(titles[0] in _outermost(node, "h1") for node in articles if titles)
+        in_article = any(titles[0] in node.find("h1") for node in articles if titles)
         self.is_marked = in_article or "main" in root.holds
         self.has_article = self.is_marked or any(2 * node.size > root.size for node in articles)
         self.owning = _OWNS_ITS_PARTS if in_article else _OWNS_ITS_PARTS | {"main"}
@@ -128,11 +135,3 @@ def _is_hidden(node: Node) -> bool:
     if not style or (node.tag in CELLS and "visibility" in style):  # That cell keeps its column.
         return False
     return bool(_OUT_OF_SIGHT.search(style))
-
-
-def _outermost(parent: Node, tag: str) -> Iterator[Node]:
-    for node in parent.elements():
-        if node.tag == tag:
-            yield node
-        elif tag in node.holds:
-            yield from _outermost(node, tag)

@@ -13,11 +13,12 @@ from email.errors import CloseBoundaryNotFoundDefect
 from email.message import Message
 from typing import Any, Union
 
-from .. import charsets
+from .. import decoding
 from ..html import page as html
 from ..html.blocks import write_page
 from ..html.tree import Tree
-from ..parts import Part, Refused
+from ..parts import Part
+from ..skipped import NAME_ENCODING, Refused
 from ..writer import Writer
 from . import invitation, mime
 
@@ -60,7 +61,7 @@ def read(data: bytes, most: int, charset: str = "") -> list[Part]:
 
 def _joined(texts: list[str | Tree], title: str) -> Part:
     if all(isinstance(text, str) for text in texts):
-        return Part("\n\n".join(map(str, texts)).lstrip("\n"), ".txt", title)
+        return Part("\n\n".join(map(str, texts)).lstrip("\n"), title)
     writer = Writer()
     for text in texts:
         if isinstance(text, str):
@@ -95,7 +96,7 @@ def _parse(data: bytes, most: int, charset: str) -> Message:
 
     policy: Any = email.policy.default.clone(header_factory=_header, refold_source="none")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as an editor may save it
-        data = charsets.decode(data, "utf-16").encode()
+        data = decoding.decode(data, "utf-16").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
     message: Message = email.message_from_bytes(data, Bounded, policy=policy)
     if not message.keys():
@@ -177,12 +178,12 @@ def _text(part: Message) -> str:
     data, label = _content(part), part.get_content_charset()
     try:
         if not label and part.get_content_subtype() == "html":
-            text = html.decode(data, "utf-8")
+            text = decoding.read_markup(decoding.stream_of(data), "utf-8", len(data))
         else:
-            text = charsets.decode(data, label or "utf-8")
+            text = decoding.decode(data, label or "utf-8")
     except Refused:
         cause = f"as {label[:40]!r}" if label else "as UTF-8, and the mail names no charset"
-        raise _Undecodable(f"its body cannot be read {cause}") from None
+        raise _Undecodable(f"its body cannot be read {cause}", remedy=NAME_ENCODING) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
@@ -212,7 +213,7 @@ def _attachment(part: Message, number: int) -> Part:
     label = part.get_content_charset()
     if label and part.get_content_maintype() == "text":
         with contextlib.suppress(Refused, UnicodeError):
-            content = charsets.decode(content, label).removeprefix("\ufeff").encode()
+            content = decoding.decode(content, label).removeprefix("\ufeff").encode()
             if re.search(r"(?i)\.x?html?$", name):  # The mark overrules the page's own <meta>.
                 content = codecs.BOM_UTF8 + content
     return Part(content, attachment=name)

@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from ...guessing.headers import Row, has_names, header_height, is_bold, is_title
-from ..office.package import Allowance
+from ...guessing.tables import Row, has_names, header_height, is_bold, is_title
+from ..skipped import Allowance
 from .cells import Area, Rows, area, within
 
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The contextfilter authors
-"""Decode text by the charset that a page or a mail names.
+"""From bytes to text: in the encoding that the user names, or by the label of a page or a mail.
 
 A label means what it does to browsers and mail programs, which is often a superset of the charset
 of that name (WHATWG Encoding Standard, 4.2).
@@ -13,11 +13,15 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from .parts import Refused
+from .skipped import NAME_ENCODING, Allowance, Refused, needs_converter
+
+Stream = io.BufferedReader
 
 # Labels that Python does not know, and (by Python's name) codecs that stand for a larger one.
 _LABELS = {
@@ -49,6 +53,14 @@ _CHANGES = dict.fromkeys(["euc_jp", "iso2022_jp_ext"], str.maketrans("〜‖−�
 _CHANGES["koi8-u"] = str.maketrans("╝╬", "ўЎ")
 _JIS_PAIR = {"euc_jp": rb"[\xa1-\xfe]{2}", "iso2022_jp_ext": rb"[!-~]{2}"}
 
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32"}
+_BYTE_ORDER_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_HEAD_BYTES = 65_536  # Browsers heed a <meta> beyond the 1,024 bytes that the standard allows.
+_META = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<meta[\s/]([^<>]*)")
+_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s"']*)""")
+_IN_CONTENT_TYPE = re.compile(r"""charset\s*=[\s"']*([\w.:-]+)""")
+_XML_DECLARATION = re.compile(r"""^\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+
 
 def codec(label: str) -> str:
     """Return Python's name for what a label means, or "" if it names no charset."""
@@ -68,7 +80,8 @@ def decode(data: bytes, label: str, errors: str = "strict") -> str:
     try:
         text = data.decode(name, f"contextfilter-{errors}")
     except UnicodeError:
-        raise Refused(f"its text is not in the charset that it declares: {label[:40]!r}") from None
+        cause = f"its text is not in the charset that it declares: {label[:40]!r}"
+        raise Refused(cause, remedy=NAME_ENCODING) from None
     return text.translate(_CHANGES[name]) if name in _CHANGES else text
 
 
@@ -94,3 +107,53 @@ def _missing(errors: str, error: Any) -> tuple[str | bytes, int]:
 
 codecs.register_error("contextfilter-strict", partial(_missing, "strict"))
 codecs.register_error("contextfilter-replace", partial(_missing, "replace"))
+
+
+def stream_of(data: bytes) -> Stream:
+    return io.BufferedReader(io.BytesIO(data))
+
+
+def _blocks(stream: Any, most: int, unit: str) -> Iterator[Any]:
+    """Read a little at a time. One call for the most that is allowed would allocate it all."""
+    room = Allowance(most, f"it holds over {{}} {unit}")
+    while block := stream.read(2**20):
+        room.spend(len(block))
+        yield block
+
+
+def read_bytes(stream: io.BufferedIOBase, most: int) -> bytes:
+    return b"".join(_blocks(stream, most, "bytes"))
+
+
+def read_text(stream: Stream, encoding: str, most: int) -> str:
+    head = stream.peek()
+    with io.TextIOWrapper(stream, encoding) as decoded, contextlib.suppress(UnicodeError):
+        text = "".join(_blocks(decoded, most, "characters"))
+        if text.count("\0") <= 10 + len(text) // 10:  # UTF-16 can pass for UTF-8 with many NULs.
+            return text.removeprefix("\ufeff")
+    if b"\0\0\0\0" in head:
+        raise needs_converter("it is not text", "exclude it, or ")
+    raise Refused(f"it is not {encoding} text", remedy=NAME_ENCODING)
+
+
+def read_markup(stream: Stream, encoding: str, most: int) -> str:
+    """Decode a web page as it declares (HTML 13.2.3.2), or else as the caller says."""
+    data = read_bytes(stream, most)
+    if label := next(_declared(data), ""):
+        return decode(data, label).removeprefix("\ufeff")
+    return read_text(stream_of(data), encoding, most)
+
+
+def _declared(data: bytes) -> Iterator[str]:
+    """Yield the known charsets that a page names, the one that counts first."""
+    yield from (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
+    head = data[:_HEAD_BYTES].decode("latin-1").lower()
+    for label in *map(_charset_of, _META.findall(head)), *_XML_DECLARATION.findall(head):
+        if name := codec(label):
+            yield "utf-8" if name.startswith("utf-16") else label  # It was just read as bytes.
+
+
+def _charset_of(meta: str) -> str:
+    attrs = {name: value.strip("\"'/") for name, value in _ATTRIBUTE.findall(meta)}
+    in_type = attrs.get("http-equiv") == "content-type" and _IN_CONTENT_TYPE.search(meta)
+    return in_type[1] if in_type else attrs.get("charset", "")
