@@ -40,6 +40,7 @@ Chunk = contextfilter.Chunk
 Query = contextfilter.Query
 Ranking = contextfilter.Ranking
 Pick = contextfilter.Pick
+Decision = contextfilter.Decision
 
 # What a new way to cut, to store or to rank builds on
 Layout = contextfilter.Layout
@@ -56,6 +57,7 @@ prepare = contextfilter.prepare
 asked_mode = contextfilter.asked_mode
 ranker_for = contextfilter.ranker_for
 ask = contextfilter.ask
+choose = contextfilter.choose
 
 # What a page is
 TEXT_KEYS = contextfilter.TEXT_KEYS

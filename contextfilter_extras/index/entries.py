@@ -63,10 +63,9 @@ class Trust:
 
 
 def name_of(converter: object) -> object:
-    if not callable(converter):
-        return converter
-    version = getattr(converter, "version", None)
-    return None if version is None else f"version {version}"
+    """Return a command's words, or what stands for a function: None if it has no version."""
+    version = getattr(converter, "version", None) if callable(converter) else converter
+    return version if version is None or isinstance(version, tuple) else f"version {version}"
 
 
 def key_of(*parts: object) -> str:

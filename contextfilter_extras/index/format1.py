@@ -77,7 +77,10 @@ def recall(database: Database, file: File, listing: Listing) -> tuple[str, Conte
     names = [name_of(converter) for _, converter in converters]
     if not (all(names) and database.fact("had format 1")):
         return None
-    digest, old = listing.digest(file), converters if converters[0][0] else (converters[0][1],)
+    known = tuple(
+        (x[0], name) if isinstance(name, tuple) else x for x, name in zip(converters, names)
+    )
+    digest, old = listing.digest(file), known if known[0][0] else (known[0][1],)
     key = key_of(digest, "format 1", names)
     if database.is_writing:  # The checksum is blind to a function's version, so it serves once.
         sql = "UPDATE OR IGNORE conversions SET key = ? WHERE key = ?"

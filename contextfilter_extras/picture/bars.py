@@ -55,7 +55,7 @@ def bars_of(selection: Selection) -> Bars:
 
     # Of copies, draw first the one that a cut would keep.
     everything = replay.choose(numbers + asked, budget=None, max_passages=sys.maxsize)
-    keepable = {chunk.place for chunk in vars(everything)["decision"].kept}
+    keepable = {chunk.place for chunk in everything.kept}
     few = {i: sorted(copies(i), key=lambda x: x.place not in keepable) for i in numbers + asked}
     best = [chunk for i in numbers for chunk in few[i][:_MAX_COPIES]][:_MAX_BEST]
     by_place = {x.place: x for x in [*best, *(few[i][0] for i in asked), *decision.kept]}

@@ -7,7 +7,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from ..core import Pick, Selection
+from ..core import Decision, Pick, Selection
 from .axis import BY_WORDS, Axis
 from .bars import Bar, Bars
 from .markup import counted
@@ -23,14 +23,17 @@ class Cut(NamedTuple):
     size: str
 
 
-def cut_of(selection: Selection, bars: list[Bar]) -> Cut:
-    """Say what a selection did with each bar."""
-    if decision := selection.decision:
-        kept = {(x.page.number, x.start): decision.causes[x.number] for x in decision.kept}
-        reasons = {(page.number, start): why for (page, start), why in decision.reasons.items()}
+def cut_of(outcome: Decision | Selection, bars: list[Bar]) -> Cut:
+    """Say what a decision, or a stored selection that has none, did with each bar."""
+    decision = outcome if isinstance(outcome, Decision) else None
+    if isinstance(outcome, Decision):
+        kept = {(x.page.number, x.start): outcome.causes[x.number] for x in outcome.kept}
+        reasons = {(page.number, start): why for (page, start), why in outcome.reasons.items()}
+        context = outcome.query.index.layout.write(outcome.kept)
     else:
-        kept = {(p.page_index, p.start): p.kept_for or "" for p in selection.passages}
-        reasons = {(p.page_index, p.start): p.reason or "" for p in selection.dropped}
+        kept = {(p.page_index, p.start): p.kept_for or "" for p in outcome.passages}
+        reasons = {(p.page_index, p.start): p.reason or "" for p in outcome.dropped}
+        context = outcome.context
 
     def verdict(bar: Bar) -> Verdict:
         place, reason = (bar.chunk.page_index, bar.chunk.start), bar.chunk.reason or ""
@@ -39,7 +42,7 @@ def cut_of(selection: Selection, bars: list[Bar]) -> Cut:
         is_wanted = decision and bar.number in decision.causes and reason != "duplicate"
         return DROPPED[reasons.get(place, "max_passages" if is_wanted else reason)]
 
-    size = counted(len(selection.context), "character")
+    size = counted(len(context), "character")
     return Cut(list(map(verdict, bars)), counted(len(kept), "chunk"), size)
 
 
@@ -62,7 +65,7 @@ def by_threshold(selection: Selection, bars: Bars, axis: Axis) -> list[Cut]:
             return Cut(verdicts, f"About {kept}", f"about {size}")
         return Cut(verdicts, kept, size)
 
-    run = cut_of(selection, bars.drawn)
+    run = cut_of(selection.decision or selection, bars.drawn)
     if not axis.stops:
         return [_reworded(run, below_threshold="no_match", not_shortlisted="no_match")]
     cuts = []

@@ -6,13 +6,11 @@ from __future__ import annotations
 
 import copy
 import functools
-import logging
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core import Chunk, Index, Pick, Query, Ranking, Selection, ask, log
+from ..core import Chunk, Decision, Index, Pick, Query, Ranking, choose
 
 
 class Replay(Index):  # type: ignore[misc, unused-ignore]
@@ -27,23 +25,11 @@ class Replay(Index):  # type: ignore[misc, unused-ignore]
         vars(narrowed)["copies"] = lambda i: [x for x in corpus.copies(i) if x.place in places]
         vars(self).update(vars(query.index), corpus=narrowed)
         self.asked, self.ranking = replace(query, index=self), ranking
-        vars(self.asked)["parts"] = lambda chunks: [[] for _ in chunks]  # No cut shows these.
         # Each round looks for banners in the same texts.
         self.own = replace(settings, tokenize=functools.cache(lambda x: [*settings.tokenize(x)]))
 
-    def query(self, text: str) -> Query:
-        return self.asked
-
-    def choose(self, wanted: list[int], picks: Sequence[Pick] = (), **changes: Any) -> Selection:
-        """Drop copies, apply the limit and the budget, and join. `changes` are to the settings."""
+    def choose(self, wanted: list[int], picks: Sequence[Pick] = (), **changes: Any) -> Decision:
+        """Drop copies, and apply the limit and the budget. `changes` are to the settings."""
         self.settings = replace(self.own, **changes)
-        ranking, thread = replace(self.ranking, wanted=wanted, picks=picks), threading.get_ident()
-
-        def is_real(record: logging.LogRecord) -> bool:  # The notes of a what-if would mislead.
-            return threading.get_ident() != thread
-
-        log.addFilter(is_real)
-        try:
-            return ask(self, lambda _: ranking, self.asked.text, (), None)
-        finally:
-            log.removeFilter(is_real)
+        ranking = replace(self.ranking, wanted=wanted, picks=picks)
+        return choose(self.asked, lambda _: ranking, self.settings.budget)

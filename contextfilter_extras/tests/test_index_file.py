@@ -8,6 +8,7 @@ import operator
 import os
 import random
 import re
+import shlex
 import shutil
 import sqlite3
 import sys
@@ -213,6 +214,13 @@ class KeptWork(FolderCase):
     def test_another_version_does(self):
         self.converting = {"convert": {"*.pdf": mock.Mock(side_effect=self.convert, version=2)}}
         self.assert_converted(2)
+
+    def test_a_function_may_stand_for_a_command(self):
+        words = sys.executable, "-c", "print('A zqeider.')"
+        self.main("--update", "docs", "--index=idx", f"--convert=*.pdf={shlex.join(words)}")
+        function = mock.Mock(version=words)
+        found = self.found(self.indexed(options={"convert": {"*.pdf": function}}), "zqeider")
+        self.assertEqual((len(found), function.called), (1, False))
 
     def test_text_leaves_with_its_file_or_when_an_update_leaves_it_out(self):
         for drop in self.indexed().refresh, lambda: os.remove("docs/scans/b.pdf"):
