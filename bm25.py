@@ -26,7 +26,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["BM25", "TermScore", "above_threshold", "tokenize"]
 
 # ---- The formula and the threshold --------------------------------------------------------------

@@ -50,7 +50,7 @@ if TYPE_CHECKING or not (__spec__ and __spec__.parent):
 else:
     from . import bm25
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ContextFilter",
     "Note",

@@ -41,7 +41,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Embedder", "JevClient", "JevError", "Reranker", "Usage"]
 
 _JEV_URL = "https://api.typesafe.ai"

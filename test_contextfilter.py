@@ -45,7 +45,7 @@ else:
     import bm25
     import contextfilter as cf
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 LOG = logging.getLogger(cf.__name__)
 KEY = "sk-test-0123456789"

@@ -5,7 +5,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Folder", "to_html"]
 
 _MODULE_OF = {"Folder": ".folder.api", "to_html": ".picture.page"}
