@@ -129,7 +129,7 @@ def _link(page: Page, place: str) -> str:
     if file and page.url.startswith(file):
         name = _MARK_IN_A_NAME.sub(lambda mark: f"%{ord(mark[0]):02X}", file)
         line, mark, fragment = (page.url[len(file) :] + place).partition("#")
-        return name + line + mark + fragment.replace("#", "%23")
+        return str(name + line + mark + fragment.replace("#", "%23"))
     address, _, fragment = page.url.partition("#")
     is_route = fragment.startswith(("/", "!"))  # The site needs it to show this page at all.
     return str(page.url if is_route or not place else address + place)

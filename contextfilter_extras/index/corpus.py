@@ -139,12 +139,12 @@ class _StoredPage(Page):  # type: ignore[misc, unused-ignore]
     """Its text is unpacked when it is first read. Its document has neither text nor outline."""
 
     def __init__(self, number: int, document: Document, cap: int, blob: Callable[[], bytes]):
-        vars(self).update(document, number=number, document=document, cap=cap, blob=blob)
+        self.__dict__.update(document, number=number, document=document, cap=cap, blob=blob)
 
     def __getattr__(self, name: str) -> str:
         if name not in ("text", "raw_content"):
             raise AttributeError(name)
-        own = vars(self)
+        own = self.__dict__
         whole = unpacked(own["blob"]())
         own.update(raw_content=whole, text=whole[: own["cap"]])
         return str(own[name])

@@ -23,26 +23,19 @@ class Cut(NamedTuple):
     size: str
 
 
-def cut_of(outcome: Decision | Selection, bars: list[Bar]) -> Cut:
-    """Say what a decision, or a stored selection that has none, did with each bar."""
-    decision = outcome if isinstance(outcome, Decision) else None
-    if isinstance(outcome, Decision):
-        kept = {(x.page.number, x.start): outcome.causes[x.number] for x in outcome.kept}
-        reasons = {(page.number, start): why for (page, start), why in outcome.reasons.items()}
-        context = outcome.query.index.layout.write(outcome.kept)
-    else:
-        kept = {(p.page_index, p.start): p.kept_for or "" for p in outcome.passages}
-        reasons = {(p.page_index, p.start): p.reason or "" for p in outcome.dropped}
-        context = outcome.context
+def cut_of(decision: Decision, bars: list[Bar]) -> Cut:
+    """Say what a decision did with each bar."""
+    kept = {(x.page.number, x.start): decision.causes[x.number] for x in decision.kept}
+    reasons = {(page.number, start): why for (page, start), why in decision.reasons.items()}
 
     def verdict(bar: Bar) -> Verdict:
         place, reason = (bar.chunk.page_index, bar.chunk.start), bar.chunk.reason or ""
         if place in kept:
             return KEPT[kept[place]]
-        is_wanted = decision and bar.number in decision.causes and reason != "duplicate"
+        is_wanted = bar.number in decision.causes and reason != "duplicate"
         return DROPPED[reasons.get(place, "max_passages" if is_wanted else reason)]
 
-    size = counted(len(context), "character")
+    size = counted(len(decision.query.index.layout.write(decision.kept)), "character")
     return Cut(list(map(verdict, bars)), counted(len(kept), "chunk"), size)
 
 
@@ -65,7 +58,8 @@ def by_threshold(selection: Selection, bars: Bars, axis: Axis) -> list[Cut]:
             return Cut(verdicts, f"About {kept}", f"about {size}")
         return Cut(verdicts, kept, size)
 
-    run = cut_of(selection.decision or selection, bars.drawn)
+    decision = selection.decision
+    run = cut_of(decision, bars.drawn) if decision else _as_stored(selection, bars.drawn)
     if not axis.stops:
         return [_reworded(run, below_threshold="no_match", not_shortlisted="no_match")]
     cuts = []
@@ -110,6 +104,14 @@ def by_rank(bars: Bars) -> list[Cut]:
             break
         cuts.append(_reworded(cut, score="top_k", max_passages="past_k", below_threshold="past_k"))
     return cuts
+
+
+def _as_stored(selection: Selection, bars: list[Bar]) -> Cut:
+    said = {(p.page_index, p.start): DROPPED[p.reason or ""] for p in selection.dropped}
+    said |= {(p.page_index, p.start): KEPT[p.kept_for or ""] for p in selection.passages}
+    verdicts = [said[bar.chunk.page_index, bar.chunk.start] for bar in bars]
+    size = counted(len(selection.context), "character")
+    return Cut(verdicts, counted(len(selection.passages), "chunk"), size)
 
 
 def _of_stored(wanted: list[int], bars: Bars, k: int | None = None) -> Cut:

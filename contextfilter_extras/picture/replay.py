@@ -23,7 +23,7 @@ class Replay(Index):  # type: ignore[misc, unused-ignore]
         corpus, settings = query.index.corpus, query.index.settings
         places, narrowed = {chunk.place for chunk in loaded}, copy.copy(corpus)
         vars(narrowed)["copies"] = lambda i: [x for x in corpus.copies(i) if x.place in places]
-        vars(self).update(vars(query.index), corpus=narrowed)
+        self.__dict__.update(vars(query.index), corpus=narrowed)
         self.asked, self.ranking = replace(query, index=self), ranking
         # Each round looks for banners in the same texts.
         self.own = replace(settings, tokenize=functools.cache(lambda x: [*settings.tokenize(x)]))
