@@ -31,9 +31,11 @@ class Infinity(unittest.TestCase):
         found = rerank("INFINITY_URL", QUERY)
         self.assertEqual((found.mode, found.notes), ("rerank", []))
         self.assertIn("hornbeam", found.passages[0].text)
-        chunks = found.passages + found.dropped
-        for chunk, logit in zip(chunks, models.cross_encoder()(QUERY, [c.text for c in chunks])):
-            self.assertAlmostEqual(chunk.score, logit, delta=0.01)
+        in_process = Settings(rerank=models.cross_encoder(), rerank_scale="logits")
+        local = select_passages(QUERY, PAGES, in_process)
+        logits = {(p.page_index, p.start): p.score for p in local.passages + local.dropped}
+        for p in found.passages + found.dropped:
+            self.assertAlmostEqual(p.score, logits[p.page_index, p.start], delta=0.01)
 
     def test_a_floor_lets_it_say_that_nothing_answers(self):
         floor = {"scorer_threshold": -5, "allow_empty": True}
