@@ -205,16 +205,20 @@ class McpServer(AgentCase):
         ]:
             self.assertEqual(self.search(question)["passages"][0]["link"], link)
 
-    def test_a_passage_can_be_read_on_to_the_end_of_its_section(self) -> None:
+    def test_a_passage_says_where_it_and_its_section_end(self) -> None:
+        best = self.search("priming the casing")["passages"][0]
+        self.assertEqual((best["last_line"], best["section_goes_on"]), (9, False))
+        self.assertIs(self.search("wipe")["passages"][0]["section_goes_on"], False)
         best = self.search("valve100", budget=1_200)["passages"][0]
-        rest = self.call(
-            "read", source=best["source"], line=best["last_line"], last_line="section_end"
-        )
+        self.assertEqual((best["section_goes_on"], best["section_last_line"]), (True, 204))
+        rest = self.call("read", source=best["source"], line=best["last_line"], last_line=204)
         self.assertEqual(rest.splitlines()[0].partition(": ")[2], best["text"].splitlines()[-1])
         self.assertTrue(rest.endswith("204: | valve199 | 199 bar |\n"))
-        care = self.call("read", source="pump.md", line=3, last_line="section_end")
-        self.assertEqual(care, "3: ## Care\n4: \n5: Wipe it.\n")
-        self.assertEqual(self.call("read", source="pump.md", line=5, last_line=5), "5: Wipe it.\n")
+
+    def test_a_section_goes_on_where_the_budget_cut_it(self) -> None:
+        self.add({"seals.md": "# Seals\n\n" + "Nitrile swells in petrol. " * 20})
+        self.assertIs(self.search("nitrile")["passages"][0]["section_goes_on"], False)
+        self.assertIs(self.search("nitrile", budget=200)["passages"][0]["section_goes_on"], True)
 
     def test_within(self) -> None:
         self.add({"manual/casing.md": "Paint the casing."})  # named as the folder itself is
@@ -236,9 +240,9 @@ class McpServer(AgentCase):
         [passage] = self.search("zinc")["passages"]
         self.assertEqual((passage["text"], passage.keys() & {"also_in"}), (text, set()))
 
-    def test_a_title_has_its_section_and_pages(self) -> None:
-        self.assertEqual(self.search("priming")["passages"][0]["title"], "Pump > Priming")
-        self.assertIn("(page 2)", self.search("grease the bearing")["passages"][0]["title"])
+    def test_a_passage_has_its_section_and_page(self) -> None:
+        self.assertEqual(self.search("priming")["passages"][0]["section"], "Pump > Priming")
+        self.assertEqual(self.search("grease the bearing")["passages"][0]["pdf_page"], 2)
 
     def test_records_that_share_a_url_are_told_apart_as_files_come_and_go(self) -> None:
         for _ in range(2):
@@ -302,14 +306,15 @@ class McpServer(AgentCase):
     def test_notes_are_brief(self) -> None:
         found = self.search("valve150", budget=300)
         self.assertLessEqual(sum(len(passage["text"]) for passage in found["passages"]), 300)
-        self.assertEqual(found["notes"].keys(), {"over_budget", "file_skipped", "page_skipped"})
+        codes = {note.partition(":")[0] for note in found["notes"]}
+        self.assertEqual(codes, {"over_budget", "file_skipped", "page_skipped"})
         self.assertLess(len(str(found["notes"])), 300)
 
     def test_every_citation_can_be_read(self) -> None:
         for word in "priming valve150 Grease Monday Tuesday Wednesday Thursday gasket".split():
             with self.subTest(word):
                 best = self.search(word)["passages"][0]
-                place = {key: best[key] for key in ("source", "line", "start")}
+                place = {key: best[key] for key in best.keys() & {"source", "line", "column"}}
                 self.assertIn(word.lower(), self.call("read", around=100, **place).lower())
                 first_line = best["text"].split("\n")[0]
                 self.assertIn(first_line, self.call("read", around=0, **place))
@@ -320,7 +325,7 @@ class McpServer(AgentCase):
         self.assertEqual(last, "8: \n9: Fill the casing with water.\n")
 
     def test_read_is_capped(self) -> None:
-        text = self.call("read", source="long.txt", line=1, start=30_000)
+        text = self.call("read", source="long.txt", line=1, column=30_000)
         self.assertRegex(text, r"^\[cut\] .* \[cut\]$")
         self.assertLess(len(text), mcp_server.MAX_READ_CHARS + 20)
 
@@ -509,7 +514,9 @@ class McpProcess(AgentCase):
             self.assertEqual(self.sources("bleed"), ["a.pdf"])
 
     def update(self, *flags: str) -> None:
-        command = sys.executable, "-m", "examples.mcp_server", "manual", "--update", *flags
+        own = [flag.replace("--hybrid", "--mode=hybrid") for flag in flags]
+        own.append("--passthrough-chars=0")
+        command = sys.executable, "-m", "contextfilter", "--update", "manual", *own
         env = {"PYTHONPATH": str(ROOT), **self.env}
         subprocess.run(command, cwd=self.home, env=env, check=True, capture_output=True, timeout=60)
 
@@ -534,7 +541,7 @@ class McpProcess(AgentCase):
         with Agent(self.folder, *flags, **self.env) as self.agent:
             self.listing()
             self.assertEqual(server.requests, [])
-            self.assertIn("vectors_missing", self.search("spare ink")["notes"])
+            self.assertIn("vectors_missing", str(self.search("spare ink")["notes"]))
             self.update(*flags)
             self.assertNotIn("swordfish", str([request.json for request in server.requests]))
             server.requests.clear()
@@ -570,15 +577,15 @@ class McpProcess(AgentCase):
             self.assertEqual(self.sources("bleed"), ["b.txt"])
 
     def library(self) -> mcp_server.Library:
-        flags = SimpleNamespace(folder=str(self.folder), index=None, hybrid=False, encoding="UTF-8")
+        flags = SimpleNamespace(folder=str(self.folder), index=None, hybrid=False, encoding=[])
         vars(flags).update(include=[], exclude=["*.pdf"], convert=[])
         vars(flags).update(query_prefix="", passage_prefix="")
         return mcp_server.Library(flags, mcp_server.Worker())
 
-    def test_a_search_lists_the_files_once_however_many_it_cites(self) -> None:
+    def test_a_search_lists_the_files_twice_however_many_it_cites(self) -> None:
         write(self.folder, {f"{n}.txt": f"Bleed radiator {n}." for n in range(10, 30)})
         library = self.library()
-        for most in 2, 1:  # The first one also learns the documents' names.
+        for most in 3, 2:  # The first one also learns the documents' names.
             with mock.patch("os.scandir", wraps=os.scandir) as scandir:
                 found = json.loads(library.search("bleed", [], 4_000, []))
             self.assertEqual((len(found["passages"]), scandir.call_count), (20, most))
@@ -602,7 +609,7 @@ class McpProcess(AgentCase):
             ([str(self.home / "nowhere")], "not a folder"),
             ([str(self.folder), "--encoding", "runes"], "runes"),
             ([str(self.folder), "--convert", "*.pdf"], "GLOB=COMMAND"),
-            ([str(self.folder), "--update"], "needs --index"),
+            ([str(self.folder), "--encoding=ascii", "--encoding=a*=ascii"], "one NAME"),
         ]:
             result = run("mcp_server", *arguments)
             self.assertEqual((result.returncode, result.stdout), (2, ""))

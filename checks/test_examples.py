@@ -166,8 +166,8 @@ class Retriever(shared.Case):
         self.assertEqual(self.retriever.invoke("paraffin"), [])
         names = [self.write(f"{name}.md", OIL) for name in "abc"]
         (found,) = self.retriever.invoke("paraffin")
-        self.assertEqual(found.id, names[0])
-        self.assertEqual(found.metadata["also_in"], [f"{name}:1" for name in names[1:]])
+        self.assertEqual([found.id, *(x["id"] for x in found.metadata["also_in"])], names)
+        self.assertEqual(found.metadata["also_in"][0]["link"], f"{names[1]}:1")
 
     def test_options_reach_the_folder(self):
         _, wanted = self.write("a.md", OIL), self.write("b.md", OIL)
@@ -210,9 +210,7 @@ class Compressor(shared.Case):
         return compressor.compress_documents(documents, query)
 
     def ids(self, found):
-        links = [x.metadata["also_in"] for x in found]
-        others = [[link.replace("https://example.com/", "id") for link in own] for own in links]
-        return [[x.id, *own] for x, own in zip(found, others)]
+        return [[x.id, *(other["id"] for other in x.metadata["also_in"])] for x in found]
 
     def test_hybrid_mode(self):
         found = self.compress("spare ink", OIL, TONER, mode="hybrid", embed=embedder(self))

@@ -22,7 +22,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import mcp.server
 from mcp.types import ToolAnnotations
@@ -73,7 +73,7 @@ class Library:
             flags.folder,
             index=flags.index,
             settings=settings,
-            encoding=flags.encoding,
+            encoding=encoding(flags.encoding),
             include=flags.include,
             exclude=flags.exclude,
             convert=dict(converter(x, flags.convert_timeout, worker) for x in flags.convert),
@@ -102,47 +102,54 @@ class Library:
         # A path starts at the folder. Any other name, or pattern of one, matches at any depth.
         globs = [self.prefix * ("/" in x or os.path.exists(self.prefix + x)) + x for x in within]
         selection = self.folder.select(question, also=wordings, budget=budget, within=globs)
-        urls = {p.page_index: p.url for p in selection.passages}
-        if any(self.names[n : n + 1] != [self.relative(url)] for n, url in urls.items()):
-            now = [source["url"] for source in self.sources().values()]
-            if any(now[n : n + 1] != [url] for n, url in urls.items()):
-                raise ValueError("the files changed during the search; ask again")
-        passages, notes = list(map(self.cite, selection.passages)), summarise(selection.notes)
+        numbers = list({passage.page_index for passage in selection.passages})
+        documents = dict(zip(numbers, self.folder.documents(numbers)))
+        if any(self.names[n : n + 1] != [self.relative(x["url"])] for n, x in documents.items()):
+            self.sources()
+        if not all(is_from(p, documents[p.page_index]) for p in selection.passages):
+            raise ValueError("the files changed during the search; ask again")
+        ends = {number: section_ends(document) for number, document in documents.items()}
+        passages = [
+            self.cite(p, documents[p.page_index]["raw_content"], ends[p.page_index])
+            for p in selection.passages
+        ]
+        notes = summarise(selection.notes)
         return as_json({"passages": passages, "unmatched": selection.unmatched, "notes": notes})
 
-    def cite(self, passage: Passage) -> dict[str, object]:
+    def cite(self, passage: Passage, text: str, ends: list[int]) -> dict[str, object]:
+        column = passage.start - text.rfind("\n", 0, passage.start)
+        section_end = min((end for end in ends if end >= passage.end), default=passage.end)
+        goes_on = section_end > passage.end
         citation = {
-            "source": self.names[passage.page_index],
             "link": self.relative(passage.link),
-            "title": passage.record_title,
+            "title": passage.title,
+            "section": " > ".join(passage.section),
             "line": passage.line,
+            "column": column if column > MAX_READ_CHARS // 4 else None,  # Else `read` needs none.
             "last_line": passage.line + passage.text.count("\n"),
-            "start": passage.start,
+            "section_goes_on": goes_on,
+            "section_last_line": text.count("\n", 0, section_end) + 1 if goes_on else None,
+            "pdf_page": passage.pdf_page,
             "table_header": passage.header,
             "text": passage.text,
+            "remarks": passage.remark,
             "also_in": list(map(self.relative, passage.also_in[:10])),
         }
-        return {key: x for key, x in citation.items() if x not in ("", []) or key == "source"}
+        given = {key: x for key, x in citation.items() if x not in ("", [], None)}
+        return {"source": self.names[passage.page_index], **given}
 
-    def read(self, name: str, first: int, line: int, last: int | None, start: int) -> str:
-        """With no `last` line, read to the end of the section."""
+    def read(self, name: str, first: int, line: int, last: int, column: int) -> str:
         source = self.sources().get(name)  # It is only looked up, so it leads to no other file.
         if source is None:
             raise ValueError("there is no such source; give one exactly as search cited it")
         document = self.folder.document(self.names.index(name))
         if not source.items() <= document.items():
             raise ValueError("the files changed during the reading; ask again")
-        text = document["raw_content"]
-        lines = text.removesuffix("\n").split("\n")  # `splitlines` would split at more.
+        lines = document["raw_content"].removesuffix("\n").split("\n")  # as `line` counts them
         if line > len(lines):
             raise ValueError(f"line must be from 1 to {len(lines)} in this source")
-        if last is None:  # With no scorer, each section is a passage.
-            sections = select_passages("all", [document], Settings(mode="none")).passages
-            ends = [section.line + section.text.count("\n") for section in sections]
-            last = min((end for end in ends if end >= line), default=line)
         if last < line:
             raise ValueError("last_line must not be less than line")
-        column = max(0, start - sum(len(above) + 1 for above in lines[: line - 1]))
         return excerpt(lines, max(first, 1), line, last, column)
 
     def list_documents(self, containing: str, offset: int) -> str:
@@ -155,11 +162,28 @@ class Library:
         return as_json({"documents": listing(documents), "skipped": listing(skipped)})
 
 
-def summarise(notes: list[Note]) -> dict[str, str]:
+def encoding(given: list[str]) -> str | dict[str, str]:
+    by_glob = {x.rpartition("=")[0]: x.rpartition("=")[2] for x in given or ["UTF-8"]}
+    if "" in by_glob and len(by_glob) > 1:
+        raise ValueError("--encoding takes one NAME, or else each GLOB=NAME")
+    return by_glob.get("", by_glob)
+
+
+def is_from(passage: Passage, document: dict[str, str]) -> bool:
+    text = document["raw_content"]
+    return document["url"] == passage.url and text.startswith(passage.text, passage.start)
+
+
+def section_ends(document: dict[str, str]) -> list[int]:
+    """With no scorer, each section is a passage."""
+    return [x.end for x in select_passages("all", [document], Settings(mode="none")).passages]
+
+
+def summarise(notes: list[Note]) -> list[str]:
     """Return the first note of each kind. Those that every reply would repeat are cut short."""
     found = {note.code: note.message[:MAX_ENTRY_CHARS] for note in reversed(notes)}
     brief = {"file_skipped": "see list_documents", "page_skipped": "some documents have no text"}
-    return {code: brief.get(code, message) for code, message in found.items()}
+    return [f"{code}: {brief.get(code, message)}" for code, message in found.items()]
 
 
 def excerpt(lines: list[str], first: int, line: int, last: int, column: int) -> str:
@@ -268,7 +292,7 @@ def converter(option: str, seconds: float, worker: Worker) -> tuple[str, Callabl
             out.seek(0)
             return out.read().decode()
 
-    vars(convert)["version"] = command  # An index keeps its text for as long as this is the same.
+    vars(convert)["version"] = tuple(words)  # So it shares an index's text with the command line.
     return glob, convert
 
 
@@ -295,9 +319,9 @@ def make_server(library: Library, worker: Worker) -> MCPServer:
         terms, and the names of options or commands. `budget` is roughly the most characters to
         return. `within` limits the search to some files, folders or globs.
 
-        Give the user a passage's `link`. If the answer may go on, `read` from its `last_line` to
-        "section_end". `also_in` links to up to ten more copies of its text. `unmatched` lists the
-        question's words that no document holds: try others for those.
+        Give the user a passage's `link`, and heed its `remarks`. If `section_goes_on`, the answer
+        may too: `read` from its `last_line` to its `section_last_line`. `also_in` links to copies
+        of its text. `unmatched` lists the question's words that no document holds: try others.
         """
         arguments = question, wordings or [], budget, within or []
         return await worker.run(lambda: library.search(*arguments), context)
@@ -308,17 +332,16 @@ def make_server(library: Library, worker: Worker) -> MCPServer:
         source: str,
         line: Annotated[int, Field(ge=1)],
         around: Annotated[int, Field(ge=0, le=200)] = 20,
-        last_line: int | Literal["section_end"] | None = None,
-        start: int = 0,
+        last_line: int | None = None,
+        column: Annotated[int, Field(ge=1)] = 1,
     ) -> str:
         """Show a document's `line` and `around` lines on each side, or from `line` to `last_line`.
 
-        Copy `source`, `line` and `start` from a citation. `start` counts characters, and finds the
-        place in a long line. Long output is marked [cut]: ask for another line or start for more.
+        Copy `source`, `line` and any `column` from a citation. Long output is marked [cut]: ask
+        for another line or column to see more.
         """
-        first, end = (line - around, line + around) if last_line is None else (line, last_line)
-        last = end if isinstance(end, int) else None
-        return await worker.run(lambda: library.read(source, first, line, last, start), context)
+        first, last = (line - around, line + around) if last_line is None else (line, last_line)
+        return await worker.run(lambda: library.read(source, first, line, last, column), context)
 
     @tool
     async def list_documents(
@@ -341,27 +364,19 @@ def main() -> None:
     add = parser.add_argument
     add("folder")
     add("--index", metavar="FILE", help="keep what was read here, for later runs")
-    add("--update", action="store_true", help="renew and prune the index, embed all, and exit")
     add("--hybrid", action="store_true", help="also search by meaning, with EMBEDDING's server")
-    for name in "include", "exclude", "convert":
+    for name in "include", "exclude", "convert", "encoding":
         add(f"--{name}", action="append", default=[], help="as contextfilter.py takes it")
-    add("--encoding", default="UTF-8", help="of files that declare none")
     add("--convert-timeout", metavar="SECONDS", type=float, default=60)
     for name in "query", "passage":
         add(f"--{name}-prefix", default="", help="for the embedder")
     flags, worker = parser.parse_args(), Worker()
     if not os.path.isdir(flags.folder):
         parser.error(f"{flags.folder} is not a folder")
-    if flags.update and not flags.index:
-        parser.error("--update needs --index")
     for name in {"SIGINT", "SIGTERM", "SIGHUP"} & vars(signal).keys():
         signal.signal(getattr(signal, name), lambda number, _: worker.exit(128 + number))
     try:
-        library = Library(flags, worker)
-        if flags.update:
-            worker.pool.submit(worker.work, library.folder.refresh, worker.stop).result()
-        else:
-            make_server(library, worker).run()
+        make_server(Library(flags, worker), worker).run()
     except ValueError as error:
         parser.error(str(error))
     worker.exit(0)

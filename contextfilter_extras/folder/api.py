@@ -115,15 +115,19 @@ class Folder:
         It is as `read_pages` gives it, so passages' offsets and lines refer to its `raw_content`.
         A URL is only looked up in `sources()`, so no other file can be reached by it.
         """
+        return self.documents([which])[0]
 
-        def find(store: Any) -> dict[str, str]:
-            for number, source in enumerate(store.sources()):
-                if which in (number, source["url"]):
-                    document: dict[str, str] = store.document(number)
-                    return document
-            raise ValueError(f"no document has the URL or the number {which!r}")
+    def documents(self, which: Iterable[str | int]) -> list[dict[str, str]]:
+        """Return `document(x)` for each, and look at the files only once."""
 
-        return self._use(find)[0]
+        def find(store: Any, one: str | int) -> Any:
+            urls = [source["url"] for source in store.sources()] if isinstance(one, str) else []
+            if one not in urls and one not in range(store.count()):
+                raise ValueError(f"no document has the URL or the number {one!r}")
+            return store.document(urls.index(one) if isinstance(one, str) else one)
+
+        wanted = list(which)
+        return self._use(lambda store: [find(store, one) for one in wanted])[0]
 
     def _use(
         self, work: Callable[[Any], _T], is_update: bool = False, is_retry: bool = False

@@ -138,6 +138,9 @@ class _Snapshot:
     def sources(self) -> list[dict[str, str]]:
         return [{"url": x["url"], "title": x["title"]} for x in self.documents]
 
+    def count(self) -> int:
+        return len(self.documents)
+
     def document(self, number: int) -> Document:
         return self.documents[number].copy()
 

@@ -81,6 +81,9 @@ class _Opened:
     def sources(self) -> list[dict[str, str]]:
         return [dict(self.describe(number)[0]) for number in range(len(self.rows))]
 
+    def count(self) -> int:
+        return len(self.rows)
+
     def describe(self, number: int) -> tuple[Document, int]:
         """Return a document without its text, named as its file is spelt now, and its cap."""
         row = self.rows[number]

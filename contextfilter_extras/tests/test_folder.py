@@ -225,7 +225,7 @@ class Following(FolderCase):
             )
             document = folder.document(pages[1]["url"])
             self.assertEqual((document, document.outline), (pages[1], pages[1].outline))
-            self.assertEqual(folder.document(1), document)
+            self.assertEqual(folder.documents([1, 0]), pages[::-1])
             for which in __file__, -1, len(pages):
                 with self.refuses("no document"):
                     folder.document(which)

@@ -9,11 +9,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from contextfilter import read_pages
-
 from ..reading.man import macros as man
 from ..reading.skipped import Refused
 from .outlines import column, place, section, spans
+from .support import cf
 
 
 def page(lines):
@@ -34,7 +33,7 @@ class Man(unittest.TestCase):
         def title(name, text):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, name).write_bytes(text.encode())
-                return read_pages(Path(folder, name))[0]["title"]
+                return cf.read_pages(Path(folder, name))[0]["title"]
 
         for opening in '\ufeff.\\" a\r\n', "\\\n", '\\" a\n', "\n'\\\" t\n":
             self.assertEqual(title("b.man", opening + ".TH A 1\nc"), "A(1)", opening)
