@@ -11,12 +11,13 @@ _MARKDOWN_FILES = ".md .markdown .mdx .html .htm .xhtml .docx .xlsx".split()  # 
 INI_FILES = """.conf .cfg .cnf .ini .env .properties .toml .service .timer .socket .desktop .repo
     .allow .deny""".split()  # There a line in brackets starts a section.
 _INDENTED = """.yaml .yml .xml .tf .hcl .sh .bash .zsh .ps1 .bat .py .pyi .rb .pl .php .lua .js .jsx
-    .ts .tsx .css .c .h .cc .cpp .cs .go .rs .java .kt .swift .sql .log""".split()
+    .ts .tsx .css .c .h .cc .cpp .cs .go .rs .java .kt .swift .sql .log
+    .config .jsonc .json5 .nix .gradle .proto .scala .scss""".split()
 CODE_FILES = INI_FILES + _INDENTED
 NEVER_UNDERLINED = ".pdf", ".eml"  # There a rule is a table's or a quotation's.
 
-_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(?:\.(?:gz|example|sample|dist|orig|\d+)){1,2}$")
-_SETTINGS = re.compile(r"(?:config|rc|dockerfile|makefile|tab|sudoers)$|\b(?:etc|sites-\w+)/")
+_AROUND_A_PATH = re.compile(r"^\w+://[^/]*|\?.*|(\.(gz|example|sample|dist|orig|j2|\d+)){1,2}$")
+_SETTINGS = re.compile(r"(config|rc|(caddy|docker|make)file|tab|sudoers)$|\b(etc|sites-\w+)/")
 
 
 def suffix_of(url: str) -> str:

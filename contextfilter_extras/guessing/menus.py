@@ -17,8 +17,11 @@ ADDRESS = re.compile(
     """,
     re.VERBOSE,
 )
-# A link in Markdown, in a wiki or Org, and in reStructuredText.
-_LINK = re.compile(r"\[[^][@]*\](?:\((?:[^()]|\([^()]*\))*\)|\[[^][]*\])|\[\[.*?\]\]|`[^`]*>`_")
+_LINK = re.compile(
+    r"""\[[^][@]*\] (?: \((?:[^()]|\([^()]*\))*\) | \[[^][]*\] )       # Markdown
+    | \[\[.*?\]\] | `[^`]*>`_ | :(?:doc|ref):`[^`]*` | xref:[^][]*\[.*?\]  # and others""",
+    re.VERBOSE,
+)
 # A line with a \0 for each link. It may also have a number, or dots and a page.
 ONLY_LINKS = re.compile(r"(?:[-*+|\s]*(?:Chapter |Part )?\d[\d.]{0,9})?[^\w\0]*\0\W*(?:\.\. ?\d+)?")
 _NUMBERING = re.compile(r"(?:[-*] )?(?:[A-Z][a-z]+\s)?(?:\d+|[A-Z](?=\.))[\d.]*\s+|[-*] ")  # 5.1
@@ -46,7 +49,7 @@ def menu_lines(text: str, headings: list[Heading]) -> list[Span]:
 
 
 def _points(line: str, names: set[str]) -> bool:
-    if ("]" in line or "`_" in line) and ONLY_LINKS.fullmatch(_LINK.sub("\0", line)):
+    if ("]" in line or "`" in line) and ONLY_LINKS.fullmatch(_LINK.sub("\0", line)):
         return True
     entry = line.rpartition(", ")[2] if line.lstrip()[0].islower() else line
     return bool(names and {_bare_name(entry), _bare_name(line)} & names)
@@ -73,12 +76,14 @@ def pointers(text: str, url: str, outline: Outline) -> list[Span]:
             runs.append([])
         runs[-1].append((start, end))
     lists = [run for run in runs if len(run) + text.count(" | ", *run[0]) >= 3]
-    return sorted([*(entry for run in lists for entry in run), *_references(text, outline)])
+    return sorted([*(entry for run in lists for entry in run), *_references(text, url, outline)])
 
 
-_TITLE = r"(?m)^[ \t\f#*=_]{{0,80}}(?:[\dIVX]+\.? +)?(?i:{})[*_:]*[ \r]*$(?:\n[-=]+\r?$)?"
-_CONTENTS = "(table of )?contents|inhalt(?:sverzeichnis)?|sommaire|índice|содержание|目[录次]"
-_CONTENTS_FILE = re.compile(r"(?i)(?:^|/)[\d_-]*(?:(?:table.of.)?contents|toc)(?:\.\w+)?$")
+# A line with these words, and perhaps marks, a number, an "[edit]" or "{#id}", and an underline
+_TITLE = r"(?m)^[ \t\f#*=_]{{0,80}}(?:[\dIVX]+\.? +)?(?i:{})[*_:]*"
+_TITLE += r"(?: ?\[\w+\]| {{#.*)?[ \r]*$(?:\n[-=]+\r?$)?"
+_CONTENTS = "(table.of.)?contents|inhalt(?:sverzeichnis)?|sommaire|índice|содержание|目[录次]"
+_FILE = r"(?i)(?:^|/)[\d_-]*(?:{})(?:\.\w+)?$"
 _ENTRY = re.compile(
     r"""
     ^[ \t]{0,80} (?P<mark> (?:[-*+•][ ])? (?:\d[\d.]*[ \t]+)? )
@@ -91,7 +96,7 @@ _ENTRY = re.compile(
 
 def _contents(text: str, url: str) -> Iterator[Span]:
     """Yield the entries under a file's name or a title. Later "Contents" may be a parcel's."""
-    if _CONTENTS_FILE.search(url):
+    if re.search(_FILE.format(f"{_CONTENTS}|toc"), url):
         yield from (entry.span() for entry in _ENTRY.finditer(text))
     end = 0
     for title in re.finditer(_TITLE.format(_CONTENTS), text):
@@ -104,8 +109,9 @@ def _contents(text: str, url: str) -> Iterator[Span]:
 
 
 _REFERENCES = (
-    "r[eé]f[eé]ren[cz](?:es|ias|en)(?: and notes)?|bibliogra(?:ph|f)(?:y|ie|[ií]a)|参考文献"
-    "|(?:works|literature|references) cited|literatur(?:verzeichnis)?|(?:список )?литератур[аы]"
+    "(?:notes and )?r ?[eé]f[eé]r[eê]n[cz](?:es|e list|ias|en)(?: and notes| cited)?|参考文献"
+    "|bibliogra(?:ph|f)(?:y|ie|[ií]a)|(?:works|literature) cited|citations"
+    "|literatur|(?:literatur|quellen)verzeichnis|(?:список )?литератур[аы]"
 )
 _CITED = re.compile(
     r"""
@@ -116,15 +122,24 @@ _CITED = re.compile(
 )
 
 
-def _references(text: str, outline: Outline) -> Iterator[Span]:
-    """Yield what follows a title such as "References", for as long as cited years keep coming."""
-    stops = [*(x.start for x in outline.headings if x.level < TERM_LEVEL), len(text)]
+def _references(text: str, url: str, outline: Outline) -> Iterator[Span]:
+    """Yield what follows a title or a file's name such as "References", while years are cited."""
+    headings = [x for x in outline.headings if x.level < TERM_LEVEL]
+    starts = [0] if re.search(_FILE.format(_REFERENCES), url) else []
     end = 0
-    for title in re.finditer(_TITLE.format(_REFERENCES), text):
-        if title.start() >= end:
-            stop, end, count = stops[bisect(stops, title.end() - 1)], title.end(), 0
+    for start in starts + [title.end() for title in re.finditer(_TITLE.format(_REFERENCES), text)]:
+        if start >= end:
+            stop, end, count = _section_end(headings, start) or len(text), start, 0
             while year := _CITED.search(text, end, min(stop, end + _MAX_REFERENCE_CHARS)):
                 end, count = year.end(), count + 1
             rest_of_entry = re.split(r"\n\s*\n", text[end : min(stop, end + 300)])[0]
             if count >= 3:
-                yield title.end(), end + len(rest_of_entry)
+                yield start, end + len(rest_of_entry)
+
+
+def _section_end(headings: list[Heading], at: int) -> int | None:
+    """Return where the next heading starts, but for those under one that ends `at` this place."""
+    n = bisect(headings, (at,))
+    level = headings[n - 1].level if n and headings[n - 1].body >= at else TERM_LEVEL
+    later = (headings[i] for i in range(n, len(headings)))
+    return next((x.start for x in later if x.level <= level), None)

@@ -16,7 +16,9 @@ _PREFACE = re.compile(r"[#;*]|//|/\*|--(?!-)|<!--|@[\w.]+(?:\(|\s*$)")  # a comm
 _SECTION = re.compile(r"\[\[?[^][,]+\]\]?\s*(?:[#;].*)?$")
 # A bracket or an "end" goes on with the owner right above it. "} else {" is a new owner.
 _GOES_ON = re.compile(r"[)\]]|</|\}(?!.*\{\s*$)|(?:\{|end|fi|done|esac)\s*$")
-# One of many "server {" or "[[user]]" is told from the others by a name inside.
+# One of many "server {", "[[user]]", items or documents is told from the others by a name inside.
+_ONE_OF_MANY = re.compile(r"(?i)(?!.*name)(?:\w*|- .*|.*(?:\{|\]\]|>))")
+_DOCUMENT = re.compile(r"(?m)^--- *$")  # of YAML. It is an owner with no name of its own.
 _OWN_NAME = re.compile(r"(?i)(?:server_?)?name\b")
 _DEFINITION = re.compile(
     r"""
@@ -46,21 +48,25 @@ def owners_outline(text: str, size: int, has_brackets: bool) -> Outline:
 def _owners(text: str, has_brackets: bool) -> Iterator[Heading]:
     """Yield each line that owns others. It starts with the comments right above it."""
     above: list[tuple[float, Heading]] = []  # the lines that are open, each with its margin
+    if _DOCUMENT.search(text):  # The first need not have its mark.
+        above.append((-1, Heading(0, 0, TERM_LEVEL, "")))
     end = 0  # of the last line that is no comment
     for start, line in _statements(text):
         goes_on = _GOES_ON.match(line[2])  # Like a list's item, it need not be indented.
         margin = len(line[1].expandtabs()) + (0.5 if goes_on or line[2].startswith("- ") else 0)
-        if has_brackets and _SECTION.match(line[2]):
+        name = "" if _DOCUMENT.match(line[0]) else line[2].strip()
+        if not name or (has_brackets and _SECTION.match(name)):
             margin = -1
         while above and above[-1][0] >= margin:
             if (owner := above.pop()[1]).body < end:
                 yield owner._replace(end=end)
-        if above and _OWN_NAME.match(line[2]) and above[-1][1].name.endswith(("{", "]]", ">")):
-            outer, owner = above.pop()
-            above.append((outer, owner._replace(name=f"{owner.name} {line[2].strip()}")))
+        named = len(above) - 1 - any(x.name == "metadata:" for _, x in above[-1:])
+        if named >= 0 and _OWN_NAME.match(name) and _ONE_OF_MANY.fullmatch(above[named][1].name):
+            outer, owner = above[named]
+            above[named] = outer, owner._replace(name=f"{owner.name} {name}")
         end = line.end()
         if not goes_on:
-            above.append((margin, Heading(start, end, TERM_LEVEL + len(above), line[2].strip())))
+            above.append((margin, Heading(start, end, TERM_LEVEL + len(above), name)))
     yield from (owner._replace(end=end) for _, owner in above if owner.body < end)
 
 

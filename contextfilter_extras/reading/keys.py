@@ -34,8 +34,12 @@ _BASE64 = re.compile(
     """,
     re.VERBOSE,
 )
-# How OpenSSH's form starts, and the DER of PKCS #1 and #8, SEC 1 and PKCS #12
-_BINARY = re.compile(r"(?s)openssh-key-v1|0(?:\x82..|\x81?.)\x02\x01(?:\0[0\x02]|\x01\x04|\x030)")
+_BINARY = re.compile(
+    r"""openssh-key-v1
+    | 0 (?:\x82..|\x81?.) \x02\x01 (?:\0[0\x02]|\x01\x04|\x030)    # PKCS 1, 8 and 12, and SEC 1
+    | (?:\x94.|\x95..|\xc5..?) \x04 .... [\x01\x11\x13\x16\x1b]      # OpenPGP""",
+    re.VERBOSE | re.DOTALL,
+)
 
 # Words of which a text must have one, since looking for those is many times as fast as the
 # pattern; and the pattern, whose group is the secret.

@@ -55,23 +55,30 @@ _HIDDEN, _PACKAGES = "it is hidden", "it holds installed packages"
 # Each cause, and its names in any case, written as in .gitignore. "?" also stands for a space.
 _TABLE = {
     "it is a file of secrets": """
-        *.env .env.* *.env.{local,dev,development,test,staging,prod,production} {,.}envrc
-        {,*[._-]}credentials{,.json,.csv,.ini,.xml,.yaml,.yml,.toml} *accessKeys.csv rootkey.csv
-        {,.}secrets{,.yaml,.yml,.json,.toml,.ini,.properties} client_secret*.json master.key
-        {,.,_}{netrc,npmrc,pypirc,pgpass,htpasswd,s3cfg,dockercfg,vault-token} pgpass.conf
+        *.env .env.* {,*.}env.{local,dev,development,test,staging,prod,production} {,.}envrc
+        {,*[._-]}{credentials,secrets}{,.*,?prod*,?dev}.{json,yaml,yml,toml,ini,properties,xml,csv}
+        {,*[._-]}credentials {,.}secrets client_secret*.json master.key rootkey.csv
+        {credentials,secrets,passwords,api[-_]keys}.txt *passwords.{csv,xlsx} *accessKeys.csv
+        {token,accessTokens,msal_token_cache,logins,local.settings}.json
+        {,*.,_}{netrc,npmrc,pypirc,pgpass,htpasswd,s3cfg,dockercfg,terraformrc} pgpass.conf
         {,*.}kubeconfig{,.yaml,.yml} rclone.conf wp-config.php {,g}shadow{,-} *.{kdbx,keytab}
-        *passwords.{csv,xlsx} {bitwarden,lastpass}_export* *.tfstate{,.*} *.tfvars{,.json}
-        {,*[._-]}{bash,zsh,ksh,sh,fish,python,psql,mysql,sqlite,node_repl,rediscli}_history{,.txt}
-        ConsoleHost_history.txt {,.}{zhistory,histfile,Rhistory}
-        !*.{example,sample,template,dist} !{,*[._-]}{example,sample,template}.env
+        {,.}vault[-_]{token,pass,password}{,.txt} {bitwarden,lastpass,1password}*export*
+        *.tfstate{,.*} *.tfvars{,.json} {,.}{zhistory,histfile,Rhistory} ConsoleHost_history.txt
+        {,*[._-]}{bash,zsh,ksh,sh,fish,python,irb,psql,mysql,sqlite,repl,rediscli}_history{,.txt,.?}
+        !*.{example,sample,template,dist} !{,*[._-]}{example,sample,template}.*
         !*/ private-keys-v1.d/ .{ssh,gnupg,aws,kube}/""",
     "it is a backup": r"""
-        *~ \#*# *.{bak,bkp,backup,old,orig,save,tmp,swp,swo,wbk,xlk,asd} *.{bak,orig}[._0-9-]*
-        *.{dpkg,ucf}-{old,new,dist} *.rpm{save,new,orig}""",
+        *~ \#*# *.{bak,bk,bkp,backup,old,orig,rej,save,autosave,tmp,sw[nop],wbk,xlk,asd} *.*[_-]bak
+        *.{bak,orig}[._0-9-]* *.*.{backup,old,save}{,[._-]}[0-9]* *-safeBackup-[0-9]*
+        *.{dpkg,ucf}-{old,new,dist} *.{rpm,pac}{save,new,orig} {$RECYCLE.BIN,[#@]recycle}/
+        [#~]snapshot/ __MACOSX/""",
     "it is a conflict copy": """
-        *.sync-conflict-* *(*conflicted?copy*)* *({case?conflict,SFConflict}*)* *.conflict[0-9]
-        *_conflict-[0-9][0-9][0-9][0-9][0-9][0-9]* *(*Konflikt?stehende?Kopie*)*""",
-    "it is a lock file": "~$* .~lock.* *.{lock,lck,laccdb} package-lock.json pnpm-lock.yaml",
+        *.sync-conflict-* *.conflict[0-9] *_conflict-[0-9][0-9][0-9][0-9]* *[0-9]_conflict.*
+        *[([]{conflict,conflicted}{,?[0-9]}[])]* *(*{conflicted?copy,case?conflict,SFConflict}*)*
+        *(*{conflict,conflit,konflikt,競合}*[0-9]-[0-9][0-9]-[0-9]*)* *(*Konflikt?stehende*)*""",
+    "it is a lock file": """
+        ~$* .~lock.* *.{lock,lockfile,lck,laccdb} {package,packages,pnpm}[.-]lock.{json,yaml}
+        npm-shrinkwrap.json go.sum""",
     "it is a search index": "{searchindex,search[-_]index,search_data,lunr[-_]index}*.{js,json}",
     _PACKAGES: "node_modules/ site-packages/",
     _HIDDEN: ".{git,hg,svn}",  # even if an ignore file takes them back

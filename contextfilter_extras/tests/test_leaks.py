@@ -101,6 +101,7 @@ class Keys(FilesCase):
         keys = [f"{' ' * n}{armoured()}".encode() for n in range(3)]
         keys += [jwk.encode(), base64.b64encode(keys[0]), b"openssh-key-v1\0" + RANDOM]
         keys += [bytes.fromhex(x) + RANDOM for x in ("308204be020100300d", "30770201010420")]
+        keys += [bytes.fromhex(x) + RANDOM for x in ("945804729a0b0116", "95039804729a0b0101")]
         public = base64.b64encode(armoured("CERTIFICATE").replace("z", "y").encode()).decode()
         for key in keys:
             encoded = base64.b64encode(key).decode()

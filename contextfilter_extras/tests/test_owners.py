@@ -31,6 +31,9 @@ class Owners(Case):
                 "zoo:\n  den:\n@\n  pet: otter": "zoo:",
                 "zoo:\n@\n# On the otter\nfarm:\n@\n": "farm:",
                 "zoo:\n@\n---\npet: otter": "",
+                "metadata:\n  name: den\nzoo:\n@\n    pet: otter\n---\n": "name: den > zoo:",
+                "name: eel\n@\n---\nname: den\n@\npet: otter": "name: den",
+                "- age: 2\n  name: den\n  zoo:\n@\n    pet: otter": "- age: 2 name: den > zoo:",
                 "zoo:\n    [a]\n@\n    pet: otter": "zoo:",
             },
         )
@@ -55,6 +58,7 @@ class Owners(Case):
             {
                 "http {\n\tlocation /den {\n@\n\t\tpet otter;\n\t}\n}": "http > location /den",
                 "server {\n\t\tserver_name den;\n@\n\t\tpet otter;\n}": "server { server_name den;",
+                "server\n{\n\t\tserver_name den;\n@\n\t\tpet otter;\n}": "server server_name den;",
                 "/*\nno\n*/\n@\n\t\tpet otter;": "",
                 "zone den\n{\n@\n\t\tpet otter;\n}": "zone den",
                 "if (wet) {\n@\n} else {\n@\n\t\tpet otter;\n}": "} else",
@@ -151,6 +155,8 @@ class Pointers(Case):
             ("a.md", "", "[{}][1] | "),
             ("a.org", "", "- [[file:b.org][{}]]\n"),
             ("a.rst", "", "* `{} <b.html>`_\n"),
+            ("a.rst", "", "* :doc:`{} <b>`\n"),
+            ("a.adoc", "", "* xref:b.adoc[{}]\n"),
         ]:
             with self.subTest(url=url, form=form):
                 text = top + "".join(map(form.format, ["Winds", "Reefs", "Spring tides"]))
@@ -172,6 +178,8 @@ class Pointers(Case):
             ("a.md", "## 7. References", "1. Lee A (2001). On {}. Sea 4:1.\n"),
             ("a.pdf", "REFERENCES", "[1] A. Lee, “On\n    {},” in Proc. Sea,\n    2001.\n"),
             ("a.txt", "Bibliography\n------------", "Lee, A. 2001a. On {}.\n\n"),
+            ("a.md", "## References {#r}\n\n### Books", "Lee A (2001) On {}. Sea 4:1.\n"),
+            ("a.pdf", "R EFERENCES", "[1] A. Lee, “On {},” in Proc. Sea, 2001.\n"),
             ("a.html", "<h2>Literatur</h2>", "<li>Lee A. On {}. BMJ 2001;4:1."),
         ]:
             with self.subTest(url):
@@ -180,6 +188,10 @@ class Pointers(Case):
                 self.assertTrue(self.scores(url, f"We timed the tides.\n\n{text}"))
                 after = "\n\n<p>In 2003, the tides rose (Lee, 2001), as Lee (2002) said."
                 self.assertTrue(self.scores(url, text + after))
+
+    def test_references_may_have_a_file_of_their_own(self):
+        text = "1. Lee A (2001). On tides. Sea 4:1.\n" * 4
+        self.assertEqual([self.scores(x, text) for x in ("references.md", "a.md")], [False, True])
 
     def test_prose_on_references_does(self):
         text = "# References\n\nIn 2001, 2 came. In 2002, the tides. In 2003, none."

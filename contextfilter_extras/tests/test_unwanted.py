@@ -78,6 +78,9 @@ class Table(Case):
             *"_netrc ann_zsh_history a.tfstate.backup kubeconfig private-keys-v1.d/1.key".split(),
             *"a.md~ a.md.~2~ #a.md# a.BAK a.bak.md a.md.orig site.old/a.md a.conf.dpkg-old".split(),
             *("a (Ann's conflicted copy 2031-01-02).md", "a.sync-conflict-2031-A.md", "~$a.md"),
+            *"env.production secrets.prod.yaml db-secrets.yml passwords.txt bash_history.1".split(),
+            *"a.md.backup.2031 a.md_bak $RECYCLE.BIN/a.md #recycle/a.md go.sum".split(),
+            *("a [Conflict].md", "a (copie en conflit de Ann 2031-01-02).md"),
         )
         self.file("b.env.gz", gzip.compress(b"KEY=1"))
         self.assert_reads([])
@@ -86,6 +89,7 @@ class Table(Case):
     def test_documents_with_such_words_in_their_names_are_read(self):
         names = """prod.env.example sample.env credentials.md credentials/guide.md order_history
             process.env.md secrets.py backup.md old/a.md conflict.md a.bakery.md lock.md""".split()
+        names += ["secrets.example.yaml", "Rules (conflict of interest 2031).md"]
         self.add(*names)
         self.assert_reads(names)
 
