@@ -31,7 +31,6 @@ MAX_CHARS_READ = 250_000_000  # with markup, most of which is not kept
 HTML, JSON = (".html", ".htm", ".xhtml"), (".json", ".jsonl", ".ndjson")
 _MAX_WRAPPINGS = 5  # A gzip in a mail is two.
 _SCRIPTS = ".js", ".mjs", ".css", ".map"
-_SAVED_STARTS = '"saved_', '{"url": "'
 
 
 def read_file(file: File, options: Options, converters: Converters | None) -> Contents:
@@ -60,7 +59,6 @@ class _Place(NamedTuple):
     encoding: str = "UTF-8"
     overrides: bool = False  # what the file declares
     depth: int = 0
-    inner: str = ""  # what the URL of an attachment adds to that of the file
 
     @property
     def suffix(self) -> str:
@@ -119,13 +117,13 @@ class _Reader:
                 self.read_attachment(part.content, part.attachment, place)
 
     def read_attachment(self, data: bytes, name: str, mail: _Place) -> None:
-        url, inner = f"{mail.url}#{name}", f"{mail.inner}#{name}"
+        url = f"{mail.url}#{name}"
         try:
             if self.file.root and (cause := listed_as(name)):
                 raise Refused(cause, remedy=NAME_IT)
-            self.read(stream_of(data), _Place(name, url, depth=mail.depth + 1, inner=inner))
+            self.read(stream_of(data), _Place(name, url, depth=mail.depth + 1))
         except ValueError as error:
-            self.skipped.append(skipped_for(self.file.name, error, inner))
+            self.skipped.append(skipped_for(self.file.name, error, url[len(self.file.name) :]))
 
     def decode(self, stream: Stream, place: _Place) -> str:
         head, suffix = stream.peek(), place.suffix
@@ -151,7 +149,7 @@ class _Reader:
                 document.file = name
         if not place.is_named and remove_keys(documents):
             is_whole = all(is_only_keys(document["raw_content"]) for document in documents)
-            key = Skipped(name, "it is a private key", inner=place.inner)
+            key = Skipped(name, "it is a private key", inner=place.url[len(name) :])
             self.skipped.append(key._replace(is_whole=is_whole))
             if is_whole:
                 return
@@ -161,7 +159,7 @@ class _Reader:
 
 
 def _saved_pages(text: str, place: _Place) -> list[Document]:
-    if not any(start in text[:20] for start in _SAVED_STARTS):  # Most runs need not load `saved`.
+    if not text.startswith("{"):  # Most runs need not load `saved`.
         return []
     from . import saved
 

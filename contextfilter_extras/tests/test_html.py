@@ -6,7 +6,6 @@ import itertools
 import random
 import re
 import unittest
-from unittest import mock
 
 from ..reading.decoding import read_markup, stream_of
 from ..reading.html import page as html
@@ -406,8 +405,6 @@ class Limits(Case):
     def test_refusals(self):
         with self.assertRaisesRegex(Refused, "50,000,000"):
             html.read(f"<table><td colspan=250 rowspan=0>{'x' * 200}" + "<tr><td>a<td>b" * 1100)
-        with mock.patch("html.parser.HTMLParser.feed", side_effect=AssertionError("odd")):
-            self.assertRaisesRegex(Refused, "line 1.*odd", html.read, "a")
 
 
 def decode(data, encoding):

@@ -15,7 +15,6 @@ from typing import Any, Union
 
 from .. import decoding
 from ..html import page as html
-from ..html.blocks import write_page
 from ..html.tree import Tree
 from ..parts import Part
 from ..skipped import NAME_ENCODING, Refused
@@ -67,7 +66,7 @@ def _joined(texts: list[str | Tree], title: str) -> Part:
         if isinstance(text, str):
             writer.paragraph(text)
         else:
-            write_page(text.root, writer)
+            html.write_page(text.root, writer)
             title = title or text.title
     writer.places.clear()  # No link leads to an anchor inside a mail.
     return writer.finish(title)
