@@ -41,35 +41,21 @@ _BINARY = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-# Words of which a text must have one, since looking for those is many times as fast as the
-# pattern; and the pattern, whose group is the secret.
-_KINDS = [
-    # GnuPG's agent
-    (
-        ["private-key"],
-        r"""private-key \s*\( ( (?: (?:\n\#[ ]|[^\#]){0,200}
-            \# [0-9A-F\n] (?:\n\#[ ]|[^\#]){0,9000} \# )+ )    # hex, perhaps in a comment""",
-    ),
-    (["AGE-SECRET-KEY"], r"( AGE-SECRET-KEY-[A-Z0-9-]{50,} )"),
-    # WireGuard and DNSSEC
-    (
-        ["PrivateKey", "PrivateExponent"],
-        r"""(?: Private(?:Key|Exponent) | Prime[12] | Exponent[12] | Coefficient )
-            [ ]*[:=][ ]* ( [A-Za-z0-9+/]{42,}=* )""",
-    ),
-    # What `openssl pkey -text` prints
-    (
-        ["Private-Key:"],
-        r"""(?: priv | privateExponent | prime[12] | exponent[12] | coefficient ):
-            ( (?: \s*[0-9a-f]{2}: ){15,} \s*[0-9a-f]{2} )""",
-    ),
-    # JSON Web Keys
-    (
-        ["kty"],
-        r"""\b(?:d|p|q|dp|dq|qi|k) [\\"' ]* [:=][>\\"'\s]* ( [\w-]{22,} (?:\s+[\w-]{40,})* )""",
-    ),
-    (["<RSAKeyValue"], r"<(?:D|P|Q|DP|DQ|InverseQ)> ( [A-Za-z0-9+/=]{40,} )"),  # .NET
-]
+# Each pattern's group is the secret. A text must have one of the words before it, since looking
+# for those is many times as fast.
+_KINDS = {
+    "private-key": r"""private-key \s*\( ( (?: (?:\n\#[ ]|[^\#]){0,200}
+        \# [0-9A-F\n] (?:\n\#[ ]|[^\#]){0,9000} \# )+ )     # GnuPG's agent, also in a comment""",
+    "AGE-SECRET-KEY": r"( AGE-SECRET-KEY-[A-Z0-9-]{50,} )",
+    "PrivateKey PrivateExponent": r"""
+        (?: Private(?:Key|Exponent) | Prime[12] | Exponent[12] | Coefficient )
+        [ ]*[:=][ ]* ( [A-Za-z0-9+/]{42,}=* )               # WireGuard and DNSSEC""",
+    "Private-Key:": r"""(?: priv | privateExponent | prime[12] | exponent[12] | coefficient ):
+        ( (?: \s*[0-9a-f]{2}: ){15,} \s*[0-9a-f]{2} )       # what `openssl pkey -text` prints""",
+    "kty": r"""\b(?:d|p|q|dp|dq|qi|k) [\\"' ]* [:=][>\\"'\s]*
+        ( [\w-]{22,} (?:\s+[\w-]{40,})* )                   # JSON Web Keys""",
+    "<RSAKeyValue": r"<(?:D|P|Q|DP|DQ|InverseQ)> ( [A-Za-z0-9+/=]{40,} )  # .NET",
+}
 _MARK = "[key left out]"
 _ARMOUR = re.compile(
     r"(?m)^(?:-+ ?(?:BEGIN|END) |#|(?:Proc-Type|DEK-Info|Version|Comment|untrusted comment):).*"
@@ -92,8 +78,8 @@ def _blank(secret: str) -> str:
 def _secrets(text: str) -> Iterator[tuple[int, int]]:
     if any(word in text for word in ("BEGIN ", "Private-Lines", "untrusted comment")):
         yield from _armoured(text)
-    for words, pattern in _KINDS:
-        if any(word in text for word in words):
+    for words, pattern in _KINDS.items():
+        if any(word in text for word in words.split()):
             yield from (key.span(1) for key in re.finditer(pattern, text, re.VERBOSE))
     for block in _BASE64.finditer(text):
         lines = _BASE64_LINE.findall(block[0])

@@ -53,17 +53,13 @@ def from_arguments(
     """Return the options that the arguments of `read_pages` stand for."""
     usual, by_glob = ("UTF-8", encoding) if isinstance(encoding, Mapping) else (encoding, {})
     try:
-        converters = tuple(dict(convert or {}).items())
+        converters, encodings = tuple(dict(convert or {}).items()), tuple(by_glob.items())
         if not all(callable(function) for _, function in converters):
             raise ValueError("convert must map each glob to a function from bytes to text")
-        globs = _globs(include), _globs(exclude)
-        return Options(usual, *globs, converters, in_python=True, encodings=(*by_glob.items(),))
+        wanted, unwanted = ((x,) if isinstance(x, str) else tuple(x) for x in (include, exclude))
+        return Options(usual, wanted, unwanted, converters, in_python=True, encodings=encodings)
     except TypeError as error:
         raise ValueError(str(error)) from None
-
-
-def _globs(given: Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def first_for(name: str, root: str, by_glob: Iterable[tuple[str, _Value]]) -> _Value | None:

@@ -73,10 +73,6 @@ class Skipped(NamedTuple):
         cause = f"{self.cause}: {self.detail}" if self.detail else self.cause
         return f"{cause}; {remedy}" if remedy else cause
 
-    def sentence(self, in_python: bool) -> str:
-        part = "" if self.is_whole else "a part of "
-        return f"{part}{self.source} was skipped: {self.why(in_python)}"
-
 
 def skipped_for(name: str, error: Exception, inner: str = "") -> Skipped:
     if isinstance(error, Refused):
@@ -88,7 +84,7 @@ def skipped_for(name: str, error: Exception, inner: str = "") -> Skipped:
 
 def note_each(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
     """Return a note for each file."""
-    return [Note("file_skipped", x.sentence(in_python), x.source) for x in skipped]
+    return [_note([each], in_python) for each in skipped]
 
 
 def note_causes(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
@@ -96,10 +92,13 @@ def note_causes(skipped: Iterable[Skipped], in_python: bool) -> list[Note]:
     groups: dict[object, list[Skipped]] = {}
     for each in skipped:
         groups.setdefault((each.cause, each.remedy, each.is_whole), []).append(each)
-    notes = []
-    for group in groups.values():
-        (note,) = note_each(group[:1], in_python)
-        if len(group) > 1:
-            note = Note(note.code, f"{len(group):,} files; for example, {note.message}")
-        notes.append(note)
-    return notes
+    return [_note(group, in_python) for group in groups.values()]
+
+
+def _note(group: list[Skipped], in_python: bool) -> Note:
+    first = group[0]
+    what = first.source if first.is_whole else f"a part of {first.source}"
+    message = f"{what} was skipped: {first.why(in_python)}"
+    if len(group) > 1:
+        return Note("file_skipped", f"{len(group):,} files; for example, {message}")
+    return Note("file_skipped", message, first.source)

@@ -58,7 +58,7 @@ _TABLE = {
         *.env .env.* {,*.}env.{local,dev,development,test,staging,prod,production} {,.}envrc
         {,*[._-]}{credentials,secrets}{,.*,?prod*,?dev}.{json,yaml,yml,toml,ini,properties,xml,csv}
         {,*[._-]}credentials {,.}secrets client_secret*.json master.key rootkey.csv
-        {credentials,secrets,passwords,api[-_]keys}.txt *passwords.{csv,xlsx} *accessKeys.csv
+        {credentials,secrets,passwords,api[-_]keys}.{txt,conf} *passwords.{csv,xlsx} *accessKeys.csv
         {token,accessTokens,msal_token_cache,logins,local.settings}.json
         {,*.,_}{netrc,npmrc,pypirc,pgpass,htpasswd,s3cfg,dockercfg,terraformrc} pgpass.conf
         {,*.}kubeconfig{,.yaml,.yml} rclone.conf wp-config.php {,g}shadow{,-} *.{kdbx,keytab}

@@ -105,9 +105,8 @@ class Writer:
     def paragraph(self, text: str, *, is_item: bool = False, is_menu: bool = False) -> None:
         """Write prose. An item goes on the very next line. A menu's line only points elsewhere."""
         if text := text.strip():
-            span = self.write(_READS_AS_MARKDOWN.sub(r"\\", text), "\n" if is_item else "\n\n")
-            if is_menu:
-                self.menus.append(span)
+            gap = "\n" if is_item else "\n\n"
+            self.write(_READS_AS_MARKDOWN.sub(r"\\", text), gap, is_menu)
 
     def code(self, code: str) -> None:
         if code := fenced(code):
@@ -132,13 +131,11 @@ class Writer:
         start, own_places = self.length, iter(places)
         for row in rows:
             self.next_place = next(own_places, "") or self.next_place
-            span = self.write(_row(row), gap)
-            if is_menu:
-                self.menus.append(span)
+            self.write(_row(row), gap, is_menu)
             gap = "\n"
         self.tables.append(Table(start, self.length, head))
 
-    def write(self, text: str, gap: str = "\n\n") -> Span:
+    def write(self, text: str, gap: str = "\n\n", is_menu: bool = False) -> Span:
         """Add text as it is, but for the margin of an inset, and return where it lies."""
         if self.insets:
             follows_term = self.headings and self.headings[-1].body == self.length
@@ -152,6 +149,8 @@ class Writer:
         if self.next_place is not None:
             self.places.append((start, self.next_place))
             self.next_place = None
+        if is_menu:
+            self.menus.append((start, self.length))
         return start, self.length
 
     def indented(self, text: str) -> str:

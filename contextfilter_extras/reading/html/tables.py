@@ -43,8 +43,8 @@ class Tables:
 
     def read(self, table: Node) -> Iterator[Run | Node]:
         """Yield runs of rows and, between them, elements to be read as the rest of the page is."""
-        yield _strays(table)
-        found = list(_rows(table))
+        found = list(_rows(table, strays := Node("div", {})))
+        yield strays  # Browsers show them above the table.
         is_grid = any(len(row.elements(CELLS)) > 1 for _, row in found)
         header: list[Row] = []
         rows: list[Row] = []
@@ -99,24 +99,15 @@ class Tables:
             yield Run(header.copy(), rows[start:])
 
 
-def _rows(table: Node) -> Iterator[tuple[Node, Node]]:
-    """Yield each row, after its group."""
-    for child in table.elements():
-        if child.tag == "tr":
-            yield table, child
-        elif child.tag in ROW_GROUPS:
-            yield from ((child, row) for row in child.elements(["tr"]))
-
-
-def _strays(node: Node) -> Node:
-    """Gather a table's caption and whatever else is in no cell. Browsers show that above it."""
-    strays = Node("div", {})
-    for child in node.children:
+def _rows(group: Node, strays: Node) -> Iterator[tuple[Node, Node]]:
+    """Yield each row after its group. Gather a caption and all else that is in no cell."""
+    for child in group.children:
         if isinstance(child, Node) and (child.tag == "tr" or child.tag in ROW_GROUPS):
-            strays.children += _strays(child).children
+            if child.tag == "tr":
+                yield group, child
+            yield from _rows(child, strays)
         elif isinstance(child, str) or child.tag not in CELLS:
             strays.children.append(child)
-    return strays
 
 
 def _lays_out_the_page(row: Node, table: Node) -> bool:

@@ -17,7 +17,7 @@ from .. import decoding
 from ..html import page as html
 from ..html.tree import Tree
 from ..parts import Part
-from ..skipped import NAME_ENCODING, Refused
+from ..skipped import NAME_ENCODING, Allowance, Refused
 from ..writer import Writer
 from . import invitation, mime
 
@@ -77,7 +77,7 @@ def _parse(data: bytes, most: int, charset: str) -> Message:
         raise Refused(f"it is over {most:,} bytes")
     if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
         raise Refused(f"it has over {_MAX_LINES:,} lines")
-    parts = 0
+    parts = Allowance(_MAX_PARTS, "it has over {} parts")
 
     class Bounded(Message):
         depth = 0
@@ -86,11 +86,10 @@ def _parse(data: bytes, most: int, charset: str) -> Message:
             return charset or super().get_content_charset(failobj)
 
         def attach(self, payload: Any) -> None:  # The parser calls this as each part begins.
-            nonlocal parts
-            parts += 1
+            parts.spend(1)
             payload.depth = self.depth + 1
-            if parts > _MAX_PARTS or payload.depth > _MAX_DEPTH:
-                raise Refused("its parts are too many or nested too deeply")
+            if payload.depth > _MAX_DEPTH:
+                raise Refused("its parts are nested too deeply")
             super().attach(payload)
 
     policy: Any = email.policy.default.clone(header_factory=_header, refold_source="none")

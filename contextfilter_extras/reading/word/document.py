@@ -23,6 +23,7 @@ from .numerals import numeral
 from .styles import Lists, Properties, properties, styles
 from .tables import Tables
 
+_MAX_DEFINITIONS = 50_000  # of styles, and of lists; each costs far more than its XML
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOTES = {"footnoteReference": "decimal", "endnoteReference": "lowerRoman"}
 _MARGINS = {"headerReference": "Page header", "footerReference": "Page footer"}
@@ -99,10 +100,12 @@ class _Document:
 
     def __init__(self, package: Package) -> None:
         self.package = package
-        tree = package.xml(package.parts.get("styles"))
+        tree, lists = (package.xml(package.parts.get(x)) for x in ("styles", "numbering"))
+        if max(len(tree), len(lists)) > _MAX_DEFINITIONS:
+            raise Refused(f"it defines over {_MAX_DEFINITIONS:,} styles or lists")
         self.styles = styles(tree)
         language = value(tree, "docDefaults/rPrDefault/rPr/lang") or "en"
-        self.lists = Lists(package.xml(package.parts.get("numbering")), self.styles, language)
+        self.lists = Lists(lists, self.styles, language)
         self.tables = Tables(package, self.styles, self.blocks)
         self.notes: dict[tuple[str, str | None], tuple[Element, Links]] = {}
         for name in filter(None, map(package.parts.get, ("footnotes", "endnotes", "comments"))):

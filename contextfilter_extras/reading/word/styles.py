@@ -10,12 +10,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ..office.package import is_on, value
-from ..skipped import Refused
 from .numerals import ENGLISH, numeral
 
 Properties = dict[str, str]
 
-_MAX_DEFINITIONS = 50_000  # of styles, and of lists; each costs far more than its XML
 _PROPERTIES = {"outlineLvl", "numId", "ilvl", "vanish", "vertAlign", "strike", "dstrike", "b"}
 _CODE_STYLES = {"source code", "code", "html preformatted", "preformatted text", "macro"}
 _KINDS = dict.fromkeys(_CODE_STYLES, "code") | {"quote": "quote", "intense quote": "quote"}
@@ -40,7 +38,7 @@ def properties(element: Element) -> Properties:
 def styles(tree: Element) -> dict[str | None, Properties]:
     """Return each style's properties by its id, with what it inherits. None is the default."""
     own: dict[str | None, Properties] = {}
-    for style in _definitions(tree, "style"):
+    for style in tree.findall("style"):
         own[style.get("styleId")] = _own_properties(style)
         if style.get("type") == "paragraph" and is_on(style.get("default")):
             own[None] = _own_properties(style)
@@ -69,12 +67,6 @@ def _own_properties(style: Element) -> Properties:
     return found
 
 
-def _definitions(tree: Element, tag: str) -> list[Element]:
-    if len(tree) > _MAX_DEFINITIONS:
-        raise Refused(f"it defines over {_MAX_DEFINITIONS:,} styles or lists")
-    return tree.findall(tag)
-
-
 class _Level(NamedTuple):
     start: int = 0
     form: str = "none"
@@ -89,7 +81,7 @@ class Lists:
 
     def __init__(self, tree: Element, styles: dict[str | None, Properties], language: str) -> None:
         self.in_digits = () if language.startswith("en") else ENGLISH  # We know no other's words.
-        definitions = {x.get("abstractNumId"): x for x in _definitions(tree, "abstractNum")}
+        definitions = {x.get("abstractNumId"): x for x in tree.findall("abstractNum")}
         owners = {num.get("numId"): value(num, "abstractNumId") for num in tree.findall("num")}
         links = {key: value(item, "numStyleLink") or "" for key, item in definitions.items()}
         shared = {key: _levels(item, "lvl") for key, item in definitions.items()}
