@@ -20,6 +20,7 @@ RELEASES = {
     "0.1.0": "43ac2019289938d6e696e8c833507898ef2c3c9d",
     "0.2.0": "7a7e020e0a31c4bff85b5b7342ba41e9ca8aa801",
     "0.3.0": "e49dbde44161be028f064bfa3462e4dcd6abb5aa",
+    "0.4.0": "756d8cedb37b903e7cffdb7d358d925d7078d2ec",
 }
 # Examples in released docs whose result has been corrected since. None of them may raise.
 # (version, page, the example's first line) -> why its result is different now
@@ -40,8 +41,15 @@ CORRECTED = {
         '[round(score, 2) for score in BM25(["7200 rpm", "7 of 200"]).scores("7,200")]',
     ): "a typed word has one word's weight",
 }
+UNDOCUMENTED = "bm25.BM25.counted", "collection"  # They served the index of 0.4.0 alone.
 
 QUESTION = "What causes spring tides?", "examples/pages"
+MAIL = """From: a@example.org
+Content-Type: application/pdf
+Content-Disposition: attachment; filename="scan.pdf"
+
+Voles and otters share clause 7.
+"""
 TODAY = *BARE, str(ROOT / "contextfilter.py")
 
 
@@ -150,6 +158,8 @@ class Releases(shared.Case):
     def test_settings_from_the_environment_can_still_ask_jev(self):
         self.enter(mock.patch.dict("os.environ", self.variables))
         for label, name, data in self.each("from_env"):
+            if "keyword from 0.4.0" in label:
+                continue  # From then on, such settings had no client.
             with self.subTest(label):
                 loads = pickle.loads if name == "jev" or "0.1.0" in label else old_pickles.loads
                 settings = replace(loads(data), mode="jev", passthrough_chars=0)
@@ -237,14 +247,39 @@ class Releases(shared.Case):
         run(folder, *BARE, "contextfilter.py", *QUESTION, "--save-pages", "saved.jsonl")
         saved = [json.loads(line) for line in (folder / "saved.jsonl").read_bytes().splitlines()]
         self.assertGreater(len(saved), 5)
-        self.assertEqual(cf.read_pages(folder / "saved.jsonl"), saved)
+        pages = cf.read_pages(folder / "saved.jsonl")
+        self.assertEqual(pages, [{key: page[key] for key in pages[0]} for page in saved])
+        self.assertEqual(any(page.outline for page in pages), "saved_pages" in saved[0])
         self.assertIn("new moon", run(folder, *TODAY, QUESTION[0], "saved.jsonl").stdout)
+
+    def test_an_index_of_format_1_opens_with_its_converted_text(self):
+        folder = self.top / "0.4.0"
+        shutil.copytree(folder / QUESTION[1], folder / "drive")
+        sheets = [f"Clause {n} gives {n} days. " * 60 + "\n\n\f" for n in range(9)]
+        (folder / "drive/lease.pdf").write_text("".join(sheets) + "Otters need no notice.")
+        (folder / "drive/a.eml").write_text(MAIL)
+        convert = "--convert=*.pdf=sh -c 'echo >> runs; cat \"$0\"' {}"
+        run(folder, *BARE, MODULES[0], "--update", "drive", "--index=old", convert)
+        ask = *TODAY, "otters clause 7 voles", "--json", convert
+        expected = run(folder, *ask, "drive").stdout
+        self.assertRegex(expected, "(?s)Otters need no notice.*Voles|Voles.*Otters need no notice")
+        (folder / "runs").unlink()
+        for first in [], [*TODAY, "tides", "drive"], [*TODAY, "--update", "drive", convert]:
+            with self.subTest(first):
+                shutil.copy(folder / "old", folder / "idx")
+                if first:
+                    run(folder, *first, "--index=idx")
+                for _ in range(2):
+                    self.assertEqual(run(folder, *ask, "drive", "--index=idx").stdout, expected)
+                self.assertFalse((folder / "runs").exists())
 
     def test_every_name_takes_the_arguments_that_it_took(self):
         today = probe.names()
         for version, stored in self.stored.items():
             self.assertGreater(len(stored["names"]), 50)
             for name, old in stored["names"].items():
+                if name in UNDOCUMENTED:
+                    continue
                 with self.subTest(name, version=version):
                     self.assertIn(name, today)
                     if name.endswith("._fields"):  # Callers unpack a named tuple.
@@ -253,6 +288,7 @@ class Releases(shared.Case):
                         self.assert_accepts(today[name], old)
 
     def assert_accepts(self, new, old):
+        old = [parameter for parameter in old if parameter[0] not in UNDOCUMENTED]
         by_position = [name for name, has_position, _ in old if has_position]
         self.assertEqual([name for name, has, _ in new if has][: len(by_position)], by_position)
         self.assertLessEqual({name for name, *_ in old}, {name for name, *_ in new})
@@ -283,7 +319,8 @@ class Releases(shared.Case):
             unpack(commit, folder := self.top / f"{version}-upgraded")
             for name in MODULES:
                 shutil.copy(ROOT / name, folder)
-            shutil.rmtree(folder / "contextfilter_formats", ignore_errors=True)
+            for package in "contextfilter_formats", EXTRAS:
+                shutil.rmtree(folder / package, ignore_errors=True)
             shutil.copytree(ROOT / EXTRAS, folder / EXTRAS)
             pages = [folder / "README.md", *folder.glob("docs/*.md")]
             pages = [page for page in pages if ">>>" in page.read_text("utf-8")]
