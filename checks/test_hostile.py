@@ -5,6 +5,7 @@ times as long if some step is quadratic, and the limit lies well between.
 """
 
 import gc
+import logging
 import random
 import tempfile
 import time
@@ -35,6 +36,10 @@ UNITS = {
         *(";base64,", "data:a", "a-", "-\n", "a? ", "\u200b", "1.", "a,", "<!--\n", "**a**\n\n"),
     ],
     "txt": ["words\n```a\n", "1.1 Ab\n\nc\n\n", "ABC\n\n", "a\n1\n\f", "\f", "# a\n\n## b"],
+    "rst": ["References\n", "References\n\nA, 2001. ", "Contents\n", ":doc:`", "xref:a[", "[["],
+    "yaml": ["---\n", "a:\n b:\n", "- a\n  name: b\n", " name>\n", "'''a\n", "/*\n"],
+    "py": ["def a(\n", "a a(", "a "],
+    "log": ["-----BEGIN PRIVATE KEY-----\n", "QUJD" * 15 + "1234\n", "private-key (#A", "kty d:"],
     "csv": ["a,b\n", '"', ",", '"a\n'],
 }
 EVERYTHING = {"passthrough_chars": 0, "max_page_chars": None}
@@ -51,6 +56,8 @@ class Hostile(unittest.TestCase):
     def setUp(self):
         gc.disable()  # A sweep of what other checks have loaded would swamp these times.
         self.addCleanup(gc.enable)
+        logging.disable()
+        self.addCleanup(logging.disable, logging.NOTSET)
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def assert_grows(self, work, small, large, most=25):
@@ -69,7 +76,8 @@ class Hostile(unittest.TestCase):
                 def work(size, path=self.folder / f"a.{suffix}", unit=unit):
                     start = "<table>" if path.suffix == ".html" else "# t\n\nx"
                     path.write_text(f"{start}{unit * (size // len(unit))}x", "utf-8")
-                    found = select_passages("a b t", read_pages(path), settings).dropped
+                    pages = read_pages(self.folder, include=path.name)  # which looks for keys
+                    found = select_passages("a b t", pages, settings).dropped
                     written[size] = sum(len(p.text + p.header + "".join(p.section)) for p in found)
 
                 with self.subTest(unit, suffix=suffix):

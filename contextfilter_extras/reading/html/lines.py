@@ -13,7 +13,7 @@ from .math import formula
 from .tree import BREAKS, CODE, Node
 
 _SPACED = {*"button label textarea option td th".split()}
-_MARKED = {"struck", "sup", "sub", "q"}
+_MARKED = {"a", "struck", "sup", "sub", "q"}
 _WHOLE = {*"img input select svg math m:math mml:math".split()}  # Their children are not text.
 _NUMERALS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _SPACE = re.compile("[ \t\r\f]{2,}|[\t\r\f]")
@@ -73,14 +73,12 @@ class Line:
             self.pieces.append(" ")
             self.walk(node)
             self.pieces.append(" ")
-        elif "break" in node.holds:
+        elif "break" in node.holds or node.tag not in _MARKED:
             self.walk(node)
         elif node.tag == "a":
             self.link(node)
-        elif node.tag in _MARKED:
-            self.mark(node)
         else:
-            self.walk(node)
+            self.mark(node)
 
     def link(self, node: Node) -> None:
         start, address = len(self.pieces), node.attrs.get("href", "")

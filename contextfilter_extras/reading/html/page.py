@@ -246,9 +246,7 @@ def _fragment(anchor: str) -> str:
 def _entries(node: Node) -> Iterator[Node | str]:
     """Yield what a definition list holds. A <div> may wrap each term with its definitions."""
     for child in node.children:
-        if isinstance(child, str):
-            yield child
-        elif child.tag == "div" and any(inner.tag == "dt" for inner in child.elements()):
+        if isinstance(child, Node) and child.tag == "div" and child.elements(["dt"]):
             mark = Node("span", {})
             mark.anchor = child.anchor
             yield mark
