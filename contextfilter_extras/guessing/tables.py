@@ -17,6 +17,7 @@ from .kinds import suffix_of
 MAX_HEADER_ROWS, ROWS_SEEN = 4, 12
 _FIGURE = re.compile(r"[-+−(<>~$€£¥ ]*\d[\d.,:/% -]*[$€£)]?")
 _PERIOD = re.compile(r"\b(19|20)\d\d\b(?![.,]\d)|Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec")
+_SHORT_NAME = re.compile(r"[^\W\d]\S*(?: \S+){0,2}")
 _NO_NAME = re.compile(r"^-|\w@\w|://|.{80}| .* .*\.$")  # an option, an address, or a sentence
 
 
@@ -89,22 +90,24 @@ def _names_columns(row: Row, body: list[Row]) -> bool:
     if is_bold(row) and not is_bold(body[len(body) // 2]):
         return True
     if row.keys() == body[0].keys() - {corner} and not _is_figure(body[0][corner]):
-        return True
+        return len(row) > 1 or any(_FIGURE.match(x.text) for x in body[0].values())
     columns = {n: [below[n] for below in body if n in below] for n in row}
     if not has_names(row) or any(_is_like(row[n], columns[n]) for n in row):
         return False
     figures = [[bool(_FIGURE.match(cell.text)) for cell in cells] for cells in columns.values()]
     if any(sum(column) > len(column) / 2 for column in figures):
         return True
-    # Words over words are weak evidence. Two columns, with a figure here and there, are a form.
-    is_form = len(row) == 2 and any(figures[1])
-    return not is_form and not any(_NO_NAME.search(cell.text) for cell in row.values())
+    # Words over words are weak evidence. Two columns may be a form, or terms and their meanings.
+    texts = [cell.text for cell in row.values()]
+    is_alike = len({x[0].isupper() for x in texts}) == 1 and all(map(_SHORT_NAME.fullmatch, texts))
+    is_list = len(row) < 3 and (any(figures[-1]) or not is_alike)
+    return row.keys() >= body[0].keys() and not (is_list or any(map(_NO_NAME.search, texts)))
 
 
 def _is_label_and_value(row: Row, below: Row) -> bool:
     """In a form, as in "Name: | Ann", it is the first column that names things."""
     first, last = row[min(row)], row[max(row)]
-    has_label = first.text.endswith(":") and not last.text.endswith(":")
+    has_label = first.text.endswith(":") and (last is first or not last.text.endswith(":"))
     has_bold_labels = len(row) == 2 and first.is_bold and below[min(below)].is_bold
     return not last.is_bold and (has_label or has_bold_labels)
 
@@ -113,7 +116,7 @@ def _is_like(cell: Cell, column: list[Cell]) -> bool:
     """Say whether a cell is one more of its column: a date over dates, or "A-1" over "A-2"."""
     if _is_figure(cell):
         return bool(column) and all(_PERIOD.search(below.text) for below in column)
-    shape, *others = (re.sub(r"\b\d[\d.,]*", "0", x.text) for x in [cell, *column])
+    shape, *others = (re.sub(r"\b0x\w+|\b\d[\d.,]*", "0", x.text) for x in [cell, *column])
     return shape in others
 
 

@@ -118,6 +118,11 @@ class OneHeader(FilesCase):
         found.append(otter(joined("| ", " | ", " |"), "a.md", 30).header)
         return {sum(row[-1] in lines for row in rows[:2]) for lines in found}
 
+    def test_forms_and_lists_of_terms_have_no_header(self):
+        for top in "Name:<td>", "Name<td>", "<td>Next", "DEN<td>where it lives", "LOW<td>0x00":
+            part = html.read(f"<table><tr><td>{top}<tr><td>otter<td>a swimmer</table>")
+            self.assertEqual(header(part, "otter"), "", top)
+
     def test_every_format_agrees(self):
         figures = [[f"eel {x}", "4", "9"] for x in "abcd"] + [["otter", "5", "7"]]
         words = [[f"eel {x}", "big", "sea"] for x in "abcd"] + [["otter", "small", "lake"]]

@@ -43,9 +43,7 @@ def parse(markup: str, *, is_site: bool = True) -> Tree:
 
 
 def write_page(root: Node, writer: Writer) -> None:
-    page = _Page(writer)
-    page.walk(root)
-    page.end_line()
+    _Page(writer).container(root)
 
 
 class _Page(Line):
