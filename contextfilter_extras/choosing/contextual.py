@@ -17,8 +17,8 @@ from ..core import Index, Page, Pick, Query, Ranking, Signal
 from ..guessing.code import blank, code_blocks, rewrite
 from ..guessing.headings import HASHES
 from ..guessing.kinds import is_markdown
+from .documents import has_sections
 from .rewordings import shares_of
-from .sections import has_sections
 
 # The signals, fitted so that the margin is 1. `python -m evals fit` derives the weights.
 WEIGHTS = {

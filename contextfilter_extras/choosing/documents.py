@@ -25,7 +25,10 @@ from ..core import (
 )
 from .follow_ups import with_follow_ups
 from .literals import LiteralSearch, absent_literals
-from .sections import chunk_sections, has_sections
+
+
+def has_sections(page: Page, settings: Settings) -> bool:
+    return bool(page.document if settings.sections is None else settings.sections)
 
 
 class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
@@ -69,6 +72,8 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
         self.settings = settings
 
     def cut(self, pages: list[Page], size: int, overlap: int) -> Iterator[Chunk]:
+        from .sections import chunk_sections  # A question to an index cuts nothing.
+
         for page in pages:
             if has_sections(page, self.settings):
                 yield from _anchored(page, chunk_sections(page, size, overlap))
@@ -76,6 +81,8 @@ class Documents(Layout):  # type: ignore[misc, unused-ignore]
                 yield from _anchored(page, super().cut([page], size, overlap))
 
     def whole(self, pages: list[Page]) -> Iterator[Chunk]:
+        from .sections import chunk_sections
+
         for page in pages:
             if has_sections(page, self.settings):
                 chunks = (chunk._replace(seen="") for chunk in chunk_sections(page, MAX_CHARS, 0))

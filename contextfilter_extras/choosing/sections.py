@@ -9,7 +9,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import chain
 
-from ..core import Chunk, Layout, Page, Settings, number_around, shorten
+from ..core import Chunk, Layout, Page, number_around, shorten
 from ..guessing.code import rewrite
 from ..guessing.guess import guess_outline
 from ..guessing.kinds import CODE_FILES, suffix_of
@@ -22,10 +22,6 @@ from .paths import Section, sections_of, title_of
 
 _MAX_HEADER_CHARS = 1_000  # Every record of a table repeats it.
 _DEFINITION_WEIGHT = 8  # A caller may say a name on every line, and its definition only once.
-
-
-def has_sections(page: Page, settings: Settings) -> bool:
-    return bool(page.document if settings.sections is None else settings.sections)
 
 
 def chunk_sections(page: Page, size: int, overlap: int) -> Iterator[Chunk]:

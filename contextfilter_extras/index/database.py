@@ -32,7 +32,8 @@ _SCHEMA = """
     CREATE TABLE vectors (model INT, key INT, vector BLOB);
 
     -- One reading of one file, and the documents that it gave. Each TEXT is JSON.
-    CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT, details TEXT);
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, has_skipped INT, entry TEXT, details TEXT);
     CREATE TABLE documents (
         id INTEGER PRIMARY KEY AUTOINCREMENT, entry INT, length INT, has_notes INT, is_found INT,
         keys BLOB, top BLOB, bottom BLOB, about TEXT, batch INT, start INT, lengths BLOB);

@@ -22,13 +22,22 @@ _MAX_SMALL_BATCHES = 50  # Each costs every question a look-up for each term.
 _Batch = dict[int, list[tuple[bytes, bytes]]]  # each document's slots, as seen and unseen text
 
 
-def store(database: Database, entry: int, document: Document, settings: Settings) -> None:
-    """Store all but the postings."""
+def store(
+    database: Database, entry: int, name: str, document: Document, settings: Settings
+) -> None:
+    """Store all but the postings. `name` is that of the file that was read."""
     page = make_page(0, document, settings.max_page_chars)
     size, overlap = settings.chunk_size, settings.chunk_overlap
     chunks = Documents(settings).cut([page], size, size // 10 if overlap is None else overlap)
     corpus = Corpus([page], chunks if page.text.strip() else [], dedupe=False)
-    about = [page.url, page.title, document.path, document.file, len(page.text)]
+    about = [
+        page.url,
+        page.title,
+        document.path,
+        document.file,
+        document.file == name,
+        len(page.text),
+    ]
     row = (
         entry,
         corpus.length,

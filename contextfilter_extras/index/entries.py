@@ -25,7 +25,6 @@ class Entry(NamedTuple):
     path: str  # below the folder that was named, so that this may be moved or spelt another way
     how: str  # all but its bytes that shaped its text, chunks and terms
     location: str  # the absolute name that its file last had
-    name: str  # as it was spelt when it was read
     version: Version
     skipped: list[list[Any]]
     conversions: list[str]  # keys
@@ -38,16 +37,16 @@ class Entry(NamedTuple):
             with contextlib.suppress(OSError):
                 folders[folder] = _identity(folder)
         details = {"size": file and file.stat.st_size, "folders": folders}
-        sql = "REPLACE INTO entries VALUES (?, ?, ?)"
-        cursor = database.run(sql, self.id or None, json.dumps(self[1:]), json.dumps(details))
+        row = self.id or None, bool(self.skipped), json.dumps(self[1:]), json.dumps(details)
+        cursor = database.run("REPLACE INTO entries VALUES (?, ?, ?, ?)", *row)
         return self._replace(id=cursor.lastrowid)
 
 
-def all_entries(database: Database) -> Iterator[Entry]:
-    rows = database.run("SELECT id, entry FROM entries").fetchall()
-    each = json.loads(f"[{','.join(text for _, text in rows)}]")  # One call is far quicker.
-    for (number, _), (path, how, location, name, version, skipped, keys) in zip(rows, each):
-        yield Entry(number, path, how, location, name, Version(*version), skipped, keys)
+def all_entries(database: Database, only_skipped: bool = False) -> Iterator[Entry]:
+    sql = "SELECT id, entry FROM entries WHERE has_skipped OR NOT ?"
+    for number, text in database.run(sql, only_skipped).fetchall():
+        path, how, location, version, skipped, keys = json.loads(text)
+        yield Entry(number, path, how, location, Version(*version), skipped, keys)
 
 
 class Trust:

@@ -39,7 +39,7 @@ def migrate(database: Database) -> None:
             if checksum not in _UNCONVERTED and (pages := _pages(database, number)):
                 key, text = key_of(digest, checksum), json.dumps([name, pages])
                 database.run("REPLACE INTO conversions VALUES (?, ?)", key, packed(text))
-                entry = Entry(0, "", "", absolute(name), name, Version("", digest), [], [key])
+                entry = Entry(0, "", "", absolute(name), Version("", digest), [], [key])
                 entries.append(entry)
     has_text = bool(database.one("PRAGMA user_version"))
     database.start_afresh()

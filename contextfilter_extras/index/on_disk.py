@@ -24,7 +24,7 @@ from ..core import (
     ranker_for,
 )
 from ..document import Document
-from ..folder.changes import Listing, Overtaken, Report, renamed
+from ..folder.changes import Listing, Overtaken, Report
 from ..folder.memory import Question
 from ..folder.vectors import FromStore, Vectors, uses_vectors
 from ..reading.globs import files_within
@@ -33,7 +33,7 @@ from ..reading.sources import Source, remarks
 from .corpus import Row, StoredCorpus
 from .database import SIDE_FILES, Database, opened, to_bytes, to_text, waiter
 from .entries import Trust
-from .updating import Update
+from .updating import catch_up
 
 _SHORTLIST = 100  # A folder may have far more chunks than a model can read, or you would pay for.
 
@@ -55,28 +55,31 @@ class OnDisk:
         patience = listing.options.convert_timeout if listing.options.convert else 0
         waiting = waiter(self.path, patience, lambda: self.report("waiting", 0, 0))
         with opened(self.path, waiting) as database:
-            update = Update(database, listing, self.settings, self.trust)
-            update.run(self.report)
-            yield _Opened(update, self.report)
+            caught_up = catch_up(database, listing, self.settings, self.trust, self.report)
+            yield _Opened(self, database, listing, *caught_up)
 
 
 class _Opened:
     """The documents of one listing. A document's number is its place in `rows`."""
 
-    def __init__(self, update: Update, report: Report) -> None:
-        self.update, self.report, self.files = update, report, update.listing.files
-        self.database, self.settings = update.database, update.settings
-        self.turns = {entry.id: n for n, entry in enumerate(update.own)}  # in the list of files
+    def __init__(
+        self,
+        store: OnDisk,
+        database: Database,
+        listing: Listing,
+        ids: list[int],
+        skipped: list[Skipped],
+    ) -> None:
+        self.settings, self.report, self.database = store.settings, store.report, database
+        self.files, self.is_retry, self.causes = listing.files, listing.is_retry, skipped
+        self.turns = {entry: n for n, entry in enumerate(ids)}  # in the list of files
         rows = map(Row._make, self.database.run("SELECT * FROM documents"))
         own = (row for row in rows if row.entry in self.turns)
         self.rows = sorted(own, key=lambda row: (self.turns[row.entry], row.id))
         self.remarks = functools.cache(self.remarks_in)
 
     def skipped(self) -> list[Skipped]:
-        found = list(self.update.unmounted)
-        for entry, file in zip(self.update.own, self.files):
-            found += renamed(map(Skipped._make, entry.skipped), file.name)
-        return found
+        return self.causes
 
     def sources(self) -> list[dict[str, str]]:
         return [dict(self.describe(number)[0]) for number in range(len(self.rows))]
@@ -87,9 +90,9 @@ class _Opened:
     def describe(self, number: int) -> tuple[Document, int]:
         """Return a document without its text, named as its file is spelt now, and its cap."""
         row = self.rows[number]
-        url, title, path, file, cap, source = json.loads(row.about)
+        url, title, path, file, is_own_file, cap, source = json.loads(row.about)
         turn = self.turns[row.entry]
-        if file == self.update.own[turn].name:
+        if is_own_file:
             url, file = self.files[turn].name + url[len(file) :], self.files[turn].name
         document = Document(url=url, title=title)
         document.path, document.file, document.is_found = path, file, bool(row.is_found)
@@ -155,7 +158,7 @@ class _Opened:
     def unlocked(self, index: Index) -> Iterator[None]:
         """Let no model hold up the lock, unless that has led to `Overtaken` already."""
         removals = self.database.fact("removals")
-        if index.mode not in ("keyword", "contextual") and not self.update.listing.is_retry:
+        if index.mode not in ("keyword", "contextual") and not self.is_retry:
             self.database.release()
         try:
             yield

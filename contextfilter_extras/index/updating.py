@@ -37,6 +37,47 @@ _COMMIT_SECONDS = 0.2  # A kill loses no more of a converter's work.
 _SAMPLE = "The Otters' 2 well-fed cubs_are swimming to a café, and it is 大桥!"  # for tokenizers
 
 
+def catch_up(
+    database: Database, listing: Listing, settings: Settings, trust: Trust, report: Report
+) -> tuple[list[int], list[Skipped]]:
+    """Return the id of each file's entry, and what is skipped.
+
+    With many small files, an `Update` that finds no work takes a third of a question's time. So the
+    last one that wrote notes its result, which holds for as long as the listing is the same.
+    """
+    digest, is_current = _digest_of(listing, settings), database.start_reading() == FORMAT
+    settled = database.fact("settled") if is_current and not listing.is_update else None
+    if settled and settled["listing"] == digest:
+        ids, skipped = settled["ids"], []
+        by_id = {entry.id: entry for entry in all_entries(database, only_skipped=True)}
+        entries = list(map(by_id.get, ids))
+    else:
+        update = Update(database, listing, settings, trust)
+        update.run(report, is_current)
+        ids, entries, skipped = [x.id for x in update.own], update.own, update.unmounted
+        # No file may need another look, and no other entry be left that could become outdated.
+        if database.is_writing and digest and all(x.version.stamp for x in update.own):
+            if database.one("SELECT count(*) FROM entries") == len(ids):
+                database.state("settled", {"listing": digest, "ids": ids})
+                database.commit()
+    for entry, file in zip(entries, listing.files):
+        if entry and entry.skipped:
+            skipped += renamed(map(Skipped._make, entry.skipped), file.name)
+    return ids, skipped
+
+
+def _digest_of(listing: Listing, settings: Settings) -> str:
+    """Stand for all that an `Update` goes by. Return "" if that is more than names and stamps."""
+    options, files = listing.options, listing.files
+    converters = [(glob, name_of(converter)) for glob, converter in options.convert]
+    stamps = [listing.stamp(file.stat) for file in files]
+    if not (all(stamps) and all(name for _, name in converters)):
+        return ""
+    reading = converters, options.encoding, options.encodings, options.convert_timeout
+    places = [*map(os.path.realpath, listing.paths), *(file.name for file in files)]
+    return key_of(_cutting(settings), reading, places, stamps)
+
+
 def _cutting(settings: Settings) -> object:
     """Name all else that shapes chunks and terms. A tokenizer goes by its name, code and terms."""
     tokenize, code = settings.tokenize, getattr(settings.tokenize, "__code__", None)
@@ -68,10 +109,10 @@ class Update:
             return absolute(file.name)
         return os.path.join(self.roots[file.root], file.path.replace("/", os.sep))
 
-    def run(self, report: Report) -> None:
+    def run(self, report: Report, is_current: bool) -> None:
         """Write only if there is something to write, and then look again: others may have."""
         database = self.database
-        if database.start_reading() == FORMAT:
+        if is_current:
             self.claim()
             if not (self.has_work() and database.may_write()):
                 self.read(report)  # If it is read-only, only a file that gives new text fails.
@@ -81,6 +122,7 @@ class Update:
             from .format1 import migrate
 
             migrate(database)
+        database.state("settled", None)
         self.claim()
         for entry, file in self.moved:
             entry.save(database, file)
@@ -177,7 +219,7 @@ class Update:
         database, file = self.database, contents.file
         skipped = [list(each) for each in renamed(contents.skipped, "")]
         how, location = self.hows[n], self.locations[n]
-        new = Entry(0, file.path, how, location, file.name, version, skipped, conversions)
+        new = Entry(0, file.path, how, location, version, skipped, conversions)
         self.trust.readings.add((version.digest, *conversions))
         for old in self.others.get((new.path, new.how), []):  # It may have given the same again.
             is_known = version.digest or not contents.documents
@@ -191,7 +233,7 @@ class Update:
         if database.is_writing:
             new = new.save(database, file)
             for document in contents.documents:
-                documents.store(database, new.id, document, self.settings)
+                documents.store(database, new.id, file.name, document, self.settings)
             database.commit(_COMMIT_SECONDS)
         elif contents.documents:
             raise database.read_only()

@@ -60,14 +60,11 @@ def compile_globs(globs: Iterable[str], any_case: bool = False) -> re.Pattern[st
 
 
 @functools.lru_cache(maxsize=256)
-def compile_rules(lines: tuple[str, ...], any_case: bool = False) -> list[Rule]:
+def compile_rules(lines: tuple[str, ...]) -> list[Rule]:
     """Return the rules of an ignore file, last first, since the last one that matches counts."""
     lines = tuple(x if x.endswith("\\ ") else x.rstrip() for x in lines if x[:1] != "#")
     runs = itertools.groupby(filter(None, reversed(lines)), lambda line: line[0] != "!")
-    return [
-        (compile_globs((x.removeprefix("!") for x in run), any_case), is_out)
-        for is_out, run in runs
-    ]
+    return [(compile_globs(x.removeprefix("!") for x in run), is_out) for is_out, run in runs]
 
 
 def inside(glob: str, root: str) -> str:

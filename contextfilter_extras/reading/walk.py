@@ -9,7 +9,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
+from itertools import accumulate
 from typing import NamedTuple
 
 from .globs import Rule, compile_globs, compile_rules, escape, inside, matches, plain
@@ -105,14 +105,14 @@ def _rules_in(folder: str, name: str) -> list[tuple[str, Rule]]:
 
 def listed_as(name: str) -> str:
     """Return the cause that the table has for a name, or "". A folder's ends in a slash."""
-    name = plain(name.removesuffix(".gz"))
+    name = plain(name.removesuffix(".gz")).lower()
     for cause, rules in _RULES.items():
         if next((is_out for pattern, is_out in rules if pattern.match(name)), False):
             return cause
     return ""
 
 
-_RULES = {cause: compile_rules(tuple(x.split()), any_case=True) for cause, x in _TABLE.items()}
+_RULES = {cause: compile_rules(tuple(x.lower().split())) for cause, x in _TABLE.items()}
 
 
 def _why_unwanted(path: str, name: str, ignores: _Ignores) -> str:
@@ -148,9 +148,9 @@ class _Walk:
 
     def run(self) -> None:
         ignores: _Ignores = {".ignore": []}
-        for parent in reversed(PurePath(self.real_root).parents):
+        for parent in list(accumulate(f"{name}/" for name in self.real_root.split("/")))[:-2]:
             with contextlib.suppress(OSError):  # Those above may be someone else's.
-                ignores = _ignores_in(_real(str(parent)), ignores)
+                ignores = _ignores_in(parent, ignores)
         waiting = [(self.root, "", ignores, "")]
         while waiting:
             waiting += reversed(list(self.visit(*waiting.pop())))

@@ -172,6 +172,19 @@ class TheFile(FolderCase):
             self.assertEqual(self.indexed("docs/idx").select("otter").notes, [])
         self.assertEqual(Path("docs/idx").read_bytes(), before)
 
+    def test_a_folder_that_has_long_been_still_is_followed_as_closely(self):
+        self.write({"b.png": b"\0" * 99, "c.txt": b"caf\xe9 otter", "d.pdf": "otter eel"})
+        converting = {"convert": {"*.pdf": self.convert}}
+        changes = [{}, {}, converting, converting, {"encoding": "cp1252"}, {"exclude": "a*"}, {}]
+        with self.later():
+            for n, options in enumerate(changes * 2):
+                folder, plain = (self.indexed(x, options=options) for x in ("idx", None))
+                if n % 3 == 0:
+                    self.write({"a.md": f"An otter{' swims' * n}."})
+                    folder.refresh()
+                self.assertEqual(folder.select("otter"), plain.select("otter"))
+                self.assertEqual(folder.skipped(), plain.skipped())
+
     def test_a_bad_file_does_not_undo_the_work_before_it(self):
         paths = self.file("a.pdf", "otter"), self.file("b.txt", b"\xff")
         folder = self.indexed(paths=paths, options={"convert": {"*.pdf": self.convert}})
