@@ -33,7 +33,9 @@ def _text(node: Node | str) -> str:
     if isinstance(node, str):
         return node
     tag = node.tag.rpartition(":")[2]
-    parts = [_text(child) for child in _shown(tag, node)]
+    parts = [_text(child) for child in node.children if isinstance(child, Node) or child.strip()]
+    if tag in ("semantics", "maction"):  # The rest are copies.
+        del parts[1:]
     if tag in _FORMS and len(parts) == _FORMS[tag].count("{}"):
         return _built(tag, node, parts)
     if tag == "mfenced":
@@ -41,11 +43,6 @@ def _text(node: Node | str) -> str:
         return node.attrs.get("open", "(") + inside + node.attrs.get("close", ")")
     text = _BETWEEN[tag].join(parts) if tag in _BETWEEN else _in_a_row(parts)
     return _AROUND.get(tag, "{}").format(text)
-
-
-def _shown(tag: str, node: Node) -> list[Node | str]:
-    children = [child for child in node.children if isinstance(child, Node) or child.strip()]
-    return children[:1] if tag in ("semantics", "maction") else children  # The rest are copies.
 
 
 def _built(tag: str, node: Node, parts: list[str]) -> str:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from html.parser import HTMLParser
 
-from ..skipped import Allowance
+from ..skipped import Allowance, Refused
 
 HEADINGS = {*"h1 h2 h3 h4 h5 h6".split()}
 CODE = {"pre", "xmp", "listing"}
@@ -94,7 +94,10 @@ class Tree(HTMLParser):
         self.anchors: set[str] = set()
         self.elements = Allowance(_MAX_ELEMENTS, "it has over {} elements")
         self.has_mathml = "<math" in markup
-        self.feed(markup)
+        try:
+            self.feed(markup)
+        except (AssertionError, NotImplementedError) as error:  # how html.parser gives up
+            raise Refused(f"broken HTML on line {self.getpos()[0]}: {error}") from None
         # What is left is unfinished markup. close() can take quadratic time over it.
         self.handle_data(html.unescape(self.rawdata))
         self.unwind(1)
