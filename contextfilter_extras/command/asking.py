@@ -21,7 +21,7 @@ from .reading_flags import reading_options
 from .signals import exit_on_signals
 
 if TYPE_CHECKING:
-    from ..reading.formats import Contents
+    from ..reading.parts import Contents
 
 _SLOW_SECONDS = 3
 _Prepared = tuple[Index, Callable[[Query], Ranking]]

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..core import MAX_CHUNKS, Settings, prepare
 from ..reading.options import Options, Recall, recipe_of
 from ..reading.skipped import NO_PROGRAM, UNREADABLE, Skipped
-from ..reading.sources import digest_of
-from ..reading.walk import File, list_files
+from ..reading.sources import File, digest_of
+from ..reading.walk import list_files
 
 if TYPE_CHECKING:
-    from ..reading.formats import Contents
+    from ..reading.parts import Contents
 
 Report = Callable[[str, int, int], None]  # takes a step's name, its work done, and its total
 

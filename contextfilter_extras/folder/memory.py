@@ -33,7 +33,7 @@ from .changes import Listing, Report, Version
 from .vectors import FromStore, Vectors, uses_vectors
 
 if TYPE_CHECKING:
-    from ..reading.formats import Contents
+    from ..reading.parts import Contents
 
 
 class Question(NamedTuple):

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from ..folder.changes import Listing, Version
 from ..reading.options import Options
 from ..reading.skipped import Skipped
-from ..reading.sources import digest_of
-from ..reading.walk import File, list_files
+from ..reading.sources import File, digest_of
+from ..reading.walk import list_files
 from .database import Database
 
 

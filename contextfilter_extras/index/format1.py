@@ -19,10 +19,9 @@ from types import CodeType, FunctionType
 from ..document import Document
 from ..folder.changes import Listing, Version
 from ..reading import saved
-from ..reading.formats import Contents
 from ..reading.options import recipe_of
-from ..reading.sources import absolute
-from ..reading.walk import File
+from ..reading.parts import Contents
+from ..reading.sources import File, absolute
 from .database import Database, packed, to_text, unpacked
 from .documents import with_text
 from .entries import Entry, key_of, name_of

@@ -24,13 +24,12 @@ from ..core import Settings
 from ..folder.changes import Listing, Report, Version, renamed
 from ..reading.options import Converter, Recipe, recipe_of
 from ..reading.skipped import Skipped
-from ..reading.sources import absolute
-from ..reading.walk import File
+from ..reading.sources import File, absolute
 from .database import FORMAT, Database, packed, to_bytes, unpacked
 from .entries import Entry, Leftovers, Trust, all_entries, key_of, name_of
 
 if TYPE_CHECKING:
-    from ..reading.formats import Contents
+    from ..reading.parts import Contents
 
 _T = TypeVar("_T")
 _COMMIT_SECONDS = 0.2  # A kill loses no more of a converter's work.

@@ -18,8 +18,7 @@ from ..guessing.kinds import CODE_FILES, suffix_of
 from .decoding import Stream, read_bytes, read_markup, read_text, stream_of
 from .keys import is_only_keys, remove_keys
 from .options import Converter, Options, first_for, recipe_of
-from .parts import Contents as Contents
-from .parts import Conversion, Part, document_of
+from .parts import Contents, Conversion, Part, document_of
 from .skipped import NAME_IT, NO_CONVERTER, Refused, Skipped, needs_converter, skipped_for
 from .sources import File
 from .walk import listed_as

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .globs import Rule, compile_globs, compile_rules, escape, inside, matches, plain
 from .options import Options
 from .skipped import NAME_IT, Skipped, skipped_for
-from .sources import File as File
+from .sources import File
 
 
 class Found(NamedTuple):
