@@ -19,10 +19,9 @@ from types import CodeType, FunctionType
 from ..document import Document
 from ..folder.changes import Listing, Version
 from ..reading import saved
-from ..reading.formats import Contents
 from ..reading.options import recipe_of
-from ..reading.sources import absolute
-from ..reading.walk import File
+from ..reading.parts import Contents
+from ..reading.sources import File, absolute
 from .database import Database, packed, to_text, unpacked
 from .documents import with_text
 from .entries import Entry, key_of, name_of
@@ -39,7 +38,7 @@ def migrate(database: Database) -> None:
             if checksum not in _UNCONVERTED and (pages := _pages(database, number)):
                 key, text = key_of(digest, checksum), json.dumps([name, pages])
                 database.run("REPLACE INTO conversions VALUES (?, ?)", key, packed(text))
-                entry = Entry(0, "", "", absolute(name), name, Version("", digest), [], [key])
+                entry = Entry(0, "", "", absolute(name), Version("", digest), [], [key])
                 entries.append(entry)
     has_text = bool(database.one("PRAGMA user_version"))
     database.start_afresh()
