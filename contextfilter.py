@@ -38,7 +38,7 @@ import unicodedata
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate, chain, islice, takewhile
@@ -269,14 +269,14 @@ class Corpus:
         self.handed_in = [self.spans[page.number] for page in pages if not page.is_found]
         self.texts: Sequence[str] = [chunks[at].seen for at in self.first]  # what gets scored
         self.names: Sequence[str] = [page.names for page in pages]
-        self.banners: Container[str] = self.shared([page.edges() for page in pages])
+        self.banners = functools.cache(lambda: self.shared([page.edges() for page in pages]))
         self.length = _length(pages)
 
     def number(self, keys: Iterable[object]) -> None:
         """Give one number to the chunks that have one key, so that BM25 counts copies once."""
         number_of: dict[object, int] = {}
-        self.numbers = [number_of.setdefault(key, len(number_of)) for key in keys]  # by position
-        self.first: list[int] = []  # the position of each number's first chunk,
+        self.numbers = array("i", [number_of.setdefault(key, len(number_of)) for key in keys])
+        self.first = array("i")  # the position of each number's first chunk,
         self.later: dict[int, list[int]] = {}  # and of its others; few have any
         for at, number in enumerate(self.numbers):
             if number == len(self.first):
@@ -294,6 +294,9 @@ class Corpus:
                 banners.update(takewhile(common.__contains__, lines))
         return banners
 
+    def is_banner(self, line: str) -> bool:
+        return line in self.banners()
+
     def positions(self, number: int) -> list[int]:
         return [self.first[number], *self.later.get(number, ())]
 
@@ -301,7 +304,7 @@ class Corpus:
         return [self.chunks[at] for at in self.positions(number)]
 
     def numbers_in(self, span: range) -> list[int]:
-        return self.numbers[span.start : span.stop]
+        return self.numbers[span.start : span.stop].tolist()
 
     def count(self, postings: Mapping[str, Mapping[int, int]], page: Page) -> dict[str, int]:
         own = self.numbers_in(self.spans[page.number])
@@ -585,8 +588,7 @@ class Extras(Protocol):
 
 def _extras(user: str) -> Extras:
     _load("contextfilter_extras", user)
-    hooks: Any = importlib.import_module(f"{_HERE}contextfilter_extras.hooks")
-    extras: Extras = hooks
+    extras: Extras = importlib.import_module(f"{_HERE}contextfilter_extras.hooks")
     return extras
 
 
@@ -748,7 +750,7 @@ def _copy_keys(texts: list[str]) -> list[object]:
     return [unwrap(text) if counts[ends[n]] > 1 else n for n, text in enumerate(texts)]
 
 
-def _numbered(chunks: list[Chunk], numbers: list[int]) -> Iterator[Chunk]:
+def _numbered(chunks: list[Chunk], numbers: Iterable[int]) -> Iterator[Chunk]:
     """Give each chunk its number and its line."""
     page, line, position = None, 1, 0
     for chunk, number in zip(chunks, numbers):
@@ -792,15 +794,14 @@ class _Kept:
         self.others: dict[Chunk, dict[object, str]] = {}  # in order; a name for each `_identity`
         self.links: dict[Chunk, dict[str, str]] = {}  # one for each URL
         self.by_text: dict[object, list[Chunk]] = {}
-        self.by_banner: dict[str, Chunk] = {}
+        self.by_line: dict[str, tuple[Chunk, Corpus]] = {}
 
     def add(self, chunk: Chunk, query: Query) -> None:
         self.others[chunk], self.links[chunk] = {}, {}
         self.name(chunk, chunk, query)  # It may bring names from an earlier round.
         self.by_text.setdefault(_what_it_says(chunk), []).append(chunk)
         for line in chunk.text.splitlines():
-            if line in query.index.corpus.banners and _BANNER_LINE.fullmatch(line.strip()):
-                self.by_banner.setdefault(line, chunk)
+            self.by_line.setdefault(line, (chunk, query.index.corpus))
 
     def copy_of(self, chunk: Chunk) -> Chunk | None:
         for earlier in self.by_text.get(_what_it_says(chunk), []):
@@ -810,14 +811,13 @@ class _Kept:
 
     def with_banner_of(self, chunk: Chunk, mode: str, query: Query) -> Chunk | None:
         """Return a passage whose banner holds all that the chunk, or its page, matches by."""
-        if not self.by_banner or mode in _MODEL_MODES:  # A model may have found other words.
-            return None
-        lines = chunk.text.splitlines()
-        matching = [line for line in lines if line in self.by_banner and _asked_in(line, query)]
+        lines = [] if mode in _MODEL_MODES else chunk.text.splitlines()  # A model may see more.
+        lines = [x for x in lines if x in self.by_line and _BANNER_LINE.fullmatch(x.strip())]
+        matching = [x for x in lines if _asked_in(x, query) and self.by_line[x][1].is_banner(x)]
         if not matching:
             return None
-        earlier = self.by_banner[matching[0]]
-        banner = [line for line in matching if self.by_banner[line] is earlier]
+        earlier = self.by_line[matching[0]][0]
+        banner = [line for line in matching if self.by_line[line][0] is earlier]
         return earlier if _matches_only_by(banner, chunk, query) else None
 
     def name(self, chunk: Chunk, earlier: Chunk, query: Query) -> None:

@@ -20,11 +20,13 @@ class ByMeaning(Embeddings):  # type: ignore[misc, unused-ignore]
         return [query.text, *(text for text, _ in others)]
 
     def judge(self, query: Query, sent: list[int], answers: Any) -> Ranking:
-        by_cosine: Ranking = super().judge(query, sent, answers)
         if query.index.mode != "hybrid":
-            return by_cosine
-        gaps = [note for note in by_cosine.notes if note.code == "partial_scores"]
-        ranking = _hybrid(query, {i: x for i, x in answers.values.items() if x is not None})
+            return super().judge(query, sent, answers)  # type: ignore[no-any-return, unused-ignore]
+        cosines = {i: x for i, x in answers.values.items() if x is not None}
+        has_gaps = len(cosines) < len(sent)  # Those are told, or fail, as in embeddings mode.
+        notes = super().judge(query, sent, answers).notes if has_gaps else []
+        ranking = _hybrid(query, cosines)
+        gaps = [note for note in notes if note.code == "partial_scores"]
         return replace(ranking, notes=[*gaps, *ranking.notes])
 
 
@@ -40,7 +42,7 @@ def _hybrid(query: Query, cosines: Mapping[int, float]) -> Ranking:
     """
     best_bm25 = max(query.scores) or 1
     words = [score / best_bm25 for score in query.scores]
-    closest = min(cosines, key=lambda i: (-cosines[i], i))
+    closest = max(sorted(cosines), key=cosines.__getitem__)  # the first of equals
     mean = math.fsum(cosines.values()) / len(cosines)
     lead = cosines[closest] - mean
     meaning = [0.0] * len(words)

@@ -59,10 +59,11 @@ class Asker:
     def ask(self, query: Any, **given: Any) -> Selection:
         """`given` has the `also`, `budget` or `within` of one line, which replace the flags."""
         given = {"also": self.options.also, "budget": None, "within": self.options.within, **given}
+        question, flags = make_question(query, **given), self.options
         if self.folder:
             with _at_work():
-                return self.folder.select(query, **given)
-        question = make_question(query, **given)
+                with_dropped = flags.json or flags.explain or flags.html
+                return self.folder.answer(question._replace(with_dropped=with_dropped))
         index, rank = self.prepare(question.within)
         try:
             selection = ask(index, rank, query, question.also, question.budget)

@@ -12,7 +12,7 @@ from ..core import Note, Selection, Settings, asked_mode, log, printable
 from ..reading.options import Options, from_arguments
 from ..reading.skipped import Skipped, note_causes, note_each
 from .changes import Listing, Overtaken, Report
-from .memory import Memory, make_question
+from .memory import Memory, Question, make_question
 from .vectors import uses_vectors
 
 if TYPE_CHECKING:
@@ -81,7 +81,9 @@ class Folder:
         One that matches no file is an error. The notes start with the causes of skipping. A
         passage's `page_index` is its document's place in `sources()`.
         """
-        question = make_question(query, also, budget, within)
+        return self.answer(make_question(query, also, budget, within))
+
+    def answer(self, question: Question) -> Selection:
         answer, skipped = self._use(lambda store: store.answer(question))
         selection: Selection = answer
         selection.notes[:0] = note_causes(skipped, self._options.in_python)

@@ -41,6 +41,7 @@ class Question(NamedTuple):
     also: list[str]
     budget: int | None
     within: tuple[str, ...]
+    with_dropped: bool = True  # or else an index need not load those
 
 
 def make_question(query: str, also: object, budget: int | None, within: Any) -> Question:

@@ -9,7 +9,7 @@ import operator
 import struct
 import sys
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -43,6 +43,9 @@ class Vectors:
     def of(self, model: tuple[str, bytes]) -> Iterable[tuple[Any, bytes]]:
         return self.by_model.get(model, {}).copy().items()
 
+    def keys(self, model: tuple[str, bytes]) -> set[Any]:
+        return set(self.by_model.get(model, ()))
+
     def add(self, model: tuple[str, bytes], vectors: Mapping[Any, bytes]) -> None:
         self.by_model.setdefault(model, {}).update(vectors)
 
@@ -71,8 +74,8 @@ class FromStore(ByMeaning):
         asked = answers.values.get(self.QUERY)
         if not (model and asked):
             error = answers.error or ValueError("the embedder refused the query")
-            return [], [], replace(answers, values={}, error=error)
-        known = dict(_cosines(asked, chain(self.store.of(model), new.items())))
+            return list(range(len(self.keys))), [], replace(answers, values={}, error=error)
+        known = _cosines(asked, chain(self.store.of(model), new.items()))
         cosines = {i: known[key] for i, key in enumerate(self.keys) if key in known}
         notes = []
         if missing := len(self.keys) - len(cosines):
@@ -83,7 +86,7 @@ class FromStore(ByMeaning):
 
     def soon(self, query: Query, model: tuple[str, bytes] | None) -> list[int]:
         """Return the missing chunks if they are few, or else those among BM25's best."""
-        known = {key for key, _ in self.store.of(model)} if model else set()
+        known = self.store.keys(model) if model else set()
         missing = [i for i, key in enumerate(self.keys) if key not in known]
         most = self.index.settings.shortlist or _SOON
         if len(missing) <= most:
@@ -109,38 +112,41 @@ class FromStore(ByMeaning):
 
     def embed_all(self, report: Report) -> None:
         """Embed what is missing. Each batch is stored as it comes, and has its own deadline."""
-        self.progress = None
-        _, model, _ = self.embed_or_raise([])
+        self.progress, size = None, _BATCH
+        model, _ = self.embed_or_raise([])
         known = {key for key, vector in self.store.of(model) if vector != _REFUSED}
         missing = list({key: i for i, key in enumerate(self.keys) if key not in known}.values())
         total = len(missing)
         while missing:
             report("embedding", total - len(missing), total)
-            _, used, new = self.embed_or_raise(missing[:_BATCH])
-            if used != model:
+            used, new = self.embed_or_raise(missing[:size])
+            if new and used != model:
                 raise ValueError("the embedder became another model midway; update once more")
-            missing[:_BATCH] = [i for i in missing[:_BATCH] if self.keys[i] not in new]
+            left = [i for i in missing[:size] if self.keys[i] not in new]
+            missing[:size] = left
+            size = max(1, size // 2) if left else size  # A slow server needs smaller batches.
         report("embedding", total, total)
 
-    def embed_or_raise(self, numbers: list[int]) -> tuple[Any, tuple[str, bytes], dict[Any, bytes]]:
+    def embed_or_raise(self, numbers: list[int]) -> tuple[Any, dict[Any, bytes]]:
+        """Return the model, and the vectors that came in time."""
         try:
             if self.model is None:
                 raise ValueError("embed is not set, and no variable names a server")
             answers, model, new = self.embed_some([], numbers)
-            if answers.error and not (new and getattr(answers.error, "unfinished", False)):
-                raise answers.error
-            if not model:
-                raise ValueError(answers.refusal or "it refused a plain sentence")
+            if getattr(answers.error, "unfinished", False) and numbers[1:]:
+                return model, new
+            if answers.error or not model:
+                raise answers.error or ValueError(answers.refusal or "it refused a plain sentence")
         except Exception as error:  # A caller's embedder may raise anything.
-            kept = "the vectors so far are kept, and the next update goes on from there"
+            kept = "the next update goes on from any vectors that came"
             raise ValueError(f"embedding failed: {error!s:.500}; {kept}") from error
-        return answers, model, new
+        return model, new
 
 
 def _is_same_model(known: tuple[str, bytes], prefix: str, probe: Sequence[float]) -> bool:
     if known[0] != prefix or len(known[1]) != len(_pack(probe)):
         return False
-    return not any(probe) or (next(_cosines(probe, [known]))[1] or 0) > _SAME_MODEL
+    return not any(probe) or (_cosines(probe, [known])[prefix] or 0) > _SAME_MODEL
 
 
 def _pack(vector: Sequence[float] | None) -> bytes:
@@ -157,21 +163,21 @@ def _rounded(vector: Sequence[float], most: int) -> list[int]:
     return [round(most * x / largest) for x in vector] + [0] * (-len(vector) % 4)
 
 
-def _cosines(
-    asked: Sequence[float], vectors: Iterable[tuple[Any, bytes]]
-) -> Iterator[tuple[Any, float | None]]:
-    """cosine = a . b / (|a| |b|). Rounding moves it by about 0.001."""
-    weights, vectors = _rounded(asked, 1000), iter(vectors)
+def _cosines(asked: Sequence[float], vectors: Iterable[tuple[Any, bytes]]) -> dict[Any, Any]:
+    """cosine = a . b / (|a| |b|), or None for a refusal. Rounding moves it by about 0.001."""
+    weights, vectors, found = _rounded(asked, 1000), iter(vectors), {}
     length, offset = math.hypot(*weights), 128 * sum(weights)
     if not length:
         raise ValueError("the query's vector is zero")
-    while block := list(islice(vectors, 4096)):
-        yield from ((key, None) for key, packed in block if packed == _REFUSED)
-        block = [(key, packed) for key, packed in block if packed != _REFUSED]
-        if any(len(packed) != len(weights) + 4 for _, packed in block):
+    while block := dict(islice(vectors, 2048)):
+        found.update(dict.fromkeys(block))
+        rows = [packed for packed in block.values() if packed != _REFUSED]
+        if set(map(len, rows)) - {len(weights) + 4}:
             raise ValueError("the query's vector differs in length from the chunks'")
-        for (key, packed), dot in zip(block, _dots(weights, [packed for _, packed in block])):
-            yield key, (dot - offset) * struct.unpack("<f", packed[-4:])[0] / length
+        scales = struct.unpack(f"<{len(rows)}f", b"".join([row[-4:] for row in rows]))
+        cosines = [(dot - offset) * x / length for dot, x in zip(_dots(weights, rows), scales)]
+        found.update(zip(filter(block.get, block), cosines))
+    return found
 
 
 def _dots(weights: list[int], rows: list[bytes]) -> list[int]:

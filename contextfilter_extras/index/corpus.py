@@ -12,7 +12,7 @@ from array import array
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple, TypeVar
 
 from ..core import Chunk, Corpus, Page, Selection, Source
@@ -60,22 +60,28 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         self.pages = _Loaded(len(rows), self.page)
         self.chunks = _Loaded(len(self.keys), self.chunk)
         self.blob = functools.cache(self.load_blob)
-        edges = [(array("q", row.top), array("q", row.bottom)) for row in self.rows]
-        self.banners = _Lines(self.shared(edges))
+        self.banners = functools.cache(lambda: self.shared(self.edges()))
         self.length = sum(row.length for row in self.rows)
 
         # Each kind of text has its own passages. Say which one each chunk's or page's slot is.
-        chunks, pages, nowhere = len(self.keys), len(self.rows), [-1] * len(self.keys)
-        scored = nowhere.copy()
-        for number, at in enumerate(self.first):
-            scored[at] = number
+        chunks, pages, nowhere = len(self.keys), len(self.rows), array("i", [-1])
+        scored = self.numbers + nowhere * pages
+        for at in chain.from_iterable(self.later.values()):
+            scored[at] = -1
         lengths = array("I", b"".join(row.lengths for row in self.rows))
         if len(lengths) != chunks:
             raise Damaged("some chunks have no length")
-        self.texts = _Texts(self, "seen", scored + [-1] * pages, [lengths[at] for at in self.first])
-        self.names = _Texts(self, "names", nowhere + list(range(pages)), [1] * pages)
+        self.texts = _Texts(self, "seen", scored, list(map(lengths.__getitem__, self.first)))
+        self.names = _Texts(self, "names", nowhere * chunks + array("i", range(pages)), [1] * pages)
         self.unscored = _Texts(self, "unseen", range(chunks + pages), [1] * (chunks + pages))
         self.batches = self.slots_of_batches()
+
+    def edges(self) -> list[tuple[Any, Any]]:
+        return [(array("q", row.top), array("q", row.bottom)) for row in self.rows]
+
+    def is_banner(self, line: str) -> bool:
+        hashes: set[Any] = self.banners()
+        return array("q", hash_of(line))[0] in hashes
 
     def unseen(self) -> Sequence[str]:
         return self.unscored
@@ -115,10 +121,12 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         chunk = Chunk(page, start, end, to_text(seen), title, tuple(section), header, pdf_page)
         return chunk._replace(anchor=anchor, number=self.numbers[at], line=line)
 
-    def keep_for_later(self, selection: Selection) -> None:
+    def keep_for_later(self, selection: Selection, with_dropped: bool) -> None:
         """Load what a selection works out only when it is read. The file is closed by then."""
         vars(selection)["unmatched"] = selection.unmatched
-        for chunk, _ in selection.decision.left_out() if selection.decision else ():
+        for chunk, _ in (
+            selection.decision.left_out() if selection.decision and with_dropped else ()
+        ):
             vars(chunk.page)["blob"]()
 
 
@@ -148,16 +156,6 @@ class _StoredPage(Page):  # type: ignore[misc, unused-ignore]
         whole = unpacked(own["blob"]())
         own.update(raw_content=whole, text=whole[: own["cap"]])
         return str(own[name])
-
-
-class _Lines:
-    """Lines, of which only the hashes are known."""
-
-    def __init__(self, hashes: set[int]) -> None:
-        self.hashes = hashes
-
-    def __contains__(self, line: Any) -> bool:
-        return array("q", hash_of(line))[0] in self.hashes
 
 
 def hash_of(text: str) -> bytes:

@@ -9,6 +9,7 @@ import functools
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from ..choosing.documents import DocumentIndex, Documents
@@ -145,7 +146,7 @@ class _Opened:
             rank = self.ranker(index)
             selection = ask(index, rank, question.text, question.also, question.budget)
             if isinstance(index.corpus, StoredCorpus):
-                index.corpus.keep_for_later(selection)
+                index.corpus.keep_for_later(selection, question.with_dropped)
         return selection
 
     def embed_all(self) -> None:
@@ -193,6 +194,10 @@ class _StoredVectors(Vectors):
         sql = "SELECT key, vector FROM vectors WHERE model = ? ORDER BY rowid"
         rows: Iterable[tuple[Any, bytes]] = self.database.run(sql, self.id_of(model))
         return rows
+
+    def keys(self, model: tuple[str, bytes]) -> set[Any]:
+        rows = self.database.run("SELECT key FROM vectors WHERE model = ?", self.id_of(model))
+        return set(chain.from_iterable(rows))
 
     def add(self, model: tuple[str, bytes], vectors: Mapping[Any, bytes]) -> None:
         """Store a vector only while its text is there, since it tells something of that text."""

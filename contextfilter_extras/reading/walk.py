@@ -106,13 +106,14 @@ def _rules_in(folder: str, name: str) -> list[tuple[str, Rule]]:
 def listed_as(name: str) -> str:
     """Return the cause that the table has for a name, or "". A folder's ends in a slash."""
     name = plain(name.removesuffix(".gz")).lower()
-    for cause, rules in _RULES.items():
-        if next((is_out for pattern, is_out in rules if pattern.match(name)), False):
+    for cause, globs in _GLOBS.items() if _ANY.match(name) else ():
+        if next((is_out for pattern, is_out in compile_rules(globs) if pattern.match(name)), False):
             return cause
     return ""
 
 
-_RULES = {cause: compile_rules(tuple(x.lower().split())) for cause, x in _TABLE.items()}
+_GLOBS = {cause: tuple(globs.lower().split()) for cause, globs in _TABLE.items()}
+_ANY = compile_globs(x for globs in _GLOBS.values() for x in globs if x[0] != "!")  # Few names do.
 
 
 def _why_unwanted(path: str, name: str, ignores: _Ignores) -> str:

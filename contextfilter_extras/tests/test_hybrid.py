@@ -8,12 +8,24 @@ import os
 import pickle
 import random
 import re
+import threading
 from pathlib import Path
 from unittest import mock
 
 from ..folder import vectors
 from .folders import FolderCase
-from .support import Case, Terminal, cf, codes, select, settings, texts
+from .support import (
+    PATIENCE,
+    Case,
+    Server,
+    Terminal,
+    cf,
+    codes,
+    jev_client,
+    select,
+    settings,
+    texts,
+)
 
 TOPICS = "ink|toner", "minute", "valve|V-"
 PAGES = [f"minute {n} notes a spare chair" for n in range(8)]
@@ -137,6 +149,22 @@ class KeptVectors(FolderCase):
         kept = self.chunks_sent()
         self.indexed(embed=self.embed).refresh()
         self.assertEqual((kept > 90, kept + self.chunks_sent()), (True, 151))
+
+    def test_a_server_that_misses_the_deadline_gets_smaller_batches(self):
+        done = threading.Event()
+
+        def respond(request):
+            given = request.json["input"]
+            done.wait(PATIENCE if len(given) > 20 else 0)
+            return 200, {"data": [{"index": i, "embedding": x} for i, x in enumerate(toy(given))]}
+
+        server = self.enter(Server(respond))
+        self.addCleanup(done.set)
+        embed = jev_client.Embedder(model="m", base_url=server.url, deadline=1)
+        folder = self.indexed(embed=embed)
+        self.assertRegex(folder.select("toner").notes[0].message, "deadline")
+        folder.refresh()
+        self.assertEqual(texts(folder.select("ink")), PAGES[-1:])
 
     def test_a_vector_leaves_with_its_text(self):
         folder = self.indexed(
