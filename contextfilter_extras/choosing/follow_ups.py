@@ -24,7 +24,8 @@ def with_follow_ups(ranking: Ranking, query: Query) -> Ranking:
         run = _run_from(leaders[0], query.index.corpus)
         picks += [Pick(i, "continuation", 1) for i in _example(run)]
         picks += [Pick(i, "question_part", 1) for i in _best_for_each_part(ranking, query)]
-        picks += [Pick(i, "other_page", 3) for i in _best_of_other_pages(ranking, query)]
+        if ranking.mode != "hybrid":  # There, to have all the words must not outrank meaning.
+            picks += [Pick(i, "other_page", 3) for i in _best_of_other_pages(ranking, query)]
         # A list is long, and may be a changelog. So under a budget, the next three go before it.
         picks += [Pick(i, "continuation", 4) for i in _rest_of_list(run)]
     notes = [*ranking.notes, *notes]
