@@ -38,7 +38,7 @@ import unicodedata
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate, chain, islice, takewhile
@@ -269,6 +269,7 @@ class Corpus:
         self.handed_in = [self.spans[page.number] for page in pages if not page.is_found]
         self.texts: Sequence[str] = [chunks[at].seen for at in self.first]  # what gets scored
         self.names: Sequence[str] = [page.names for page in pages]
+        self.banners: Callable[[], Container[str]]  # Few questions need them.
         self.banners = functools.cache(lambda: self.shared([page.edges() for page in pages]))
         self.length = _length(pages)
 
@@ -293,9 +294,6 @@ class Corpus:
             for lines in side:
                 banners.update(takewhile(common.__contains__, lines))
         return banners
-
-    def is_banner(self, line: str) -> bool:
-        return line in self.banners()
 
     def positions(self, number: int) -> list[int]:
         return [self.first[number], *self.later.get(number, ())]
@@ -326,16 +324,15 @@ class Index:
     settings: Settings
     layout: Layout
     notes: list[Note]
-    _unscored: bm25.BM25 | None = None  # It is seldom needed. Threads may race to make the same.
     look_ahead = 0  # how many passages the budget tries after the first that does not fit
 
     def __post_init__(self) -> None:
-        self.search = Search(self.corpus, self.settings.tokenize)
+        corpus, tokenize = self.corpus, self.settings.tokenize
+        self.search = self.make_search()
+        self.unscored = functools.cache(lambda: bm25.BM25(corpus.unseen(), tokenize=tokenize))
 
-    def unscored(self) -> bm25.BM25:
-        if self._unscored is None:
-            self._unscored = bm25.BM25(self.corpus.unseen(), tokenize=self.settings.tokenize)
-        return self._unscored
+    def make_search(self) -> Search:
+        return Search(self.corpus, self.settings.tokenize)
 
     def query(self, text: str) -> Query:
         check_query(text)
@@ -706,7 +703,8 @@ def number_around(text: str, position: int) -> range:
 
 _UNSPACED = bm25.UNSPACED_CHARS
 _WRAP_WITHOUT_SPACE = re.compile(f"(?<=[{_UNSPACED}，。、])\n(?=[{_UNSPACED}])")
-_SPACE_RUN = re.compile("[ \t\r\n\f\v\xa0\u3000]+")
+_SPACES = " \t\r\n\f\v\xa0\u3000"
+_SPACE_RUN = re.compile(f"[{_SPACES}]+")
 # What shows that a paragraph is not prose, and so that its lines and gaps may have a meaning.
 _LAID_OUT = re.compile(
     r"""
@@ -740,14 +738,16 @@ def _unwrapped(text: str) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _copy_keys(texts: list[str]) -> list[object]:
-    """Return keys that are equal just where the texts are copies.
+def _squeezed(text: str) -> bytes:
+    """Drop the bytes of white space, even inside other characters. Copies agree in the rest."""
+    return text.encode(errors="surrogatepass").translate(None, _SPACES.encode())
 
-    Copies agree in their last 20 characters that are not white space. So few have to be unwrapped.
-    """
-    ends = ["".join(text.rsplit(maxsplit=20))[-20:] for text in texts]
-    counts, unwrap = Counter(ends), functools.cache(_unwrapped)
-    return [unwrap(text) if counts[ends[n]] > 1 else n for n, text in enumerate(texts)]
+
+def _copy_keys(texts: list[str]) -> list[object]:
+    """Return keys that are equal just where the texts are copies. Few have to be unwrapped."""
+    keys = list(map(_squeezed, texts))  # As bytes, none equals a key that is a string.
+    counts, unwrap = Counter(keys), functools.cache(_unwrapped)
+    return [unwrap(text) if counts[key] > 1 else key for text, key in zip(texts, keys)]
 
 
 def _numbered(chunks: list[Chunk], numbers: Iterable[int]) -> Iterator[Chunk]:
@@ -813,7 +813,7 @@ class _Kept:
         """Return a passage whose banner holds all that the chunk, or its page, matches by."""
         lines = [] if mode in _MODEL_MODES else chunk.text.splitlines()  # A model may see more.
         lines = [x for x in lines if x in self.by_line and _BANNER_LINE.fullmatch(x.strip())]
-        matching = [x for x in lines if _asked_in(x, query) and self.by_line[x][1].is_banner(x)]
+        matching = [x for x in lines if _asked_in(x, query) and x in self.by_line[x][1].banners()]
         if not matching:
             return None
         earlier = self.by_line[matching[0]][0]
@@ -845,7 +845,7 @@ def _matches_only_by(banner: list[str], chunk: Chunk, query: Query) -> bool:
 
 def _what_it_says(chunk: Chunk) -> object:
     """Return what copies share. The same words say something else under another heading."""
-    return chunk.section, chunk.header, "".join(chunk.text.split())
+    return chunk.section, chunk.header, _squeezed(chunk.text)
 
 
 def _identity(chunk: Chunk, query: Query) -> object:
@@ -1161,9 +1161,8 @@ def _require_enough(answers: Answers, query: Query, sent: list[int]) -> None:
 
 
 def _keyword_choice(query: Query) -> list[int]:
-    settings = query.index.settings
-    most = _max_passages("keyword", settings)
-    return list(bm25.above_threshold(query.scores, settings.keyword_threshold)[:most])
+    ranked = bm25.above_threshold(query.scores, query.index.settings.keyword_threshold)
+    return list(ranked[: _max_passages("keyword", query.index.settings)])
 
 
 def _gap_notes(sent: int, scored: int, refused: int, why: str) -> list[Note]:

@@ -37,10 +37,13 @@ class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
         self.has_documents = any(page.document for page in self.corpus.pages)
         self.has_sections = self.has_documents if settings.sections is None else settings.sections
         self.look_ahead = 24 if self.has_sections else 0  # A shorter section may fit the budget.
+        super().__post_init__()
+
+    def make_search(self) -> Search:
         # Sections vary far more in length than plain chunks. At the usual b, a one-line entry would
         # beat any answer.
         kind = LiteralSearch if self.has_documents else Search
-        self.search = kind(self.corpus, settings.tokenize, 0.5 if self.has_sections else 0.75)
+        return kind(self.corpus, self.settings.tokenize, 0.5 if self.has_sections else 0.75)
 
     def follow_up(self, ranking: Ranking, query: Query) -> Ranking:
         if ranking.mode == "none":

@@ -60,7 +60,7 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
         self.pages = _Loaded(len(rows), self.page)
         self.chunks = _Loaded(len(self.keys), self.chunk)
         self.blob = functools.cache(self.load_blob)
-        self.banners = functools.cache(lambda: self.shared(self.edges()))
+        self.banners = functools.cache(lambda: _Lines(self.shared(self.edges())))
         self.length = sum(row.length for row in self.rows)
 
         # Each kind of text has its own passages. Say which one each chunk's or page's slot is.
@@ -78,10 +78,6 @@ class StoredCorpus(Corpus):  # type: ignore[misc, unused-ignore]
 
     def edges(self) -> list[tuple[Any, Any]]:
         return [(array("q", row.top), array("q", row.bottom)) for row in self.rows]
-
-    def is_banner(self, line: str) -> bool:
-        hashes: set[Any] = self.banners()
-        return array("q", hash_of(line))[0] in hashes
 
     def unseen(self) -> Sequence[str]:
         return self.unscored
@@ -156,6 +152,16 @@ class _StoredPage(Page):  # type: ignore[misc, unused-ignore]
         whole = unpacked(own["blob"]())
         own.update(raw_content=whole, text=whole[: own["cap"]])
         return str(own[name])
+
+
+class _Lines:
+    """Lines, of which only the hashes are known."""
+
+    def __init__(self, hashes: set[int]) -> None:
+        self.hashes = hashes
+
+    def __contains__(self, line: Any) -> bool:
+        return array("q", hash_of(line))[0] in self.hashes
 
 
 def hash_of(text: str) -> bytes:
