@@ -106,12 +106,16 @@ def _unit(numbers: list[float]) -> list[float]:
 
 
 def _blended_scores(shares: Sequence[tuple[Query, float]]) -> list[float]:
-    columns = list(zip(*(wording.scores for wording, _ in shares)))
-    matched = [i for i, column in enumerate(columns) if any(column)]
-    scores = [0.0] * len(columns)
-    for i, parts in zip(matched, _blend(shares, matched)):
-        scores[i] = math.fsum(part.contribution for part in parts)
-    return scores
+    """Add up as `_blend` does, so that its parts sum to these exactly. It is slow for so many."""
+    search = shares[0][0].index.search
+    blended: dict[str, dict[int, float]] = {}  # by term and chunk
+    for wording, share in shares:
+        factor = share / max(wording.scores)
+        for term, contributions in search.contributions(wording.text).items():
+            totals = blended.setdefault(term, {})
+            for i, contribution in contributions.items():
+                totals[i] = factor * contribution + totals.get(i, 0)
+    return list(search.total(blended.values()))
 
 
 def _blend(shares: Sequence[tuple[Query, float]], chunks: list[int]) -> list[list[TermScore]]:
