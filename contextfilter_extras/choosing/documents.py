@@ -58,7 +58,7 @@ class DocumentIndex(Index):  # type: ignore[misc, unused-ignore]
         wordings = [query.text, *(text for text, _ in query.also)]
         if given == whole.wanted or not is_by_words or any(map(self.has_some_of, wordings)):
             return whole
-        why = "no file in the folder shares a term with the query, so none is kept"
+        why = "no file in the folder shares a term with the query, so none passes after all"
         return replace(whole, wanted=given, notes=[Note("no_match", why)])
 
     def has_some_of(self, text: str) -> bool:
