@@ -27,7 +27,7 @@ RELEASES = {
 CORRECTED = {
     **{
         (version, "algorithm.md", line): why
-        for version in RELEASES
+        for version in ("0.1.0", "0.2.0", "0.3.0")
         for line, why in {
             "selection.context": "the page of a dropped copy is named",
             "kept(broad, budget=97), kept(broad, budget=96), kept(broad, budget=42)": (
