@@ -47,6 +47,28 @@ sqlite3.connect = watched
 Folder(docs, index=index, settings=Settings(mode="keyword", passthrough_chars=0)).refresh()
 print(len(statements))
 """
+# Fork while a thread is inside a converter, and print the status of the child's question.
+FORKING = """
+import os, signal, sys, threading
+from contextfilter_extras import Folder
+
+started, may_end, parent = threading.Event(), threading.Event(), os.getpid()
+
+def convert(data):
+    if os.getpid() == parent:
+        started.set()
+        may_end.wait(60)
+    return data.decode()
+
+folder = Folder(sys.argv[1], index=sys.argv[2] or None, convert={"*.pdf": convert})
+threading.Thread(target=folder.refresh).start()
+started.wait(60)
+threading.Timer(0.5, may_end.set).start()
+if not (child := os.fork()):
+    signal.alarm(60)
+    os._exit(0 if "otter" in folder.select("otter").context else 1)
+print(os.waitpid(child, 0)[1])
+"""
 
 
 class Index(unittest.TestCase):
@@ -167,6 +189,11 @@ class Index(unittest.TestCase):
         self.assertEqual(log.read_text(), "xxxx")
         (self.docs / "a.pdf").unlink()
         self.assert_the_next_run_completes(self.answers(None))
+
+    def test_a_fork_during_another_threads_reading_can_ask(self):
+        self.write("a.pdf", "otter")
+        for index in "", self.index:
+            self.assertEqual(run(ROOT, *BARE, "-c", FORKING, self.docs, index).stdout, "0\n")
 
     @unittest.skipIf(os.geteuid() == 0, "root may write anything")
     def test_a_read_only_copy_answers(self):
