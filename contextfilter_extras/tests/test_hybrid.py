@@ -68,6 +68,8 @@ class Mode(Case):
         by_words = texts(select("V-42", PAGES, keyword_threshold=0.6))
         same = select("V-42", PAGES, embed=lambda texts: [[1, 2]] * len(texts))
         self.assertEqual((same.mode, texts(same)), ("hybrid", by_words))
+        blank = select("heron", PAGES, embed=lambda texts: [[1, 2]] * len(texts))
+        self.assertEqual((blank.mode, codes(blank)), ("hybrid", ["no_match"]))
         failed = select("V-42", PAGES, embed=mock.Mock(len, side_effect=OSError("down")))
         self.assertEqual((failed.mode, codes(failed)), ("keyword", ["fallback"]))
 
@@ -165,6 +167,21 @@ class KeptVectors(FolderCase):
         self.assertRegex(folder.select("toner").notes[0].message, "deadline")
         folder.refresh()
         self.assertEqual(texts(folder.select("ink")), PAGES[-1:])
+
+    def test_a_chunk_that_the_server_refuses_is_still_found_by_its_words(self):
+        def respond(request):
+            given = request.json["input"]
+            if any("zqlong chair" in text for text in given):
+                return 413, "too long"
+            return 200, {"data": [{"index": i, "embedding": x} for i, x in enumerate(toy(given))]}
+
+        self.write({"y.txt": "zqlong chair"})
+        embed = jev_client.Embedder(model="m", base_url=self.enter(Server(respond)).url)
+        for folder in self.each_kind(embed=embed):
+            folder.refresh()
+            found = folder.select("zqlong ink")
+            self.assertCountEqual(texts(found), ["zqlong chair", PAGES[-1]])
+            self.assertEqual((found.mode, codes(found)), ("hybrid", ["partial_scores"]))
 
     def test_a_vector_leaves_with_its_text(self):
         folder = self.indexed(
