@@ -19,7 +19,7 @@ from contextfilter_extras import Folder
 from contextfilter_extras.tests.folders import manual, outcome
 
 SETTINGS = Settings(mode="keyword", passthrough_chars=0)
-QUESTIONS = "w1x w9x", "w50x w200x zqsecret"
+QUESTIONS = "w1 w9", "w50 w200 zqsecret"
 # Update an index, and die just before the nth statement. With none left, print how many there were.
 # Every file is committed, and the cache is so small that a transaction spills into the index.
 DYING = """
@@ -151,7 +151,9 @@ class Index(unittest.TestCase):
                 self.assert_the_next_run_completes(expected)
 
     def test_a_full_disk(self):
-        self.fill_the_disk(b"", [0, 2_000, 6_000, 40_000, 170_000, 220_000])
+        self.answers(self.index)
+        size = self.index.stat().st_size
+        self.fill_the_disk(b"", [0, 2_000, 6_000, 40_000, size * 3 // 4, size - 9_000])
         self.fill_the_disk(self.edit_after_building(), [0, 20_000, 150_000])
 
     def test_damage_anywhere_gives_a_remedy_and_never_other_text(self):

@@ -66,7 +66,7 @@ def outcome(selection):
 
 def prose(rng, count):
     """Return words whose frequencies fall as those of a language do."""
-    return " ".join(f"w{int(400 ** rng.random())}x" for _ in range(count))
+    return " ".join(f"w{int(400 ** rng.random())}" for _ in range(count))
 
 
 def manual(rng, sections):

@@ -269,7 +269,7 @@ class Following(FolderCase):
 class AnySequenceOfEdits(FolderCase):
     def edit(self, rng):
         names = sorted(path for path in Path("docs").rglob("*") if path.is_file())
-        new = f"{rng.choice(['', 'w9x/', 'old/'])}{prose(rng, 1)}.{rng.choice(['md', 'md', 'txt'])}"
+        new = f"{rng.choice(['', 'w9/', 'old/'])}{prose(rng, 1)}.{rng.choice(['md', 'md', 'txt'])}"
         old = rng.choice(names)
         action = rng.choice(["add", "copy", "copy", "append", "same size", "move", "remove", "odd"])
         if action in ("add", "copy", "move"):
@@ -279,7 +279,7 @@ class AnySequenceOfEdits(FolderCase):
         elif action == "append":
             old.write_bytes(old.read_bytes() + f"\n\n{prose(rng, 9)}".encode())
         elif action == "same size":
-            old.write_bytes(old.read_bytes().replace(b"w2x", b"w3x"))
+            old.write_bytes(old.read_bytes().replace(b"w2", b"w3"))
         elif action == "odd":
             records = json.dumps([{"text": prose(rng, 20)} for _ in range(rng.randint(1, 3))])
             self.write(rng.choice([{new: ""}, {new: b"\0" * 99}, {"records.json": records}]))
@@ -297,7 +297,7 @@ class AnySequenceOfEdits(FolderCase):
                 self.edit(rng)
             mode = rng.choice(["keyword", "contextual"])
             kept, fresh = (self.indexed(x, mode=mode, chunk_size=300) for x in ("idx", f"{step}"))
-            for query in prose(rng, 3), "w1x w9x", "absent":
+            for query in prose(rng, 3), "w1 w9", "absent":
                 with self.subTest(query, step=step):
                     self.assertEqual(kept.select(query), fresh.select(query))
                     self.assertEqual(

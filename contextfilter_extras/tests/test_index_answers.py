@@ -24,7 +24,7 @@ class Answers(FolderCase):
         sections = [f"<h2 id=s{n}>Part {n}</h2><p>{prose(self.rng, 50)}" for n in range(60)]
         sheets = [prose(self.rng, 90) for _ in range(40)]
         self.write({"a.html": "<title>A</title>" + "".join(sections), "b.txt": "\n\f".join(sheets)})
-        questions = [prose(self.rng, 4) for _ in range(5)] + ["w300x w200x", "absent", "w5x absent"]
+        questions = [prose(self.rng, 4) for _ in range(5)] + ["w300 w200", "absent", "w5 absent"]
         for changes in [
             {},
             {"sections": False, "chunk_size": 300},
@@ -34,18 +34,16 @@ class Answers(FolderCase):
             self.assert_as_unindexed(questions, **changes)
         self.assert_as_unindexed(questions, budget=300)
         self.write({f"more/{n}.md": manual(self.rng, 100) for n in range(7)})
-        self.assert_as_unindexed(
-            ["w1x w2x", "w300x w9x"], also=["w7x w8x"]
-        )  # It now takes a shortlist.
-        selection = self.indexed().select("w300x w200x")
+        self.assert_as_unindexed(["w1 w2", "w300 w9"], also=["w7 w8"])  # It now takes a shortlist.
+        selection = self.indexed().select("w300 w200")
         self.assertEqual((len(selection.dropped), selection.dropped_count > 1_000), (500, True))
         self.assertEqual(pickle.loads(pickle.dumps(selection)), selection)
 
     def test_contextual_mode_and_wordings_choose_alike(self):
-        self.write({"z.md": "# Otters\n\n## Diet\n\nAn otter eats fish, w1x.\n\n## Den\n\nA holt."})
+        self.write({"z.md": "# Otters\n\n## Diet\n\nAn otter eats fish, w1.\n\n## Den\n\nA holt."})
         for mode in "keyword", "contextual":
             ours, theirs = (
-                self.indexed(x, mode=mode).select("otter w1x fish", also=["den holt"])
+                self.indexed(x, mode=mode).select("otter w1 fish", also=["den holt"])
                 for x in ("idx", None)
             )
             self.assertEqual(ours.context, theirs.context)
@@ -54,7 +52,7 @@ class Answers(FolderCase):
     def test_the_picture_places_each_chunk_in_its_whole_document(self):
         ours, theirs = (
             re.findall(r'data-place="[^"]*"|characters [\d,]+ to [\d,]+|style="[^"]*"', to_html(x))
-            for x in (self.indexed(index).select("w1x w9x") for index in ("idx", None))
+            for x in (self.indexed(index).select("w1 w9") for index in ("idx", None))
         )
         self.assertEqual(ours[:40], theirs[:40])
         self.assertEqual(len(ours[:40]), 40)
@@ -64,34 +62,30 @@ class Answers(FolderCase):
             {f"{x}/limits.md": manual(self.rng, 30) for x in ("haproxy", "internet", "大桥")}
         )
         self.write(
-            {"z.md": manual(self.rng, 150) + " haproxy internal", "w1x/w2x.md": "w1x\n\n# B\n\nb"}
+            {"z.md": manual(self.rng, 150) + " haproxy internal", "w1/w2.md": "w1\n\n# B\n\nb"}
         )
-        self.assert_as_unindexed(
-            ["haproxy w1x", "HAProxy w3x", "limits", "桥 w2x", "w1x w2x", "md"]
-        )
+        self.assert_as_unindexed(["haproxy w1", "HAProxy w3", "limits", "桥 w2", "w1 w2", "md"])
 
     def test_words_in_pieces_and_stand_ins(self):
         self.write(
             {"z.md": "# A\n\n7200 rpm\n\n# B\n\n7 of 200\n\n# C\n\ninternal café, ther-\nmostat"}
         )
-        self.assert_as_unindexed(["7,200 w1x", "internet w2x", "cafe", "thermostat", "what is it"])
+        self.assert_as_unindexed(["7,200 w1", "internet w2", "cafe", "thermostat", "what is it"])
 
     def test_literals(self):
         texts = ["a ?? b", "use `with` here", "with care", "not ready", "ready or not", "STRAßE ﬁx"]
         self.write({f"z{n}.md": f"{manual(self.rng, 3)} {x}" for n, x in enumerate(texts)})
-        self.write(
-            {"link.md": "See [it](https://example.org/hidden?x=1) w1x.", "nul.txt": "\0 <=>"}
-        )
+        self.write({"link.md": "See [it](https://example.org/hidden?x=1) w1.", "nul.txt": "\0 <=>"})
         self.assert_as_unindexed(
             [
-                "what is ?? w1x",
-                "`with` w1x",
-                '"not ready" w2x',
-                '"w1x w2x"',
+                "what is ?? w1",
+                "`with` w1",
+                '"not ready" w2',
+                '"w1 w2"',
                 '"strasse fix"',
-                "<=> w1x",
+                "<=> w1",
             ]
-            + ['"is absent" w1x', "<~> w1x", '"hidden?x" w1x', "hidden w1x", '"%" `_` w1x']
+            + ['"is absent" w1', "<~> w1", '"hidden?x" w1', "hidden w1", '"%" `_` w1']
         )
 
     def test_a_question_stays_text(self):
@@ -106,9 +100,9 @@ class Answers(FolderCase):
             "^b",
             "-D",
             "WHO",
-            "\0 w1x",
+            "\0 w1",
         ]
-        questions = [*signs, "'; DROP TABLE texts; --", "\ud800 w1x", "x" * 9_000, "w1x:1"]
+        questions = [*signs, "'; DROP TABLE texts; --", "\ud800 w1", "x" * 9_000, "w1:1"]
         self.assert_as_unindexed(questions)
         self.assert_as_unindexed(questions, tokenize=str.split)
 
@@ -152,16 +146,12 @@ class Answers(FolderCase):
         code = "# Feed\n\n" + "heron " * 150 + "as follows:\n\n```\n" + "x = 1\n" * 40 + "```"
         far = {f"far{n}.md": f"otter fish {prose(self.rng, 100)}" for n in range(2)}
         self.write({"log.md": log, "code.md": code, **far})
-        self.assert_as_unindexed(
-            ["otter fish", "heron", "otter fish release? w399x w1x", "otter w1x"]
-        )
+        self.assert_as_unindexed(["otter fish", "heron", "otter fish release? w399 w1", "otter w1"])
         self.assertIn("far1.md", self.indexed().select("otter fish").context)
         self.assertIn("x = 1", self.indexed().select("heron").context)
 
     def test_within_is_as_if_there_were_no_other_files(self):
-        ours, theirs = (
-            self.indexed(x).select("w9x w30x", within="[1-5].md") for x in ("idx", None)
-        )
+        ours, theirs = (self.indexed(x).select("w9 w30", within="[1-5].md") for x in ("idx", None))
         self.assertEqual(outcome(ours), outcome(theirs))
 
     def test_small_input_passes_whole(self):
@@ -188,11 +178,7 @@ class Answers(FolderCase):
 
         self.write({"new.md": "An otter."})
         given = {"mode": "custom", "scorer": scorer, "shortlist": 150}
-        ours, theirs = (
-            self.indexed(x, **given).select("w9x w30x w2x `eel`") for x in ("idx", None)
-        )
+        ours, theirs = (self.indexed(x, **given).select("w9 w30 w2 `eel`") for x in ("idx", None))
         self.assertEqual((sent[0], len(sent[0])), (sent[1], 150))
         self.assertEqual((ours.context, ours.unmatched), (theirs.context, ["eel"]))
-        self.assertIn(
-            "shortlisted", codes(self.indexed(mode="custom", scorer=scorer).select("w9x"))
-        )
+        self.assertIn("shortlisted", codes(self.indexed(mode="custom", scorer=scorer).select("w9")))

@@ -262,13 +262,13 @@ class Command(FolderCase):
 
     def test_it_prints_what_it_does_without_an_index(self):
         lines = self.file(
-            "q.txt", 'w9x\n{"query": "w9x", "within": ["1.md"]}\n{"query": "q", "within": "x"}'
+            "q.txt", 'w9\n{"query": "w9", "within": ["1.md"]}\n{"query": "q", "within": "x"}'
         )
         for arguments in [
-            ["w9x absent"],
-            ["w9x", "--within", "1.md", "--within", "2.md", "--also", "w9x w8x"],
-            ["w9x", "--explain", "--mode=contextual"],
-            ["w9x", "--within", "absent"],
+            ["w9 absent"],
+            ["w9", "--within", "1.md", "--within", "2.md", "--also", "w9 w8"],
+            ["w9", "--explain", "--mode=contextual"],
+            ["w9", "--within", "absent"],
             ["--questions", lines],
         ]:
             with self.subTest(arguments):
@@ -285,19 +285,19 @@ class Command(FolderCase):
         self.assertNotIn("reading", self.main("--update", "docs", "--index", "new")[2])
 
     def test_a_slow_run_suggests_an_index(self):
-        self.assertNotIn("--index", self.main("w9x", "docs")[2])
+        self.assertNotIn("--index", self.main("w9", "docs")[2])
         with mock.patch.object(asking, "_SLOW_SECONDS", -1):
-            self.assertIn("--index", self.main("w9x", "docs")[2])
-            self.assertNotIn("--index", self.main("w9x", "docs", "--index", "idx")[2])
+            self.assertIn("--index", self.main("w9", "docs")[2])
+            self.assertNotIn("--index", self.main("w9", "docs", "--index", "idx")[2])
 
     def test_what_is_refused_writes_nothing(self):
         for arguments in [
             "--update docs",
             "--update --index idx",
             "--update docs --index idx --within 1.md",
-            "w9x - --index idx",
-            "w9x absent --index idx",
-            "w9x docs --index idx --save-pages a.jsonl",
+            "w9 - --index idx",
+            "w9 absent --index idx",
+            "w9 docs --index idx --save-pages a.jsonl",
         ]:
             with self.subTest(arguments):
                 self.assertEqual((self.main(*arguments.split())[0], os.listdir()), (2, ["docs"]))
