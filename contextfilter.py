@@ -304,6 +304,9 @@ class Corpus:
     def numbers_in(self, span: range) -> list[int]:
         return self.numbers[span.start : span.stop].tolist()
 
+    def openings(self, spans: Iterable[range]) -> list[int]:
+        return _in_turn(map(self.numbers_in, spans))
+
     def count(self, postings: Mapping[str, Mapping[int, int]], page: Page) -> dict[str, int]:
         own = self.numbers_in(self.spans[page.number])
         counts = {term: sum(fs.get(i, 0) for i in own) for term, fs in postings.items()}
@@ -376,8 +379,7 @@ class Query:
     def no_match(self, mode: str) -> Ranking:
         """With nothing to rank by, take each page's first chunk, then its second, and so on."""
         corpus = self.index.corpus
-        spans = [] if self.index.settings.allow_empty else corpus.handed_in
-        wanted = _in_turn(map(corpus.numbers_in, spans))
+        wanted = [] if self.index.settings.allow_empty else corpus.openings(corpus.handed_in)
         kept = "the pages' opening chunks were kept, unranked" if wanted else "nothing was kept"
         note = Note("no_match", f"no chunk shares a term with the query, so {kept}")
         return Ranking(mode, self.scores, None, wanted, notes=[note], why="opening")
@@ -1116,7 +1118,7 @@ def _shortlist(query: Query, usual: int | None) -> tuple[list[int], list[Note]]:
     corpus, size = query.index.corpus, query.index.settings.shortlist
     matched = _merge([i for i in _best_first(query.scores) if query.scores[i]], query.picks)
     # BM25 cannot rank what it scores as zero, so those follow from each page in turn.
-    sent = list(dict.fromkeys([*matched, *_in_turn(map(corpus.numbers_in, corpus.spans.values()))]))
+    sent = list(dict.fromkeys([*matched, *corpus.openings(corpus.spans.values())]))
     if size and size < len(sent) and not matched:
         why = "no chunk shares a term with the query, so the model was sent all of them"
         return sent, [Note("shortlist_skipped", why)]
@@ -1336,18 +1338,15 @@ def select_each(
     found = _choose_all(_sub_queries(searches, replace(settings, budget=None)))
     if not found:
         return []
-    results = _share_passages(found)
-    if (
-        settings.budget
-        and settings.measure(_write_all(found, results, _in_turn(results))) > settings.budget
-    ):
+    results, budget = _share_passages(found), settings.budget
+    if budget and settings.measure(_write_all(found, results, _in_turn(results))) > budget:
         # The budget will cut, so small input that is over its share must be ranked after all.
-        share = replace(settings, budget=max(1, settings.budget // len(found)))
+        share = replace(settings, budget=max(1, budget // len(found)))
         found = [_choose_again(x, share) if x.ranking.mode == "none" else x for x in found]
         results = _share_passages(found)
     index = max((one.query.index for one in found), key=lambda index: index.look_ahead)
     write = functools.partial(_write_all, found, results)
-    kept, over_budget = _fit_budget(_in_turn(results), settings.budget, index, write)
+    kept, over_budget = _fit_budget(_in_turn(results), budget, index, write)
     parts = zip(found, results, _deal(kept, results))
     selections = [_report(_part_of(*part, kept, over_budget)) for part in parts]
     _log_notes(list(dict.fromkeys(note for x in selections for note in x.notes)))
