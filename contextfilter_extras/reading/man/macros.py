@@ -13,8 +13,9 @@ import re
 
 from ..parts import Part
 from . import mdoc, tables
+from .escapes import unescape
 from .page import Page
-from .roff import Line, Source, arguments, unescape
+from .roff import Line, Source, arguments
 
 _TITLE_LINE = re.compile(r"(?m)^\.[ \t]*(?:TH|Dt)[ \t]+\S")
 _ALIAS = re.compile(r"""(?:[.']\\".*\n)*\.so \S+(?:\r?\n\.\\"[^\r\n]*(?![^\r\n]))*\s*""")

@@ -6,8 +6,9 @@ from __future__ import annotations
 
 import re
 
+from .escapes import unescape
 from .page import Page
-from .roff import Line, arguments, unescape
+from .roff import Line, arguments
 
 # A NUL stands where no space is to be.
 _PAIRS = {"A": "⟨⟩", "B": "[]", "Br": "{}", "D": "“”", "O": "[]", "P": "()", "Q": '""', "S": "‘’"}
