@@ -44,14 +44,15 @@ def catch_up(
     With many small files, an `Update` that finds no work takes a third of a question's time. So the
     last one that wrote notes its result, which holds for as long as the listing is the same.
     """
-    digest, is_current = _digest_of(listing, settings), database.start_reading() == FORMAT
+    cutting = _cutting(settings)
+    digest, is_current = _digest_of(listing, cutting), database.start_reading() == FORMAT
     settled = database.fact("settled") if is_current and not listing.is_update else None
     if settled and settled["listing"] == digest:
         ids, skipped = settled["ids"], []
         by_id = {entry.id: entry for entry in all_entries(database, only_skipped=True)}
         entries = list(map(by_id.get, ids))
     else:
-        update = Update(database, listing, settings, trust)
+        update = Update(database, listing, settings, cutting, trust)
         update.run(report, is_current)
         ids, entries, skipped = [x.id for x in update.own], update.own, update.unmounted
         # No file may need another look, and no other entry be left that could become outdated.
@@ -65,7 +66,7 @@ def catch_up(
     return ids, skipped
 
 
-def _digest_of(listing: Listing, settings: Settings) -> str:
+def _digest_of(listing: Listing, cutting: object) -> str:
     """Stand for all that an `Update` goes by. Return "" if that is more than names and stamps."""
     options, files = listing.options, listing.files
     converters = [(glob, name_of(converter)) for glob, converter in options.convert]
@@ -74,7 +75,7 @@ def _digest_of(listing: Listing, settings: Settings) -> str:
         return ""
     reading = converters, options.encoding, options.encodings, options.convert_timeout
     places = [*map(os.path.realpath, listing.paths), *(file.name for file in files)]
-    return key_of(_cutting(settings), reading, places, stamps)
+    return key_of(cutting, reading, places, stamps)
 
 
 def _cutting(settings: Settings) -> object:
@@ -90,11 +91,17 @@ def _cutting(settings: Settings) -> object:
 class Update:
     """One run over the listing. Then `own` has the entry of each file, in their order."""
 
-    def __init__(self, database: Database, listing: Listing, settings: Settings, trust: Trust):
+    def __init__(
+        self,
+        database: Database,
+        listing: Listing,
+        settings: Settings,
+        cutting: object,
+        trust: Trust,
+    ):
         self.database, self.listing, self.settings, self.trust = database, listing, settings, trust
         self.lock = threading.Lock()  # Converters' threads use the database too.
         self.recipes = [recipe_of(file, listing.options) for file in listing.files]
-        cutting = _cutting(settings)
         how = functools.cache(lambda *recipe: key_of(cutting, recipe))
         self.hows = [
             how(*x[:3], *((glob, name_of(y)) for glob, y in x.converters)) for x in self.recipes
